@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ._conduct import conduct
 from ._oracle.approximation import Approximate
-from ._runs.conduct import conduct
 from ._runs.keeping import Destination
 from ._runs.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._specs.spec import Spec

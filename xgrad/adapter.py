@@ -25,6 +25,7 @@ __all__ = [
     "Backend",
     "Function",
     "Options",
+    "Phrases",
     "Pullback",
     "Tensor",
     "bindings_in",
@@ -77,6 +78,45 @@ class Options:
     cache: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Phrases:
+    """The source that a script needs around a native call. ``np`` is always imported.
+
+    Attributes:
+        modules: The framework's modules, each with the name that a script imports it as.
+        tensor: The body of ``tensor(values, dtype)``, where ``{device}`` is filled in.
+        numpy: An expression for the tensor ``{}`` as a NumPy array.
+        vjp: The body of ``vjp(f, xs, cotangents)``. ``f`` returns a list of tensors, and
+            so does this, with zeros for what is not reached. ``{nested}`` is filled in with
+            whether it will be differentiated.
+        jvp: Likewise, of ``jvp(f, xs, tangents)``.
+        compile: An expression for the function ``{}``, compiled.
+        forward: A context in which the outputs are computed as under ``vjp``.
+        seed: A statement that seeds the framework with ``{}``.
+        strided: An expression for the memory ``{}`` seen with a shape and strides.
+        adopt: The body of ``adopt(function)``, for ``Adapter.adopt``.
+        devices: For "cpu" and "gpu", an expression for the device with the number ``{}``.
+        before: Statements that precede the framework's import.
+        after: Statements that follow it.
+        on_gpu: More of those, for a script that uses a GPU.
+    """
+
+    modules: Mapping[str, str]
+    tensor: str
+    numpy: str
+    vjp: str
+    jvp: str = ""
+    compile: str = ""
+    forward: str = ""
+    seed: str = ""
+    strided: str = ""
+    adopt: str = ""
+    devices: Mapping[str, str] = field(default_factory=dict)
+    before: str = ""
+    after: str = ""
+    on_gpu: str = ""
+
+
 class Adapter(ABC):
     """One framework.
 
@@ -92,6 +132,8 @@ class Adapter(ABC):
     has_scalars: ClassVar[bool] = True
     # False if a compiled function cannot call ``vjp`` or ``jvp``.
     compiles_derivatives: ClassVar[bool] = True
+    # Without them, findings get no scripts.
+    phrases: ClassVar[Phrases | None] = None
 
     device = "cpu"
 

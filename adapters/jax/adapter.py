@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
 
+from .phrases import PHRASES
 from .primitives import PRIMITIVES
 
 _REFUSALS = (
@@ -21,7 +23,12 @@ _REFUSALS = (
     "Reverse-mode differentiation does not work for lax.while_loop",
 )
 # Each compiled program keeps memory maps, of which Linux allows a process 65,530.
-_CALLS_PER_CACHE = 400
+_MOST_MAPS, _CALLS_PER_LOOK = 30_000, 25
+
+
+def _is_crowded() -> bool:
+    maps = Path("/proc/self/maps")
+    return maps.exists() and maps.read_bytes().count(b"\n") > _MOST_MAPS
 
 
 def _name(device: Any) -> str:
@@ -34,6 +41,7 @@ class Jax(Adapter):
     version = jax.__version__
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
+    phrases = PHRASES
     _calls = 0
 
     def configure(self, options: Options) -> dict[str, str]:
@@ -57,7 +65,7 @@ class Jax(Adapter):
         super().select(device)
         jax.config.update("jax_default_device", self._devices()[device])
         self._calls += 1
-        if self._calls % _CALLS_PER_CACHE == 0:
+        if self._calls % _CALLS_PER_LOOK == 0 and _is_crowded():
             jax.clear_caches()
 
     def tensor(self, array: NDArray[Any], dtype: str) -> Tensor:

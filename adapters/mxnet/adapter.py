@@ -14,6 +14,7 @@ from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings
 
 from . import models
 from .framework import mx
+from .phrases import PHRASES
 from .primitives import PRIMITIVES
 from .training import hybridized_for_training
 
@@ -30,6 +31,7 @@ class MXNet(Adapter):
     version = mx.__version__
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
+    phrases = PHRASES
     has_scalars = compiles_derivatives = False
 
     def configure(self, options: Options) -> dict[str, str]:

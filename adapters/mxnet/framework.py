@@ -12,15 +12,15 @@ _REMOVED = """
     bool product round_ sometrue alltrue in1d trapz msort Inf PINF NINF PZERO NZERO NAN NaN
     mirr npv pmt ppmt pv rate
 """
+LENT = [name for name in _REMOVED.split() if name not in vars(np)]
 
 
 def _imported() -> Any:
-    lent = {name for name in _REMOVED.split() if name not in vars(np)}
-    vars(np).update({name: bool if name == "bool" else object() for name in lent})
+    vars(np).update({name: bool if name == "bool" else object() for name in LENT})
     try:
         return importlib.import_module("mxnet")
     finally:
-        for name in lent:
+        for name in LENT:
             del vars(np)[name]
 
 

@@ -14,6 +14,7 @@ from torch.autograd import forward_ad
 from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
 
 from . import models
+from .phrases import PHRASES
 from .primitives import PRIMITIVES
 
 _REFUSALS = re.compile(
@@ -35,6 +36,7 @@ class PyTorch(Adapter):
     version = str(torch.__version__)
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
+    phrases = PHRASES
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
 
+from .phrases import PHRASES
 from .primitives import PRIMITIVES
 from .randomness import random_state
 
@@ -42,6 +43,7 @@ class TensorFlow(Adapter):
     version = tf.__version__
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
+    phrases = PHRASES
 
     def __init__(self) -> None:
         self._scope = contextlib.ExitStack()

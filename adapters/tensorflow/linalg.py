@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow as tf
 
 from xgrad.adapter import Tensor
@@ -13,8 +14,8 @@ def solve(A: Tensor, B: Tensor, *, left: bool) -> Tensor:
     # TensorFlow takes only matrices, with equal batch axes.
     if len(B.shape) == 1 or B.shape == A.shape[:-1]:
         return solve(A, B[..., None], left=left)[..., 0]
-    batch = tf.broadcast_static_shape(A.shape[:-2], B.shape[:-2])
-    A, B = (tf.broadcast_to(x, batch + x.shape[-2:]) for x in (A, B))
+    batch = np.broadcast_shapes(tuple(A.shape[:-2]), tuple(B.shape[:-2]))
+    A, B = (tf.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (A, B))
     if left:
         return tf.linalg.solve(A, B)
     return _transposed(tf.linalg.solve(A, _transposed(B), adjoint=True))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from xgrad.adapter import Tensor
@@ -95,7 +96,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str, beta: float
 
 def cosine_similarity(x1: Tensor, x2: Tensor, *, dim: int, eps: float) -> Tensor:
     # keras.losses.cosine_similarity is this, negated and with a fixed eps.
-    shape = tf.broadcast_static_shape(x1.shape, x2.shape)
+    shape = np.broadcast_shapes(tuple(x1.shape), tuple(x2.shape))
     a, b = (keras.ops.normalize(tf.broadcast_to(x, shape), dim, epsilon=eps) for x in (x1, x2))
     return keras.ops.sum(a * b, dim)
 

@@ -162,3 +162,12 @@ def test_a_long_log_sum_may_go_term_by_term(dtype):
     gradient = np.exp(x) * np.cumsum(np.exp(-y)[::-1], 0)[::-1]
     assert on_output(judge, y).verdict == on_gradient(judge, gradient).verdict == "agree"
     assert on_gradient(judge, gradient * (1 + 5000 * dtype.roundoff)).verdict == "mismatch"
+
+
+def test_a_sum_may_overflow_to_either_side_before_a_gate_hides_it():
+    def gate(x):
+        return np.tanh(np.sum(x * abs(x), -1))
+
+    judge = oracle(gate, np.array([[-2e19, 3e19], [1, 2]]), np.ones(2))
+    assert on_output(judge, [-1, np.tanh(5)]).verdict == "overflow"
+    assert on_output(judge, [1, -np.tanh(5)]).verdict == "mismatch"

@@ -112,9 +112,19 @@ def test_the_command_can_be_copied(page, faulty, clipboard):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     if not clipboard:
         page.evaluate("navigator.clipboard.writeText = undefined")
-    opened(page, "bad").get_by_role("button", name="Copy").click()
+    opened(page, "bad").locator(".command").get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == faulty.findings[0].evidence.rerun
+
+
+def test_the_script_is_shown_and_can_be_copied(page, faulty_folder):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    script = opened(page, "bad").locator(".script")
+    expect(script).to_contain_text("repro/softmax-bad-1.py")
+    script.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    written = (faulty_folder / "repro/softmax-bad-1.py").read_text()
+    assert page.evaluate("navigator.clipboard.readText()") == written
 
 
 @pytest.mark.parametrize("verdict", ["error", "crash", "timeout", "mismatch"])

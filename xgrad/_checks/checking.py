@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._causes.sample import Sample, untraced
 from .._dtypes import DTYPE_ALIASES, DTYPES, Array, Dtype, shape_text
 from .._errors import UsageError, choose, describe
 from .._nests import leaves
@@ -24,6 +26,7 @@ from .._tables.run import Run
 from .._workers.discovery import NUMPY
 from . import frameworks, models, references
 from .alone import judge_alone
+from .explaining import Sampler, explanations
 from .ports import Port
 from .randomness import frozen
 from .references import Situation
@@ -114,16 +117,19 @@ def check(
         observed = specimen.run(specimen.inputs, cotangents)
         dtype, complaint = _precision(specimen, observed, precision)
         situation = Situation(specimen, observed, dtype, np.random.RandomState([seed % 2**32, 1]))
-        judgements, note = (
-            _against(situation, reference, homes) if reference else judge_alone(situation)
-        )
+        sampler: Sampler | None = None
+        if reference:
+            judgements, note, sampler = _against(situation, reference, homes)
+        else:
+            judgements, note = judge_alone(situation)
+        causes = {} if approximate else explanations(situation, judgements, sampler)
     if approximate:
         judgements = _approximated(judgements, len(observed.outputs), approximate)
     judgements = _with_form(situation, judgements, complaint)
     heading = Heading(_name(fn), framework, name, seed, strict, note)
     folder = None if out is None else Path(out)
     destination = Destination(folder, overwrite) if folder else None
-    return Run(record(heading, situation, judgements, destination), folder)
+    return Run(record(heading, situation, judgements, causes, destination), folder)
 
 
 def _validate(fn: Any, reference: Any, approximate: Any, burn_in: Any, seed: Any) -> None:
@@ -214,21 +220,42 @@ def _precision(specimen: Specimen, observed: Pass, stated: Any) -> tuple[Dtype, 
     ], f"has dtype {result}, not {given}; if that is meant, pass precision={result!r}"
 
 
+def _judged(
+    situation: Situation, reference: Callable[..., Any], home: str
+) -> tuple[list[Judgement], str, Sample | None]:
+    judge = (
+        references.NumPyReference(situation, reference)
+        if home == NUMPY
+        else Port(situation, frameworks.adapter_named(home), reference)
+    )
+    judgements = judge.judge()
+    sample = judge.sample if isinstance(judge, references.NumPyReference) else None
+    if not sample and any(one.verdict is Verdict.MISMATCH for one in judgements):
+        # Finite differences give no whole gradient, so that leaves the outputs.
+        whole = list(itertools.takewhile(bool, (one.comparison for one in judgements)))
+        primal = len(situation.observed.outputs)
+        if len(whole) >= primal:
+            sample = untraced(
+                [*filter(None, whole)], situation.names[: len(whole)], situation.dtype, primal
+            )
+    return judgements, judge.note, sample
+
+
 def _against(
     situation: Situation, reference: Callable[..., Any], homes: Sequence[str]
-) -> tuple[list[Judgement], str]:
+) -> tuple[list[Judgement], str, Sampler | None]:
     """Judge against a reference, in the first framework whose arrays it takes and returns."""
     misfits = {}
     for home in homes:
         try:
-            judge = (
-                references.NumPyReference(situation, reference)
-                if home == NUMPY
-                else Port(situation, frameworks.adapter_named(home), reference)
-            )
-            return judge.judge(), judge.note
+            judgements, note, sample = _judged(situation, reference, home)
+
+            def sampler(one: Situation, home: str = home, first: Any = sample) -> Sample | None:
+                return first if one is situation else _judged(one, reference, home)[2]
+
+            return judgements, note, sampler
         except references.Unlike as error:
-            return references.unlike(situation, error), ""
+            return references.unlike(situation, error), "", None
         except references.Misfit as error:
             misfits[home] = error
     reasons = "".join(f"\n  on {home} arrays: {str(e)[:300]}" for home, e in misfits.items())

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from .._causes.sample import Sample, Variant
 from .._dtypes import FLOAT64, Array, Dtype, shape_text
 from .._errors import describe
 from .._modes import Derivative
@@ -17,7 +20,7 @@ from .._oracle.evaluation import finite, norm
 from .._oracle.judge import Judgement, Oracle
 from .._oracle.reference import Reference
 from .._oracle.sampling import judge_all, sampled_sigma, spreads, true_precision
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import AFTER_MALFORMED, Verdict
 from .._program.derivatives import differentiate
 from .._program.graph import Program
 from .._program.primitives import compute
@@ -49,6 +52,11 @@ class Situation:
     @property
     def tensors(self) -> list[Array]:
         return [*self.observed.outputs, *self.gradients]
+
+    @property
+    def names(self) -> list[str]:
+        outputs = [f"output:{name}" if name else "output" for name in self.observed.names]
+        return [*outputs, *(f"grad:{slot.name}" for slot in self.specimen.slots.values())]
 
     def loss_terms(self, outputs: Sequence[Array]) -> Array:
         pairs = zip(outputs, self.observed.cotangents, strict=True)
@@ -131,6 +139,7 @@ class NumPyReference:
     def __init__(self, situation: Situation, function: Callable[..., Any]) -> None:
         self._situation, self._function = situation, function
         self.note = ""
+        self.sample: Sample | None = None  # For explanations, once it has judged by a trace.
 
     def _call(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[Any]:
         specimen = self._situation.specimen
@@ -200,12 +209,41 @@ class NumPyReference:
     def _by_program(self, program: Program) -> list[Judgement]:
         situation, inputs = self._situation, self._situation.specimen.inputs
         every = range(len(inputs)), range(len(program.outputs))
-        derived, *others = (
-            differentiate(one, Derivative.REVERSE, *every) for one in (program, *self._spellings())
-        )
+
+        def derive(one: Program) -> Program:
+            return differentiate(one, Derivative.REVERSE, *every)
+
+        derived, *others = map(derive, (program, *self._spellings()))
         values = [*map(np.array, inputs), *situation.observed.cotangents]
-        reference = Reference(derived, values, situation.dtype, len(program.outputs), others)
-        return list(Oracle(reference).judge(dict(enumerate(situation.tensors))).values())
+        self.sample = Sample(
+            forward=program,
+            derive=derive,
+            reference=Reference(derived, values, situation.dtype, len(program.outputs), others),
+            names=[slot.name for slot in situation.specimen.slots.values()],
+            tensors=situation.names,
+            cotangents=len(program.outputs),
+            actual=dict(enumerate(situation.tensors)),
+            variants=list(self._variants()),
+        )
+        return list(Oracle(self.sample.reference).judge(self.sample.actual).values())
+
+    def _variants(self) -> Iterator[Variant]:
+        """Yield the reference with each keyword argument at its default."""
+        keywords = self._situation.specimen.arguments.keywords
+        for name, value in keywords.items():
+            try:
+                default = inspect.signature(self._function).parameters[name].default
+            except (TypeError, ValueError, KeyError):
+                continue
+            plain = isinstance(value, (bool, int, float, str, tuple))
+            if plain and default is not inspect.Parameter.empty and default != value:
+
+                def without(*args: Any, _left_out: str = name, **kwargs: Any) -> Any:
+                    del kwargs[_left_out]
+                    return self._function(*args, **kwargs)
+
+                traced = functools.partial(self._traced, without)
+                yield Variant(name, repr(value), repr(default), traced)
 
     def _by_differences(self, outputs: list[Array]) -> list[Judgement]:
         precision = self._situation.precision_of(self.plain, FLOAT64)
@@ -229,5 +267,5 @@ class NumPyReference:
 
 def unlike(situation: Situation, error: Unlike) -> list[Judgement]:
     outputs = [Judgement(Verdict.MISMATCH, str(error))] * len(situation.observed.outputs)
-    excused = Judgement(Verdict.INCONCLUSIVE, "cannot be had from a malformed output")
+    excused = Judgement(Verdict.INCONCLUSIVE, AFTER_MALFORMED)
     return outputs + [excused] * len(situation.gradients)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .._dtypes import shape_text
@@ -35,6 +35,7 @@ def record(
     heading: Heading,
     situation: Situation,
     judgements: Sequence[Judgement],
+    causes: Mapping[int, str],
     destination: Destination | None,
 ) -> Record:
     specimen, observed = situation.specimen, situation.observed
@@ -56,8 +57,6 @@ def record(
         "derivative": "reverse",
         "binding": "native",
     }
-    outputs = [f"output:{name}" if name else "output" for name in observed.names]
-    tensors = [*outputs, *(f"grad:{slot.name}" for slot in slots)]
     results = [
         Result(
             **shared,  # type: ignore[arg-type]
@@ -68,9 +67,10 @@ def record(
             version=version,
             tensor=tensor,
             **figures(one),
+            explanation=causes.get(k, ""),
             evidence=evidence(one.comparison, "") if one.verdict in FAILURES | WARNINGS else None,
         )
-        for tensor, one in zip(tensors, judgements, strict=True)
+        for k, (tensor, one) in enumerate(zip(situation.names, judgements, strict=True))
     ]
     forward, backward = observed.seconds
     timing = Timing(

@@ -16,6 +16,7 @@ from .._dtypes import DTYPES, Array
 from .._errors import UsageError, choose
 from .._nests import leaves, rebuilt
 from .._specs.pins import check_size
+from .._workers.layouts import memory_of
 from ..adapter import Adapter, Tensor
 
 Cotangents = Callable[[Sequence[Array]], Sequence[Array]]
@@ -70,11 +71,9 @@ def _widened(array: Array) -> Array:
     """Copy to float64, keeping gaps and overlaps: a kernel may mishandle them."""
     if array.flags.c_contiguous or min(array.strides) < 0:
         return np.array(array, np.float64)
-    steps = [stride // array.itemsize for stride in array.strides]
-    length = 1 + sum((n - 1) * step for n, step in zip(array.shape, steps, strict=True))
-    view = np.lib.stride_tricks.as_strided
-    memory = view(array, (length,), (array.itemsize,)).astype(np.float64)
-    return view(memory, array.shape, [step * memory.itemsize for step in steps])
+    memory, steps = memory_of(array)
+    wide = memory.astype(np.float64)
+    return np.lib.stride_tricks.as_strided(wide, array.shape, [n * wide.itemsize for n in steps])
 
 
 def float_dtype(adapter: Adapter, value: Any, name: str) -> str | None:

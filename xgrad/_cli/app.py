@@ -12,7 +12,7 @@ import typer
 
 from .. import __version__
 from .._errors import UsageError
-from . import comparing, grading, listing
+from . import comparing, fuzzing, grading, listing
 
 _BAD_USAGE, _INCOMPLETE = 2, 3
 
@@ -25,6 +25,7 @@ app = typer.Typer(
     "nothing was tested; 3, xgrad failed or the run is incomplete.",
 )
 app.command()(comparing.compare)
+app.command()(fuzzing.fuzz)
 app.command("list")(listing.list_ops)
 app.command()(listing.backends)
 app.command()(listing.install)

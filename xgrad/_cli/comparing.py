@@ -43,36 +43,15 @@ def compare(
 
     Most options may be repeated.
     """
+    from .._conduct import conduct
     from .._report.progress import progress
-    from .._runs.conduct import conduct
     from .._runs.keeping import Destination
-    from .._runs.request import DEFAULT_TIMEOUT, Request
     from .._tables.store import default_folder
 
-    request = Request(
-        ops=ops or (),
-        backends=backend or (),
-        devices=device or (),
-        dtypes=dtype or (),
-        modes=mode or (),
-        derivatives=derivative or (),
-        seeds=o.seeds(seed),
-        shapes=o.assignments("--shape", "input=2x3x8x8", shape),
-        params=o.assignments("--param", "stride=2", param),
-        losses=loss or (),
-        families=family or (),
-        cases=case or (),
-        inputs=inputs,
-        specs=spec or (),
-        impls=impl or (),
-        approximate=approximate,
-        timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
-        strict=strict,
-    )
+    request = o.request(locals())
     folder = out or default_folder(ops[0] if ops and len(ops) == 1 else "compare")
-    command = shlex.join(["xgrad", *sys.argv[1:]])
     with interruptible(folder), progress() as watch:
-        record = conduct(request, Destination(folder, overwrite), command, watch)
+        record = conduct(request, Destination(folder, overwrite), o.command(), watch)
     conclude(record, folder)
 
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .._errors import UsageError
+
+if TYPE_CHECKING:
+    from .._runs.request import Request
 
 
 def _option(name: str, metavar: str, text: str, panel: str) -> Any:
@@ -111,3 +116,26 @@ def seeds(texts: Sequence[str] | None) -> list[int]:
         if not word.isdecimal():
             raise UsageError(f"a seed is a whole number from 0 up, not {word!r}")
     return [int(word) for word in words]
+
+
+def request(given: Mapping[str, Any]) -> Request:
+    """Read a command's options, given by name. One that it lacks is at its default."""
+    from .._runs.request import DEFAULT_TIMEOUT, Request
+
+    lists = {"ops": "ops", "backends": "backend", "devices": "device", "dtypes": "dtype"}
+    lists |= {"modes": "mode", "derivatives": "derivative", "losses": "loss", "cases": "case"}
+    lists |= {"families": "family", "specs": "spec", "impls": "impl"}
+    return Request(
+        **{field: given.get(option) or () for field, option in lists.items()},
+        seeds=seeds(given.get("seed")),
+        shapes=assignments("--shape", "input=2x3x8x8", given.get("shape")),
+        params=assignments("--param", "stride=2", given.get("param")),
+        inputs=given.get("inputs"),
+        approximate=given.get("approximate"),
+        timeout=DEFAULT_TIMEOUT if given.get("timeout") is None else given["timeout"],
+        strict=given.get("strict", False),
+    )
+
+
+def command() -> str:
+    return shlex.join(["xgrad", *sys.argv[1:]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import platform
 import shlex
@@ -13,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
+from .._conduct import Watcher
 from .._errors import UsageError
-from .._runs.conduct import Watcher
 from .._runs.environment import describe_environment
 from .._runs.keeping import Destination, keep
 from .._runs.request import Request
@@ -84,7 +85,8 @@ def grade(
             sitting = Sitting(name, path, timeout)
             with contextlib.closing(sitting.worker):
                 for paper in papers:
-                    yield from outcomes(paper.layer, *sitting.attempts(paper), rerun)
+                    again = functools.partial(sitting.attempt, paper.layer)
+                    yield from outcomes(paper.layer, *sitting.attempts(paper), rerun, again)
                 logs[name] = sitting.worker.log()
 
     environment = describe_environment({}, command, seeds)

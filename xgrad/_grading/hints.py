@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._causes.explanation import UNKNOWN
 from .._dtypes import FLOAT32, Array, shape_text
 from .._modes import Derivative
 from .._oracle.budget import GROSS, SIGMAS
@@ -215,8 +216,8 @@ def overflows(sample: Sample, others: Sequence[Sample]) -> bool:
     )
 
 
-def explanation(layer: Layer, samples: Sequence[Sample]) -> str:
-    """Return the hint for one tensor that is wrong in some of the samples."""
+def explanation(layer: Layer, samples: Sequence[Sample], cause: str) -> str:
+    """Return the hint for a tensor that is wrong in some samples, or else its general ``cause``."""
     ordered = sorted(samples, key=lambda sample: sample.passed)
     first, name = ordered[0], ordered[0].trial.tensors[ordered[0].k]
     words = {
@@ -240,7 +241,8 @@ def explanation(layer: Layer, samples: Sequence[Sample]) -> str:
     wrong = [s for s in samples if not s.passed]
     alike = len({(s.values.shape == s.expected.shape, np.isfinite(s.values).all()) for s in wrong})
     what = what if alike == 1 else "is wrong"
-    return f"{layer.called(name)} {what} {extent(layer, failed, passed, 'passes')}"
+    why = f". In these cases, {cause}" * (cause not in ("", UNKNOWN))
+    return f"{layer.called(name)} {what} {extent(layer, failed, passed, 'passes')}{why}"
 
 
 def extent(layer: Layer, failed: Sequence[Trial], passed: Sequence[Trial], verb: str) -> str:

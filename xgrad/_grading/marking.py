@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from .._causes.explanation import explain
+from .._diagnosis.samples import sample_of
 from .._dtypes import shape_text
 from .._oracle.judge import Comparison, Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._runs.recording import Recorder
+from .._runs.task import Task
 from .._tables.grades import hinted
 from .._tables.known import Known
 from .._tables.records import Outcome, Result
@@ -21,11 +25,29 @@ from .sittings import Attempt, arranged, arranged_shape
 
 # The number of an attempt, and of a tensor in it.
 Place = tuple[int, int]
+Run = Callable[[Task], Attempt]
 # What differs from case to case in the message of one fault: an exception's text, and shapes.
 _PARTICULARS = re.compile(r" with .*| the shape .*")
 
 
-def _value_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Place, str]]:
+def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
+    """Explain each tensor's first failure, as ``compare`` and ``check`` would."""
+    causes, seen = {}, set[int]()
+    for number, attempt in enumerate(attempts):
+        for k, judgement in attempt.answer.judgements.items():
+            if judgement.verdict is Verdict.MISMATCH and judgement.comparison and k not in seen:
+                seen.add(k)
+                task = attempt.trial.task
+                again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
+                alive = itertools.takewhile(lambda one: one.values, again)
+                fresh = (sample_of(one.trial, one.values) for one in alive)
+                causes[number, k] = explain(sample_of(attempt.trial, attempt.values), k, fresh)
+    return causes
+
+
+def _value_hints(
+    layer: Layer, attempts: Sequence[Attempt], causes: Mapping[Place, str]
+) -> Iterator[tuple[Place, str]]:
     tensors: dict[int, dict[int, Sample]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
         for k, judgement in attempt.answer.judgements.items():
@@ -39,7 +61,7 @@ def _value_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
         yield from (((number, k), hints.OVERFLOW) for number in lost)
         rest = {number: one for number, one in samples.items() if number not in lost}
         if failed := [number for number, one in rest.items() if not one.passed]:
-            hint = hints.explanation(layer, list(rest.values()))
+            hint = hints.explanation(layer, list(rest.values()), causes.get((failed[0], k), ""))
             yield from (((number, k), hint) for number in failed)
 
 
@@ -85,10 +107,11 @@ def _overwriting(layer: Layer, attempt: Attempt) -> str:
 
 
 def outcomes(
-    layer: Layer, attempts: Sequence[Attempt], notes: Mapping[str, str], rerun: str
+    layer: Layer, attempts: Sequence[Attempt], notes: Mapping[str, str], rerun: str, run: Run
 ) -> Iterator[Outcome]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
-    found = dict([*_value_hints(layer, attempts), *_error_hints(layer, attempts)])
+    causes = _causes(attempts, run)
+    found = dict([*_value_hints(layer, attempts, causes), *_error_hints(layer, attempts)])
     recorder = Recorder(Known())
     for number, attempt in enumerate(attempts):
         trial, judgements = attempt.trial, {}
@@ -105,6 +128,7 @@ def outcomes(
                 judgement = replace(judgement, message=notes.get(trial.tensors[k], ""))
             judgements[k] = judgement
         rows = recorder.outcome(trial, [replace(attempt.answer, judgements=judgements)]).results
+        rows = [replace(row, explanation=causes.get((number, k), "")) for k, row in enumerate(rows)]
         yield Outcome([_addressed(layer, attempt, row, rerun) for row in rows])
 
 

@@ -128,6 +128,9 @@ class Sitting:
             notes = convention.notes(settings["momentum"])
         return list(self._until_death(layer, trials)), notes
 
+    def attempt(self, layer: Layer, task: Task) -> Attempt:
+        return next(self._until_death(layer, [telling_trial(task)]))
+
     def _until_death(self, layer: Layer, trials: Sequence[Trial]) -> Iterator[Attempt]:
         for trial in trials:
             content = self._run(layer, trial)

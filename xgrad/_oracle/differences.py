@@ -44,7 +44,7 @@ def sweep(terms: Callable[[float], Array], roundoff: float, *, one_sided: bool =
                 values.append(float(extrapolated.sum()))
                 changes.append(max(norm(change), abs(float(change.sum()))))
     steps = steps[2:]
-    noise = np.nanmax([roundoff * norm(middle), *(np.array(changes) * steps)[-3:]])
+    noise = np.fmax.reduce([roundoff * norm(middle), *(np.array(changes) * steps)[-3:]])
     errors = np.nan_to_num(np.array(changes) + noise / steps, nan=np.inf)
     for k in range(len(values) - 1):  # A long step counts only if all shorter ones agree.
         gaps = abs(np.array(values[k + 1 :]) - values[k]) - 3 * errors[k + 1 :]

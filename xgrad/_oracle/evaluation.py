@@ -97,16 +97,19 @@ class Evaluation:
         return float(self._slopes[k] / PROBES**0.5)
 
     @cached_property
-    def within_range(self) -> list[Array]:
-        """The values if every intermediate had the dtype's range, but no rounding."""
-        return self._clipped(np.inf)
+    def within_range(self) -> list[list[Array]]:
+        """The values if every intermediate had the dtype's range, but no rounding.
+
+        A sum keeps the first infinity that it meets, so one of each sign is tried.
+        """
+        return [self._clipped(np.inf), self._clipped(np.inf, against=True)]
 
     @cached_property
     def after_overflow(self) -> list[Array]:
         """Mark the elements that depend on an intermediate beyond the dtype's range."""
         return [np.isnan(values) for values in self._clipped(np.nan)]
 
-    def _clipped(self, beyond: float) -> list[Array]:
+    def _clipped(self, beyond: float, *, against: bool = False) -> list[Array]:
         dtype = self.dtype
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
@@ -120,6 +123,9 @@ class Evaluation:
                 bound = PRIMITIVES[node.op](node, *map(abs, operands))
                 over = (bound > dtype.accumulator.largest) & np.isfinite(bound)
                 value = np.where(over, np.copysign(beyond, value), value)
+                if against:  # The terms of the other sign may overflow by themselves.
+                    opposed = bound / 2 - size / 2 > dtype.accumulator.largest
+                    value = np.where(over & opposed, -value, value)
             return value
 
         return self.program.run(self.inputs, step)

@@ -224,7 +224,8 @@ class Oracle:
                 "no valid way to break the ties was found, nor ruled out",
             )
         evaluation = reference.evaluation
-        lost = ~(abs(evaluation.within_range[k] - evaluation.values[k]) <= budget / GROSS)
+        gaps = [abs(values[k] - evaluation.values[k]) for values in evaluation.within_range]
+        lost = ~(np.maximum(*gaps) <= budget / GROSS)
         # Where the spec's order of work hides an overflow, another order may show it.
         lost |= evaluation.after_overflow[k] & ~np.isfinite(actual)
         yield (

@@ -25,4 +25,6 @@ GRAVITY: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)
 PASSES = frozenset({Verdict.AGREE, Verdict.SUBGRADIENT})
 WARNINGS = frozenset({Verdict.INCONCLUSIVE, Verdict.NONFINITE, Verdict.OVERFLOW, Verdict.IMPRECISE})
 FAILURES = frozenset({Verdict.MISMATCH, Verdict.ERROR, Verdict.TIMEOUT, Verdict.CRASH})
+# The message of a derivative whose output is at fault, which is no finding of its own.
+AFTER_MALFORMED = "cannot be had from a malformed output"
 CONCLUSIVE = frozenset(Verdict) - {Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE}

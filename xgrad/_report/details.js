@@ -3,8 +3,8 @@
 const ENTRIES_PER_PAGE = 20;
 const COPIED_MILLISECONDS = 1500;
 
-function command(text) {
-  const code = el("code", text);
+function copyButton(code) {
+  const text = code.textContent;
   const button = el("button", { type: "button", "aria-live": "polite" }, "Copy");
   button.onclick = async () => {
     try {
@@ -17,7 +17,18 @@ function command(text) {
     }
     setTimeout(() => (button.textContent = "Copy"), COPIED_MILLISECONDS);
   };
-  return el("div.command", code, button);
+  return button;
+}
+
+function command(text) {
+  const code = el("code", text);
+  return el("div.command", code, copyButton(code));
+}
+
+function script(entry) {
+  const code = el("code", entry.script);
+  const head = el("header", el("span", entry.script_path), copyButton(code));
+  return el("div.script", head, el("pre", { tabindex: 0 }, code));
 }
 
 function worstElement(values) {
@@ -36,14 +47,15 @@ function findingBody(entry) {
   const { values } = entry;
   const said = facts([
     ["Verdict", el("span.message", `${entry.verdict} in ${entry.message}`)],
-    ["Known cause", entry.cause],
+    [entry.standing === "known" ? "Known cause" : "Cause", entry.cause],
+    ["Region", entry.region],
     ["Case", entry.setting],
     ["Families", entry.families],
     ["Seen on", entry.columns.some((name) => name !== entry.backend) && entry.columns.join(", ")],
     ["Rerun", entry.rerun && command(entry.rerun)],
   ]);
   const drawn = values && [worstElement(values), el("div.plots", heatMap(values), histogram(values))];
-  return el("div.body", el("dl.facts", said), drawn);
+  return el("div.body", el("dl.facts", said), drawn, entry.script && script(entry));
 }
 
 function finding(entry, open) {

@@ -44,6 +44,9 @@ class Entry:
     headline: str
     message: str
     cause: str
+    region: str
+    script: str
+    script_path: str
     setting: str
     families: str
     rerun: str
@@ -128,6 +131,9 @@ def entries(findings: Sequence[Finding]) -> list[Entry]:
             headline=wording.headline(f),
             message=clipped(f"{f.row['tensor']}: {f.row['message']}", _LONGEST_MESSAGE),
             cause=f.explanation or f.cause,
+            region=f.region,
+            script=f.evidence.script,
+            script_path=f.script_path,
             setting=wording.setting(f),
             families=wording.listed(f.families, most=8),
             rerun=f.evidence.rerun,

@@ -29,6 +29,7 @@ def fragment(record: Record, folder: Path | None) -> str:
     parts = [
         f"<p><b>{escape(record.conclusion[1])}</b> {escape(wording.scope(record))}</p>",
         f"<table>{''.join(rows)}</table>",
+        *(f"<p>Cause: {escape(cause)}</p>" for cause in wording.causes(record)),
         *(f"<p>Note: {escape(note)}.</p>" for note in record.manifest.notes),
     ]
     if lines := wording.statistic_lines(record):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -100,18 +101,24 @@ def _labelled(standing: str, sentence: str) -> Table:
     return line
 
 
-def _failure(finding: Finding) -> Iterator[RenderableType | str]:
+def _failure(finding: Finding, folder: Path | None) -> Iterator[RenderableType | str]:
     row = finding.row
     yield _labelled("failure", f"{wording.headline(finding)}.")
     detail = f"With {wording.setting(finding)}: {row['tensor']}: {row['message']}"
     yield Padding(_text(detail), (0, 0, 0, 6), expand=False)
+    for label, words in (("Region", finding.region), ("Cause", finding.explanation)):
+        if words:
+            yield Padding(_text(f"{label}: {words}."), (0, 0, 0, 6), expand=False)
+    if folder and finding.script_path:
+        script = shlex.quote(str(folder / finding.script_path))
+        yield f"      Reproduce: python {_CONTROL.sub(' ', script)}"
     if finding.evidence.rerun:
         yield f"      {_CONTROL.sub(' ', finding.evidence.rerun)}"
 
 
 def _others(standing: str, groups: Sequence[Sequence[Finding]]) -> Iterator[RenderableType]:
     for first, *rest in groups[:_MOST_OTHERS]:
-        why = first.explanation or first.row["message"]
+        why = first.explanation if first.known else first.row["message"]
         sentence = f"{wording.headline(first)}: {why.rstrip('.')}."
         if rest:
             places = wording.listed(list(dict.fromkeys(f"{f.op} on {f.backend}" for f in rest)))
@@ -121,11 +128,11 @@ def _others(standing: str, groups: Sequence[Sequence[Finding]]) -> Iterator[Rend
         yield _labelled(standing, f"{more} more in the report.")
 
 
-def _findings(record: Record) -> Iterator[RenderableType | str]:
+def _findings(record: Record, folder: Path | None) -> Iterator[RenderableType | str]:
     ours = [finding for finding in record.findings if finding.decides]
     failures = [finding for finding in ours if finding.standing == "failure"]
     for finding in failures[:_MOST_FAILURES]:
-        yield from _failure(finding)
+        yield from _failure(finding, folder)
     if more := len(failures[_MOST_FAILURES:]):
         yield _labelled("failure", f"{more} more in the report.")
     for standing in ("known", "warning"):
@@ -152,6 +159,11 @@ def _notes(record: Record) -> Iterator[RenderableType]:
         yield _labelled("note", f"{sentence}{others}.{instead}")
     for name, hint in record.manifest.missing.items():
         yield _labelled("note", f"{name} did not run: {hint}")
+
+
+def _causes(record: Record) -> Iterator[RenderableType]:
+    for sentence in wording.causes(record):
+        yield _labelled("cause", sentence)
 
 
 def _class_table(book: Mapping[str, Sequence[grades.Grade]], record: Record) -> Table:
@@ -186,15 +198,15 @@ def _graded(name: str, its: Sequence[grades.Grade]) -> Iterator[RenderableType]:
             yield _labelled("", f"Accepted: {'; '.join(grade.notes)}.")
 
 
-def _blocks(record: Record) -> list[list[RenderableType | str]]:
+def _blocks(record: Record, folder: Path | None) -> list[list[RenderableType | str]]:
     notes = [_labelled("note", f"{note[0].upper()}{note[1:]}.") for note in record.manifest.notes]
     if record.manifest.by_tensor:
-        return [[_tensors(record)], [*notes]]
+        return [[_tensors(record)], [*_causes(record), *notes]]
     if not (book := grades.grades(record.results, record.manifest)):
         return [
             [_grid(record)],
             [*_statistics(record)],
-            [*_findings(record), *_notes(record), *notes],
+            [*_findings(record, folder), *_notes(record), *notes],
         ]
     table: list[RenderableType | str] = [_class_table(book, record)] * (len(book) > 1)
     if len(book) > grades.MOST_IN_FULL:
@@ -205,7 +217,7 @@ def _blocks(record: Record) -> list[list[RenderableType | str]]:
 def _write(console: Console, record: Record, folder: Path | None) -> None:
     status, sentence = record.conclusion
     console.print(_text(wording.scope(record), "bold"))
-    for block in _blocks(record):
+    for block in _blocks(record, folder):
         if block:
             console.print()
         for item in block:  # A command stays on one line, so that it can be copied.

@@ -53,12 +53,14 @@ def scope(record: Record) -> str:
         first = results.iloc[0]
         return f"{first['op']} on {first['backend']}, judged in {first['dtype']}: {first['shapes']}"
     ops, seeds = list(results["op"].unique()), [str(s) for s in results["seed"].unique()]
+    seeded = f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}"
     judged = int((results["verdict"] != Verdict.UNSUPPORTED).sum())
     return (
         f"{listed(ops) if len(ops) <= 4 else count(len(ops), 'op')}: "
         f"{count(len(results[['op', 'case']].drop_duplicates()), 'case')} "
-        f"in {listed(list(results['dtype'].unique()))}, seed{'s' * (len(seeds) > 1)} "
-        f"{listed(seeds)}; {count(judged, 'tensor')} judged"
+        f"in {listed(list(results['dtype'].unique()))}, "
+        f"{seeded if len(seeds) <= 4 else count(len(seeds), 'seed')}; "
+        f"{count(judged, 'tensor')} judged"
     )
 
 
@@ -100,6 +102,13 @@ def tensor_lines(record: Record) -> list[tuple[str, list[str]]]:
         ]
         lines.append((row["standing"], cells))
     return lines
+
+
+def causes(record: Record) -> list[str]:
+    """Return each explanation in a run of one case, with the tensors that it is given for."""
+    rows = record.results[record.results["explanation"] != ""]
+    groups = rows.groupby("explanation", sort=False)["tensor"]
+    return [f"{listed(list(tensors))}: {explanation}." for explanation, tensors in groups]
 
 
 def statistic_lines(record: Record) -> list[tuple[list[str], list[int]]]:

@@ -10,7 +10,7 @@ import numpy as np
 from .._dtypes import Array, shape_text
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import Judgement
-from .._oracle.verdicts import FAILURES, PASSES, Verdict
+from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, PASSES, Verdict
 from .._workers.messages import Failure, Observation, Observed
 from .._workers.worker import Death
 from .draws import recovered
@@ -103,7 +103,7 @@ def _judgements(
         else:
             values[k] = observed.values.astype(np.float64)
     if isinstance(derivatives, Failure):
-        excused = Judgement(Verdict.INCONCLUSIVE, "cannot be had from a malformed output")
+        excused = Judgement(Verdict.INCONCLUSIVE, AFTER_MALFORMED)
         found |= dict.fromkeys(
             everything[primal:], excused if found else _failed(trial, derivatives)
         )

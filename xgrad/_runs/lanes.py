@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
+from .._modes import Mode
 from .._program.graph import Program
 from .._specs.registry import binds_natively
 from .._workers import environments
@@ -43,7 +47,8 @@ class Lane:
 
     def __init__(self, subject: Subject, threads: int, timeout: float) -> None:
         installation = subject.installation
-        self.subject, self.threads, self._timeout = subject, threads, timeout
+        self.subject, self.threads, self.timeout = subject, threads, timeout
+        self.deadline = math.inf  # A call that would go on beyond it is cut off.
         cache = environments.cache() / "compiled" / installation.label
         options = Options(threads=threads, cache=str(cache))
         start = Start(installation.backend.adapter, options, subject.implementation)
@@ -61,26 +66,39 @@ class Lane:
     def has(self, device: str) -> bool:
         return device in {name.removesuffix(":0") for name in self.ready.devices}
 
+    def column(self, device: str, mode: Mode) -> Column:
+        subject, stock = self.subject, not self.subject.implementation
+        framework = subject.installation.label
+        return Column(subject.label, framework, self.ready.version, device, mode, stock)
+
+    def device(self, column: Column) -> str:
+        """Return a column's device as the adapter names it."""
+        return column.device if column.device in self.ready.devices else f"{column.device}:0"
+
     def submit(self, trial: Trial, devices: Sequence[str]) -> Future[list[Reply]]:
-        subject = self.subject
-        columns = [
-            Column(
-                subject.label,
-                subject.installation.label,
-                self.ready.version,
-                device,
-                mode,
-                stock=not subject.implementation,
-            )
-            for device in filter(self.has, devices)
-            for mode in trial.task.modes
-        ]
+        columns = [self.column(d, m) for d in filter(self.has, devices) for m in trial.task.modes]
         return self._thread.submit(lambda: [r for c in columns for r in self._replies(trial, c)])
 
+    def replies(self, trial: Trial, column: Column) -> list[Reply]:
+        """Run one more trial, and wait for it."""
+        return self._thread.submit(lambda: list(self._replies(trial, column))).result()
+
     def answer(self, trial: Trial, column: Column) -> Answer:
-        """Run one more trial, and wait for the fullest answer."""
-        replies = self._thread.submit(lambda: list(self._replies(trial, column))).result()
-        return judged(trial, replies[-1])
+        """Run one more trial, and return the fullest answer."""
+        return judged(trial, self.replies(trial, column)[-1])
+
+    def ask(self, request: object) -> Any:
+        """Send the worker any other message, and wait for its answer."""
+        return self._thread.submit(self._in_time, request).result()
+
+    def _in_time(self, request: object) -> Any:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            return Skipped("not run, since the time was up")
+        answer = self.worker.call(request, min(self.timeout, left))
+        if isinstance(answer, Death) and answer.timed_out and left < self.timeout:
+            return Skipped(f"cut off after {left:.0f} s, when the time was up; it may hang")
+        return answer
 
     def _replies(self, trial: Trial, column: Column) -> Iterator[Reply]:
         """Yield the native reply, and a composed one where it can do more."""
@@ -104,10 +122,8 @@ class Lane:
         key = trial.task.op, column
         if self._deaths[key] >= _MOST_DEATHS and key not in self._alive:
             return Skipped(f"not run, since the first {_MOST_DEATHS} calls all crashed or hung")
-        device = column.device if column.device in self.ready.devices else f"{column.device}:0"
-        content = self.worker.call(
-            trial.call(device, column.mode, program, self._timeout), self._timeout
-        )
+        call = trial.call(self.device(column), column.mode, program, self.timeout)
+        content: Observation | Death | Skipped = self._in_time(call)
         if isinstance(content, Death):
             self._deaths[key] += 1
         else:

@@ -55,8 +55,8 @@ class Recorder:
 
     def _cause(self, trial: Trial, answer: Answer, k: int, answers: Sequence[Answer]) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        column, case = answer.column, trial.task.case
-        if cause := self.known.cause(_result(trial, answer, k), case.facts):
+        column = answer.column
+        if cause := self.known.cause(_result(trial, answer, k), trial.facts):
             return cause
         own = replace(column, backend=column.framework, stock=True)
         for other in answers if not column.stock else ():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,10 @@ from .task import Task
 _DRAWS = 4
 # A trace that is further than this from a plain NumPy run is another function.
 _SAME_FUNCTION = 1e-6
+
+
+def _counting(like: Array, random: np.random.RandomState) -> Array:
+    return np.resize([1.0, 2.0, -1.0, 3.0, -2.0, 5.0, 4.0], like.shape)
 
 
 class Trial:
@@ -97,18 +102,18 @@ class Trial:
                 if masked or loss not in BLIND_TO_OUTPUT
                 else [np.broadcast_to(0.0, shape) for shape in self.program.output_shapes]
             )
+            seed = _counting if self.task.case.plain and loss == "random" else LOSSES[loss]
             return [  # A finite loss puts no weight on an infinite output.
-                np.where(np.isinf(y), 0, finite(dtype.round(LOSSES[loss](finite(y), random))))
+                np.where(np.isinf(y), 0, finite(dtype.round(seed(finite(y), random))))
                 for y in outputs[: self.differentiated]
             ]
 
     def _tangents(self) -> list[Array]:
         random, tangents = self.random("tangents"), []
         for name in self.wrt:
-            declared, values = (
-                self.task.case.declared(name),
-                random.standard_normal(self.reals[name].shape),
-            )
+            declared = self.task.case.declared(name)
+            draw = _counting if self.task.case.plain else LOSSES["random"]
+            values = draw(self.reals[name], random)
             if isinstance(declared, Real) and declared.tangent:
                 values = declared.tangent(values)
             tangents.append(self.task.dtype.round(values))
@@ -138,6 +143,18 @@ class Trial:
                     f"({self.task.case.shapes_text}). A spec may not draw random numbers, keep "
                     "state, or ask for the type of an array."
                 )
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What the condition of a known finding may name: the case, and its inputs' ranges."""
+        usual = {k: x[np.isfinite(x)] for k, x in self.reals.items() if np.isfinite(x).any()}
+        return {
+            "least": {k: x.min() for k, x in usual.items()},
+            "most": {k: x.max() for k, x in usual.items()},
+            "smallest": {k: abs(x).min() for k, x in usual.items()},
+            "largest": {k: abs(x).max() for k, x in usual.items()},
+            **self.task.case.facts,
+        }
 
     @cached_property
     def with_calls(self) -> Program | None:

@@ -25,7 +25,9 @@ class Case:
     """Shapes, parameters and an input family. A seed and a dtype make it arrays.
 
     The family shapes the first input, or with ``everywhere`` all of them. ``names``
-    holds the sizes that the patterns were filled with.
+    holds the sizes that the patterns were filled with. ``strength`` scales the exponents
+    of the family's magnitudes. A ``plain`` case has small whole numbers for a random
+    cotangent or tangent, so that it can be written down.
     """
 
     spec: Spec
@@ -38,6 +40,8 @@ class Case:
     everywhere: bool = False
     example: Example | None = None
     given: Mapping[str, Array] = field(default_factory=dict)
+    strength: float = 1.0
+    plain: bool = False
 
     @cached_property
     def id(self) -> str:
@@ -45,6 +49,8 @@ class Case:
         kinds = [type(self.declared(name)).__name__ for name in self.shapes]
         parts = (self.spec.name, self.shapes_text, kinds, self.params_text, self.family, self.loss)
         digest = hashlib.sha256(repr((*parts, self.everywhere, self.name)).encode())
+        if self.plain or self.strength != 1:
+            digest.update(repr((self.plain, self.strength)).encode())
         for array in self.given.values():
             digest.update(np.ascontiguousarray(array).tobytes())
         return digest.hexdigest()[:10]
@@ -111,7 +117,8 @@ class Case:
         leader = next(iter(self.differentiable), None)
         for name, shape in self.shapes.items():
             declared, names = self.declared(name), {**self.names, **self.params, **arrays}
-            draw = Draw(random, shape, dtype, 0.5 ** max(attempt - 1, 0), landmarks)
+            strength = self.strength * 0.5 ** max(attempt - 1, 0)
+            draw = Draw(random, shape, dtype, strength, landmarks)
             special = name == leader or (self.everywhere and not attempt)
             if name in self.given:
                 values = self.given[name]

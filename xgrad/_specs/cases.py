@@ -11,6 +11,7 @@ from .case import Case
 from .families import GIVEN, VALUE_FAMILIES
 from .inputs import Example, InvalidCase
 from .pins import Pins
+from .registry import catalogue
 from .space import Choice, Space
 from .spec import Spec
 from .stretching import stretched_cases
@@ -31,6 +32,12 @@ def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
     return _distinct(
         [*examples, *cases, *_values(space, settings), *stretched_cases(space, settings)]
     )
+
+
+def space_of(spec: Spec, pins: Pins) -> Space:
+    """Return a space that has a valid case, or raise UsageError with the reason."""
+    proven = not pins and catalogue().get(spec.name) is spec
+    return Space(spec, pins) if proven else _covered(spec, pins)[0]
 
 
 def _distinct(cases: Sequence[Case]) -> list[Case]:

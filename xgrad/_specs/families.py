@@ -15,8 +15,8 @@ from .._dtypes import Array, Dtype, Shape
 class Draw:
     """What a family needs to make one array.
 
-    ``strength`` is 1 unless the case was too extreme to tell right from wrong; it then
-    shrinks each magnitude's exponent. ``landmarks`` are the op's numeric parameters.
+    ``strength`` scales each magnitude's exponent. It is 1, unless the fuzzer varies it or the
+    case was too extreme to tell right from wrong. ``landmarks`` are the op's numeric parameters.
     """
 
     random: np.random.RandomState
@@ -36,7 +36,8 @@ class Draw:
     def between(self, low: float, high: float) -> Array:
         """Return values of both signs, with log-uniform magnitudes."""
         exponent = self.random.uniform(math.log(low), math.log(high), self.shape)
-        return np.asarray(np.copysign(np.exp(self.strength * exponent), self.normal()))
+        exponent = np.minimum(self.strength * exponent, math.log(self.dtype.largest / 2))
+        return np.asarray(np.copysign(np.exp(exponent), self.normal()))
 
 
 @dataclass(frozen=True)

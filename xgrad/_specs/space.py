@@ -58,10 +58,10 @@ class Space:
         open_names = [k for k in names if k not in spec.params]
         listed = {k: v for k, v in spec.sizes.items() if not isinstance(v, int)}
         self.stretchable = [k for k in open_names if k not in listed]
-        self._usual: dict[str, Any] = dict(zip(open_names, itertools.cycle(_USUAL_SIZES)))
+        self.usual: dict[str, Any] = dict(zip(open_names, itertools.cycle(_USUAL_SIZES)))
         if any(next(iter(form.values())).shape == shapes.BATCH for form in spec.forms):
-            self._usual[shapes.BATCH] = _ELEMENTWISE
-        self._usual |= {k: v if isinstance(v, int) else v[0] for k, v in spec.sizes.items()}
+            self.usual[shapes.BATCH] = _ELEMENTWISE
+        self.usual |= {k: v if isinstance(v, int) else v[0] for k, v in spec.sizes.items()}
         # Arrays for all required inputs are a whole call: the others are left out.
         whole = bool(pins.arrays) and all(k in pins.arrays or spec.optional(k) for k in spec.inputs)
         optional = [k for k in spec.inputs if spec.optional(k) and k not in pins.shapes]
@@ -99,7 +99,7 @@ class Space:
         for name in pinned:
             require(name in form, f"{name} does not go with the other shapes")
         given = {k: (str(form[k].shape), shape) for k, shape in pinned.items()}
-        defaults = {**self._usual, **{k: spec.params[k][0] for k in self._solved}, **choice.sizes}
+        defaults = {**self.usual, **{k: spec.params[k][0] for k in self._solved}, **choice.sizes}
         names = shapes.match(given, params, defaults)
         filled = {
             k: pinned[k] if k in pinned else shapes.fill(str(v.shape), names)

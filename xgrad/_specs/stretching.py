@@ -25,7 +25,7 @@ def _resized(choice: Choice, sizes: Mapping[str, int]) -> Choice:
     return dataclasses.replace(choice, sizes={**choice.sizes, **sizes})
 
 
-def _program(space: Space, choice: Choice) -> Program | None:
+def affordable(space: Space, choice: Choice) -> Program | None:
     """Return a choice's program, if it is valid and affordable."""
     try:
         if sum(map(math.prod, space.case(choice).shapes.values())) > _MOST_INPUTS:
@@ -38,10 +38,10 @@ def _program(space: Space, choice: Choice) -> Program | None:
 
 def _with_most(space: Space, choice: Choice, sizes: Mapping[str, int]) -> Choice:
     """Apply as many of some sizes as go together."""
-    if _program(space, _resized(choice, sizes)):
+    if affordable(space, _resized(choice, sizes)):
         return _resized(choice, sizes)
     for name, size in sizes.items():
-        if _program(space, _resized(choice, {name: size})):
+        if affordable(space, _resized(choice, {name: size})):
             choice = _resized(choice, {name: size})
     return choice
 
@@ -63,10 +63,10 @@ def _stretch(
     found = []
     for choice in settings:
         resized = _resized(choice, {name: size})
-        program = _program(space, resized)
+        program = affordable(space, resized)
         if program and space.case(resized).shapes != space.case(choice).shapes:
             # A product or a scan is traced as steps, which multiply along its axis.
-            stepwise = len(program.nodes) > len((_program(space, choice) or program).nodes) + 2
+            stepwise = len(program.nodes) > len((affordable(space, choice) or program).nodes) + 2
             found.append((size if stepwise else min(_longest_reduction(program), size), choice))
             if found[-1][0] == size:
                 break

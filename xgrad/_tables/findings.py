@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import json
+import math
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from .._oracle.verdicts import FAILURES, GRAVITY, WARNINGS, Verdict
+from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, GRAVITY, WARNINGS, Verdict
 from .frames import column_names
 from .manifest import Manifest
 from .records import Evidence
 
+SCRIPTS = "repro"
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
 _TELLING_CHARACTERS = 60
+_FIGURES = re.compile(r"scalar|[\d.x]*\d")
 _SPREAD = ("case", "column", "tensor", "dtype", "family")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """``row`` is the one shown: the plainest of those with the gravest verdict."""
+    """``row`` is the one shown: the one diagnosed, or the plainest with the gravest verdict.
+
+    ``explanation`` is the cause of a known finding, or what was found out about a new one.
+    """
 
     op: str
     backend: str
@@ -38,23 +46,46 @@ class Finding:
     families: Sequence[str]
     row: Mapping[str, Any]
     evidence: Evidence
+    script_path: str = ""
+
+    @property
+    def region(self) -> str:
+        return str(self.row["region"])
 
     @property
     def standing(self) -> str:
         return "known" if self.known else "failure" if self.verdict in FAILURES else "warning"
 
 
-def _kinds(rows: pd.DataFrame) -> pd.Series[str]:
-    """Name what went wrong in each row, as far as it tells causes apart."""
-    wording = rows["message"].str.replace(r"[\d.x]*\d", "#", regex=True).str[:_TELLING_CHARACTERS]
-    kinds = rows["verdict"].replace(Verdict.IMPRECISE.value, Verdict.MISMATCH.value)
-    kinds = kinds.where(rows["error"].notna(), kinds + wording)
-    return kinds.where(~rows["known"], rows["cause"])
+def kind_of(verdict: str, message: str, error: float, cause: str) -> str:
+    """Name what went wrong in a row, as far as it tells causes apart."""
+    kind = str(Verdict.MISMATCH if verdict == Verdict.IMPRECISE else verdict)
+    if math.isnan(error):
+        kind += _FIGURES.sub("#", message)[:_TELLING_CHARACTERS]
+    return cause or kind
+
+
+def _kinds(rows: pd.DataFrame) -> list[str]:
+    """The fuzzer tells causes apart, and gives the rows of each one region."""
+    cells = rows[["region", "verdict", "message", "error", "cause"]]
+    return [rest[-1] or region or kind_of(*rest) for region, *rest in cells.itertuples(index=False)]
+
+
+def _script_paths(findings: Sequence[Finding]) -> list[str]:
+    """Name each finding's script within its run folder. One that has none gets no name."""
+    counts, paths = Counter[str](), []
+    for finding in findings:
+        name = re.sub(r"[^\w@.]+", "-", f"{finding.op}-{finding.backend}", flags=re.ASCII)
+        stem = f"{SCRIPTS}/{'warnings/' * (finding.verdict in WARNINGS)}{name}"
+        counts[stem] += bool(finding.evidence.script)
+        paths.append(f"{stem}-{counts[stem]}.py" * bool(finding.evidence.script))
+    return paths
 
 
 def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
     """Return the findings: new failures first, then known ones, then warnings."""
     rows = results[results["verdict"].isin(FAILURES | WARNINGS)]
+    rows = rows[rows["message"] != AFTER_MALFORMED]
     if rows.empty:
         return []
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
@@ -65,7 +96,8 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
         plain=rows["family"].isin(("normal", "given")),
         # A wrong output makes its derivatives wrong, so it is nearer the cause.
         first=rows["tensor"].str.startswith("output"),
-    ).sort_values(["gravity", "plain", "first", "excess"], ascending=False, kind="stable")
+        shown=rows["evidence"].str.endswith('"shown":true}'),
+    ).sort_values(["gravity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
     keys = ["op", "backend", "kind"]
     shown = rows.drop_duplicates(keys).to_dict("records")
     rows = rows.sort_index()
@@ -84,7 +116,7 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
                 known=row["known"],
                 decides=row["backend"] in manifest.deciding,
                 cause=row["cause"],
-                explanation=manifest.causes.get(row["cause"], ""),
+                explanation=manifest.causes.get(row["cause"], row["explanation"]),
                 cases=len(spread["case"]),
                 of_cases=totals[row["op"], row["backend"]],
                 columns=spread["column"],
@@ -96,4 +128,6 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
             )
         )
     order = ("failure", "known", "warning")
-    return sorted(findings, key=lambda f: (not f.decides, order.index(f.standing), f.op, f.backend))
+    findings.sort(key=lambda f: (not f.decides, order.index(f.standing), f.op, f.backend))
+    paths = _script_paths(findings)
+    return [replace(f, script_path=path) for f, path in zip(findings, paths, strict=True)]

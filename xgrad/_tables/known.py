@@ -27,7 +27,11 @@ _WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW}
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:
-    """A ``[[finding]]``. Its ``script`` shows it with the framework alone, by failing."""
+    """A ``[[finding]]``. Its ``script`` shows it with the framework alone, by failing.
+
+    ``truth`` gives the script's true value, found without xgrad. A finding that is the
+    ``same_as`` another has its root cause, in another op.
+    """
 
     id: str
     backend: str
@@ -35,7 +39,9 @@ class Cause:
     cause: str
     versions: Sequence[str]
     script: str = ""
+    truth: str = ""
     upstream: str = ""
+    same_as: str = ""
 
     def __post_init__(self) -> None:
         choose("kind", self.kind, KINDS)
@@ -123,6 +129,9 @@ class Known:
             backend = self.causes[choose("finding", entry.finding, self.causes)].backend
             for op in entry.ops:
                 self._places[backend, op].append(entry)
+
+    def concerns(self, backend: str, op: str) -> bool:
+        return (backend.partition("@")[0], op) in self._places
 
     def cause(self, row: Result, facts: Mapping[str, Any]) -> str:
         """Return the id of a row's finding, or nothing. It stays known in later versions."""

@@ -15,6 +15,7 @@ class Evidence:
     """A discrepancy's worst element, and its errors as levels of ``DECADES``.
 
     ``heat`` has one digit per cell. A row without values has only its ``rerun`` command.
+    A row that was diagnosed is the one ``shown`` for its finding, and may have a ``script``.
     """
 
     rerun: str
@@ -25,6 +26,8 @@ class Evidence:
     budget: float = math.nan
     heat: Sequence[str] = ()
     histogram: Sequence[int] = ()
+    script: str = ""
+    shown: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,8 @@ class Result:
     excess: float
     resolution: float
     message: str
+    explanation: str = ""
+    region: str = ""
     evidence: Evidence | None = field(default=None, repr=False)
 
 

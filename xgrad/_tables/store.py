@@ -19,6 +19,7 @@ import pandas as pd
 
 from .._errors import UsageError, describe
 from . import frames, grades, manifest
+from .findings import SCRIPTS
 from .manifest import Manifest
 from .run import Record
 
@@ -45,13 +46,25 @@ def check_free(folder: Path, overwrite: bool) -> None:
         raise UsageError(f"{folder} already holds {what}; choose another --out, or add --overwrite")
 
 
+def _scripts(folder: Path) -> list[Path]:
+    """Return the scripts that a folder's run wrote, unless they have been edited since."""
+    if not (folder / SCRIPTS).is_dir():
+        return []
+    try:
+        written = {folder / f.script_path: f.evidence.script for f in read(folder).findings}
+    except UsageError:
+        return []
+    return [k for k, text in written.items() if k.is_file() and k.read_bytes() == text.encode()]
+
+
 def claim(folder: Path, content: Manifest, overwrite: bool) -> None:
     """Make a folder this run's. Of an earlier run, only xgrad's own files are removed."""
     check_free(folder, overwrite)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if overwrite:
-            for path in [*(folder / name for name in _OURS), *folder.glob(f"{LOGS}/*{_LOG}")]:
+            logs = folder.glob(f"{LOGS}/*{_LOG}")
+            for path in [*_scripts(folder), *(folder / name for name in _OURS), *logs]:
                 path.unlink(missing_ok=True)
         (folder / JOURNAL).touch(exist_ok=False)  # Of two runs that race, one fails here.
         _replace(folder / MANIFEST, lambda path: path.write_text(content.to_json()))
@@ -105,6 +118,10 @@ def finish(folder: Path, record: Record, page: str) -> None:
     if record.manifest.layers:
         sheet = _for_spreadsheets(grades.sheet(results, record.manifest))
         _replace(folder / GRADES, lambda path: sheet.to_csv(path, index=False))
+    for finding in record.findings:
+        if finding.script_path:
+            (path := folder / finding.script_path).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(finding.evidence.script, "utf-8")
     _replace(folder / _EVIDENCE, results[["evidence"]].to_parquet)
     _replace(folder / REPORT, lambda path: path.write_text(page, "utf-8"))
     _replace(folder / MANIFEST, lambda path: path.write_text(record.manifest.to_json()))

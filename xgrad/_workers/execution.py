@@ -68,57 +68,54 @@ def _failure(adapter: Adapter, error: BaseException) -> Failure:
     return Failure(message, refused=reason is not None, fatal=adapter.is_fatal(error))
 
 
+def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:
+    """Return the op as a function of its tensors, which gives a list of tensors."""
+    names = list(call.arrays)
+    if call.program:
+        composed = Composition(adapter, call.dtype).function(call.program)
+        reals = [k for k, array in enumerate(call.arrays.values()) if is_real(array)]
+        return lambda *tensors: composed(*[tensors[k] for k in reals])
+    target = implementation or adapter.bindings[call.op]
+    by_position = list(call.positional)
+    keywords = [k for k in call.arguments if k not in call.positional]
+    if implementation:
+        by_position, keywords = arguments_for(
+            target, call.arguments, call.positional, call.defaults
+        )
+    others = {k: v for k, v in call.arguments.items() if k not in names}
+    state, differentiated = list(call.state), call.differentiated
+
+    def function(*tensors: Tensor) -> list[Tensor]:
+        values = {**others, **dict(zip(names, tensors, strict=True))}
+        result = target(*[values[k] for k in by_position], **{k: values[k] for k in keywords})
+        outputs = list(result) if isinstance(result, (tuple, list)) else [result]
+        if len(outputs) == differentiated:  # The state was updated in place.
+            outputs += [values[k] for k in state]
+        return outputs
+
+    return function
+
+
+def _tensor(adapter: Adapter, call: Call, array: Array, name: str = "") -> Tensor:
+    return adapter.tensor(laid_out(array, call.layout_of(name)), call.dtype_of(array))
+
+
+def tensors_of(adapter: Adapter, call: Call) -> dict[str, Tensor]:
+    return {name: _tensor(adapter, call, array, name) for name, array in call.arrays.items()}
+
+
 class _Execution:
     def __init__(
         self, adapter: Adapter, call: Call, implementation: Callable[..., Any] | None
     ) -> None:
         self._adapter, self._call = adapter, call
-        self._arrays = {k: v for k, v in call.arguments.items() if isinstance(v, np.ndarray)}
-        self._function = self._callee(implementation)
+        self._arrays = call.arrays
+        self._function = callee(adapter, call, implementation)
         compiled, plain = call.mode is Mode.COMPILED, call.derivative is Derivative.REVERSE
         self._compile_whole = compiled and not plain and adapter.compiles_derivatives
         if compiled and not self._compile_whole:
             # As users train: the compiler supplies the backward of what it compiled.
             self._function = adapter.compile(self._function)
-
-    def _callee(self, implementation: Callable[..., Any] | None) -> Function:
-        """Return the op as a function of its tensors, which gives a list of tensors."""
-        call, names = self._call, list(self._arrays)
-        if call.program:
-            composed = Composition(self._adapter, call.dtype).function(call.program)
-            reals = [k for k, array in enumerate(self._arrays.values()) if is_real(array)]
-            return lambda *tensors: composed(*[tensors[k] for k in reals])
-        target = implementation or self._adapter.bindings[call.op]
-        by_position, keywords = (
-            list(call.positional),
-            [k for k in call.arguments if k not in call.positional],
-        )
-        if implementation:
-            by_position, keywords = arguments_for(
-                target, call.arguments, call.positional, call.defaults
-            )
-        others = {k: v for k, v in call.arguments.items() if k not in names}
-        state, differentiated = list(call.state), call.differentiated
-
-        def function(*tensors: Tensor) -> list[Tensor]:
-            values = {**others, **dict(zip(names, tensors, strict=True))}
-            result = target(*[values[k] for k in by_position], **{k: values[k] for k in keywords})
-            outputs = list(result) if isinstance(result, (tuple, list)) else [result]
-            if len(outputs) == differentiated:  # The state was updated in place.
-                outputs += [values[k] for k in state]
-            return outputs
-
-        return function
-
-    def _tensor(self, array: Array, layout: str | None = None) -> Tensor:
-        dtype = self._call.dtype if is_real(array) else array.dtype.name
-        return self._adapter.tensor(laid_out(array, layout or self._call.layout), dtype)
-
-    def _inputs(self) -> dict[str, Tensor]:
-        return {
-            name: self._tensor(array, "contiguous" if name in self._call.state else None)
-            for name, array in self._arrays.items()
-        }
 
     def _observed(self, tensor: Tensor, shape: Shape | None = None) -> Observed:
         adapter = self._adapter
@@ -136,13 +133,13 @@ class _Execution:
         ]
 
     def outputs_alone(self) -> list[Observed]:
-        outputs = self._function(*self._inputs().values())
+        outputs = self._function(*tensors_of(self._adapter, self._call).values())
         self._adapter.synchronize(outputs)
         return self._outputs(outputs)
 
     def with_derivatives(self) -> Observation:
         call = self._call
-        deadline, tensors = time.monotonic() + call.patience, self._inputs()
+        deadline, tensors = time.monotonic() + call.patience, tensors_of(self._adapter, self._call)
         outputs, derivatives, seconds = self._run(tensors)
         shapes = (
             [self._arrays[k].shape for k in call.wrt] if call.derivative.reverse else call.shapes
@@ -162,14 +159,14 @@ class _Execution:
         results = self._outputs(outputs)
         times = [seconds]
         while len(times) <= call.repeats and time.monotonic() + sum(times[-1]) < deadline:
-            times.append(self._run(self._inputs())[2])
+            times.append(self._run(tensors_of(self._adapter, self._call))[2])
         return Observation(results, observed, changed, times)
 
     def _run(
         self, tensors: dict[str, Tensor]
     ) -> tuple[list[Tensor], Sequence[Tensor | None], tuple[float, float]]:
         adapter, call = self._adapter, self._call
-        seeds = [self._tensor(array) for array in (*call.cotangents, *call.tangents)]
+        seeds = [_tensor(adapter, call, array) for array in (*call.cotangents, *call.tangents)]
         adapter.synchronize([*tensors.values(), *seeds])
         started = time.perf_counter()
         outputs, backward = self._start([*tensors.values(), *seeds])

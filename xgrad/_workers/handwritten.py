@@ -11,9 +11,27 @@ from numpy.typing import NDArray
 
 from .._dtypes import is_real
 from .._nests import leaves, mapped
-from ..adapter import Adapter, Backend, Function, Pullback, Tensor
+from ..adapter import Adapter, Backend, Function, Phrases, Pullback, Tensor
 
 BACKEND = Backend("numpy", adapter=f"{__name__}:Handwritten", module="numpy")
+_PHRASES = Phrases(
+    modules={},
+    tensor="return np.array(values, dtype)",
+    numpy="np.asarray({})",
+    adopt="""
+        def forward(*args, **kwargs):
+            global backward
+            *outputs, backward = function(*args, **kwargs)
+            return outputs[0] if len(outputs) == 1 else outputs
+
+        return forward
+    """,
+    vjp="""
+        f(*xs)
+        found = backward(*cotangents)
+        return [g for g in found if g is not None] if isinstance(found, (tuple, list)) else [found]
+    """,
+)
 
 
 class Handwritten(Adapter):
@@ -21,6 +39,7 @@ class Handwritten(Adapter):
 
     version = np.__version__
     primitives = {}  # noqa: RUF012
+    phrases = _PHRASES
 
     def __init__(self) -> None:
         self._latest: tuple[Sequence[Any], list[Any], Callable[..., Any]] | None = None

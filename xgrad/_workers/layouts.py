@@ -11,6 +11,13 @@ def _stored_as(array: Array, order: list[int]) -> Array:
     return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
 
 
+def memory_of(array: Array) -> tuple[Array, list[int]]:
+    """Return all the memory that an array spans, and its strides in elements."""
+    steps = [stride // array.itemsize for stride in array.strides]
+    length = 1 + sum((n - 1) * step for n, step in zip(array.shape, steps, strict=True))
+    return np.lib.stride_tricks.as_strided(array, (length,), (array.itemsize,)), steps
+
+
 def laid_out(array: Array, layout: str) -> Array:
     """Return a fresh array. A layout that does not apply to it leaves it contiguous."""
     axes = list(range(array.ndim))

@@ -12,10 +12,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._dtypes import Array, Shape
+from .._dtypes import Array, Shape, is_real
 from .._modes import Derivative, Mode
 from .._program.graph import Program
-from ..adapter import Options
+from ..adapter import Options, Phrases
 
 HEADER = struct.Struct("<Q")
 
@@ -36,6 +36,7 @@ class Ready:
     devices: Mapping[str, str]
     settings: Mapping[str, str]
     bound: frozenset[str]
+    phrases: Phrases | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,38 @@ class Call:
     def differentiated(self) -> int:
         """How many outputs have a derivative."""
         return len(self.shapes) - len(self.state)
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {k: v for k, v in self.arguments.items() if isinstance(v, np.ndarray)}
+
+    def dtype_of(self, array: Array) -> str:
+        return self.dtype if is_real(array) else array.dtype.name
+
+    def layout_of(self, name: str) -> str:
+        return "contiguous" if name in self.state else self.layout
+
+
+@dataclass(frozen=True)
+class Transcribe:
+    """Write a call's forward pass to a file, as source. The answer says what stopped it."""
+
+    call: Call
+    path: str
+
+
+@dataclass(frozen=True)
+class RunScript:
+    text: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a script ended. ``got`` is its variable of that name, if that is an array."""
+
+    asserted: bool = False
+    message: str = ""
+    got: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

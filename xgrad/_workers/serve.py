@@ -11,11 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._errors import UsageError, choose, describe
 from .._files import import_file
 from ..adapter import Adapter
 from .execution import execute
-from .messages import Failure, Ready, Start, encode, receive
+from .messages import Call, Ending, Failure, Ready, RunScript, Start, Transcribe, encode, receive
 
 
 def _implementation(path: str, name: str) -> Callable[..., Any]:
@@ -30,6 +32,24 @@ def _implementation(path: str, name: str) -> Callable[..., Any]:
     if isinstance(function, type):
         raise UsageError(f"{path}: {name} is a class; name a function, an instance or {name}.apply")
     return function
+
+
+def _ending(adapter: Adapter, request: Transcribe | RunScript, function: Any) -> Ending | Failure:
+    from .transcripts import transcribe
+
+    names: dict[str, Any] = {"__name__": "__main__"}
+    try:
+        if isinstance(request, Transcribe):
+            transcribe(adapter, request.call, function, Path(request.path))
+        else:
+            exec(compile(request.text, "script", "exec"), names)
+    except (Exception, SystemExit) as error:
+        if adapter.is_fatal(error) or adapter.is_fatal(error.__cause__ or error):
+            return Failure(describe(error), fatal=True)
+        got = names.get("got")
+        values = np.array(got, np.float64) if isinstance(got, (np.ndarray, np.generic)) else None
+        return Ending(isinstance(error, AssertionError), describe(error), values)
+    return Ending()
 
 
 def serve(descriptor: int) -> None:
@@ -48,12 +68,14 @@ def serve(descriptor: int) -> None:
         usage = isinstance(error, UsageError)
         connection.sendall(encode(Failure(str(error) if usage else describe(error))))
         return
+    python = platform.python_version()
     connection.sendall(
-        encode(Ready(adapter.version, platform.python_version(), devices, settings, bound))
+        encode(Ready(adapter.version, python, devices, settings, bound, adapter.phrases))
     )
     while True:
         try:
-            call = receive(stream)
+            request = receive(stream)
         except (EOFError, OSError):
             return
-        connection.sendall(encode(execute(adapter, call, function)))
+        answer = execute if isinstance(request, Call) else _ending
+        connection.sendall(encode(answer(adapter, request, function)))

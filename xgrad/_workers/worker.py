@@ -19,7 +19,7 @@ from typing import Any
 
 from .._errors import UsageError
 from .discovery import Installation
-from .messages import HEADER, Call, Failure, Observation, Ready, Start, encode
+from .messages import HEADER, Failure, Observation, Ready, Start, encode
 
 # Importing a framework from a cold disk can take minutes on a busy machine.
 _START_SECONDS = 600.0
@@ -58,14 +58,17 @@ class Worker:
             raise UsageError(answer.message + tail)
         return answer
 
-    def call(self, call: Call, timeout: float) -> Observation | Death:
+    def call(self, request: object, timeout: float) -> Any:
+        """Return the answer to a message, or a Death."""
         if not self._connection:
             try:
                 self.start()
             except UsageError as error:
                 return Death(f"the worker could not restart: {str(error).splitlines()[0]}")
-        answer: Observation | Death = self._exchange(call, timeout)
-        parts = (answer.outputs, answer.derivatives) if isinstance(answer, Observation) else ()
+        answer = self._exchange(request, timeout)
+        parts = (
+            (answer.outputs, answer.derivatives) if isinstance(answer, Observation) else [answer]
+        )
         if any(isinstance(part, Failure) and part.fatal for part in parts):
             self._stop()
         return answer

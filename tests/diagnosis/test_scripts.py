@@ -1,0 +1,143 @@
+"""A script fails on a fault, and passes on a right kernel."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import xgrad
+from xgrad._conduct import recorder_for
+from xgrad._diagnosis.laboratory import Laboratory, Probe
+from xgrad._diagnosis.reproduction import showings
+from xgrad._diagnosis.scripts import script
+from xgrad._dtypes import DTYPES, FLOAT32
+from xgrad._modes import Derivative, Mode
+from xgrad._runs.panel import Panel
+from xgrad._runs.request import Request
+from xgrad._runs.task import Task
+from xgrad._specs.cases import default_cases
+from xgrad._specs.registry import catalogue
+from xgrad._workers import literals
+from xgrad._workers.messages import Ending, RunScript
+
+
+@pytest.fixture(scope="module")
+def laboratory(framework):
+    request = Request(ops=["relu"], backends=[framework])
+    with Panel(roster := request.roster(), 120) as panel:
+        panel.wait()
+        yield Laboratory(panel, recorder_for(request, request.selection(), roster))
+
+
+def scripts(laboratory, op, derivative=Derivative.REVERSE, mode=Mode.EAGER, family="normal"):
+    cases = default_cases(catalogue()[op])
+    case = next(case for case in cases if case.family == family and not case.example)
+    column = laboratory.panel.lanes[0].column("cpu", mode)
+    witness = laboratory.run(Probe(Task(case, FLOAT32, 0, derivative, (mode,)), column))
+    rows = [row for row in witness.rows if row.verdict == "agree"]
+    return [script(showings(laboratory, witness, row, op)[0]) for row in (rows[0], rows[-1])]
+
+
+def ending(laboratory, text):
+    return laboratory.panel.lanes[0].ask(RunScript(text))
+
+
+@pytest.mark.parametrize("op", ["conv2d", "batch_norm", "gru", "solve", "l2_penalty", "gather"])
+def test_a_stock_kernel_passes_its_script_and_fails_a_changed_one(laboratory, op):
+    for text in scripts(laboratory, op):
+        assert "xgrad" not in text
+        assert ending(laboratory, text) == Ending()
+        assert ending(laboratory, text.replace("allclose(got,", "allclose(got + 0.01,")).asserted
+
+
+@pytest.mark.parametrize("derivative", list(Derivative))
+def test_every_derivative_has_a_script(laboratory, derivative):
+    assert {
+        ending(laboratory, text).message for text in scripts(laboratory, "sin", derivative)
+    } == {""}
+
+
+def test_a_layout_is_kept(laboratory, framework):
+    for text in scripts(laboratory, "tanh", family="strided"):
+        assert ("as_strided" in text) == (framework == "torch")
+        assert ending(laboratory, text) == Ending()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("size", [5, 60, 3000])
+def test_arrays_are_written_exactly(dtype, size):
+    import base64
+    import zlib
+
+    random = np.random.default_rng(size)
+    values = random.standard_normal(size) * 10.0 ** random.integers(-4, 4, size)
+    values[:4] = [np.nan, -np.inf, -0.0, 1]
+    for array in (DTYPES[dtype].round(values), np.resize(DTYPES[dtype].round(values[:5]), size)):
+        names = {"np": np, "base64": base64, "zlib": zlib}
+        read = DTYPES[dtype].round(eval(literals.array(array, dtype), names))
+        np.testing.assert_array_equal(read, array)
+        assert np.signbit(read[2])
+
+
+FAULTS = """
+import os
+import torch
+
+def value(input):
+    return torch.tanh(input) * 1.001
+
+def shape(input):
+    return torch.tanh(input).flatten()
+
+def dtype(input):
+    return torch.tanh(input).half()
+
+def raises(input):
+    raise RuntimeError("no kernel image")
+
+def missing(input):
+    return torch.tanh(input).detach()
+
+def overwrites(input):
+    result = torch.tanh(input.clone())
+    input.data.zero_()
+    return result
+
+def crashes(input):
+    os.abort()
+"""
+
+
+@pytest.mark.parametrize(
+    "name", ["value", "shape", "dtype", "raises", "missing", "overwrites", "crashes"]
+)
+def test_compare_writes_a_script_that_fails_until_the_fault_is_mended(needs, write, name):
+    needs("torch")
+    kernel = write("my kernél.py", FAULTS)
+    out = kernel.parent / "run"
+    xgrad.compare(
+        "tanh", impl=f"{kernel}:{name}", shapes={"input": (2, 3)}, family="normal",
+        dtype="float32", out=out,
+    )  # fmt: skip
+    (path,) = (out / "repro").glob("*.py")
+    assert path.stat().st_size < 3000
+
+    def run():
+        return subprocess.run([sys.executable, path], capture_output=True, text=True, check=False)
+
+    failed = run()
+    assert failed.returncode < 0 if name == "crashes" else "AssertionError" in failed.stderr
+    if name in ("value", "overwrites"):
+        kernel.write_text(f"import torch\n{name} = torch.tanh")
+        assert run().returncode == 0
+
+
+def test_overwriting_a_run_removes_its_scripts_but_not_an_edited_one(write):
+    kernel = write("k.py", "import numpy as np\na = b = lambda x: (np.cos(x), lambda g: g)")
+    options = {"family": "normal", "out": kernel.parent / "run", "overwrite": True}
+    xgrad.compare("sin", impl=[f"{kernel}:a", f"{kernel}:b"], **options)
+    edited, plain = sorted((kernel.parent / "run/repro").glob("*.py"))
+    edited.write_text("# Mine now.")
+    xgrad.compare("sin", backend="numpy", **options)
+    assert (edited.read_text(), plain.exists()) == ("# Mine now.", False)

@@ -1,0 +1,1 @@
+"""Why a tensor is wrong: hypotheses, each named only if it also predicts fresh inputs."""

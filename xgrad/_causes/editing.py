@@ -1,0 +1,72 @@
+"""Edits of a program, and its nodes in words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._program.graph import Builder, Node, Program
+from .._program.moves import MOVES
+from .._program.traced import Traced, lift
+
+# Takes the node, its operands, and the new value of each earlier node.
+Edit = Callable[[Node, list[Traced], Sequence[Traced]], object]
+
+_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "scale": "*", "divide": "/", "power": "**"}
+_DEEPEST = 4
+
+
+def edited(program: Program, edits: dict[int, Edit]) -> Program:
+    """Return the program with some nodes computed otherwise."""
+    builder, values = Builder(), list[Traced]()
+    for index, node in enumerate(program.nodes):
+        if index in edits:
+            values.append(lift(builder, edits[index](node, [values[a] for a in node.args], values)))
+        else:
+            args = tuple(values[a].index for a in node.args)
+            values.append(Traced(builder, builder.add(replace(node, args=args))))
+    return builder.finish([values[index].index for index in program.outputs])
+
+
+def nodes_of(program: Program, *ops: str) -> list[int]:
+    return [index for index, node in enumerate(program.nodes) if node.op in ops]
+
+
+def number(program: Program, index: int) -> float | None:
+    """Return a node's value, if it is a constant with one value throughout."""
+    node = program.nodes[index]
+    if node.op != "constant":
+        return None
+    value = np.asarray(node.attrs["value"])
+    first = float(value.flat[0])
+    return first if (value == first).all() else None
+
+
+def numbers(program: Program) -> Iterator[tuple[int, float]]:
+    for index in nodes_of(program, "constant"):
+        if (value := number(program, index)) is not None:
+            yield index, value
+
+
+def in_words(program: Program, index: int, names: Sequence[str], depth: int = _DEEPEST) -> str:
+    """Write a node as a formula, without the moves and the far detail."""
+    node = program.nodes[index]
+    if node.op == "input":
+        return names[program.inputs.index(index)]
+    if node.op == "constant":
+        value = number(program, index)
+        return "c" if value is None else f"{value:g}"
+    if node.op in MOVES:
+        return in_words(program, node.args[0], names, depth)
+    if not depth:
+        return "..."
+    parts = [in_words(program, arg, names, depth - 1) for arg in node.args]
+    if node.op in _SIGNS:
+        formula = f" {_SIGNS[node.op]} ".join(parts)
+        return formula if depth == _DEEPEST else f"({formula})"
+    if node.op == "negative":
+        return f"-{parts[0]}"
+    bare = parts[0][1:-1] if len(parts) == 1 and parts[0].startswith("(") else ", ".join(parts)
+    return f"{node.op}({bare})"

@@ -1,0 +1,107 @@
+"""Testing the hypotheses."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from .._dtypes import Array
+from .._oracle.budget import difference, grade
+from .._oracle.evaluation import finite, norm
+from .._oracle.verdicts import Verdict
+from . import arithmetic, backward, constants, formulas, patterns
+from .sample import Hypotheses, Hypothesis, Sample, Spent
+
+UNKNOWN = "the cause is unknown"
+# How many fresh cases a hypothesis is held against, and how many may be drawn to get them.
+_CONFIRMATIONS, _MOST_DRAWS = 3, 6
+# A hypothesis must account for all but this share of the error.
+_LEFT_OVER = 0.25
+
+Source = Callable[[Sample, int], Hypotheses]
+_OF_DERIVATIVES: tuple[Source, ...] = (
+    backward.cotangents,
+    backward.ties,
+    backward.overwrites,
+    backward.missing_terms,
+)
+_OF_VALUES = (patterns.zeros, patterns.tails, patterns.factors, patterns.moves, patterns.clamps)
+# Where two hypotheses predict the same, the earlier says more about what to change.
+_SOURCES: tuple[Source, ...] = (
+    patterns.zeros,
+    patterns.tails,
+    backward.ties,
+    backward.cotangents,
+    formulas.gelus,
+    formulas.epsilons,
+    formulas.arguments,
+    constants.counts,
+    arithmetic.float32_constants,
+    arithmetic.narrow_products,
+    arithmetic.accumulators,
+    arithmetic.unshifted,
+    patterns.factors,
+    patterns.moves,
+    constants.paddings,
+    formulas.masks,
+    backward.overwrites,
+    arithmetic.narrow_results,
+    formulas.floors,
+    patterns.clamps,
+    backward.missing_terms,
+    constants.fitted,
+)
+
+
+def _accounts_for(predicted: Array, sample: Sample, k: int) -> bool:
+    """Say whether a prediction is within rounding of a tensor, where the truth is not."""
+    actual, expected = sample.actual[k], sample.expected(k)
+    if predicted.shape != actual.shape:
+        return False
+    residual, error = difference(actual, predicted), difference(actual, expected)
+    if not np.isfinite(residual).all():
+        return False
+    if np.isfinite(error).all() and norm(residual) > _LEFT_OVER * norm(error):
+        return False
+    # The supposed computation rounds too, in proportion to its own size.
+    size, true_size = norm(finite(predicted)), norm(finite(expected))
+    sigma = sample.reference.sigma(k) * (max(1, size / true_size) if true_size else 1)
+    sigma = np.maximum(sigma, 2 * sample.dtype.roundoff * abs(finite(predicted)))
+    return grade(residual, np.asarray(sigma, np.float64)) is not Verdict.MISMATCH
+
+
+def _holds(hypothesis: Hypothesis, sample: Sample, k: int) -> bool:
+    try:
+        return _accounts_for(np.asarray(hypothesis.predict(sample)), sample, k)
+    except (ValueError, IndexError, KeyError, TypeError):  # It has no meaning for this case.
+        return False
+
+
+def _fitting(sample: Sample, k: int) -> Iterator[Hypothesis]:
+    forward_is_right = sample.subject(k) != "the function"
+    for source in _SOURCES if sample.traced else _OF_VALUES:
+        if forward_is_right or source not in _OF_DERIVATIVES:
+            with contextlib.suppress(Spent):
+                yield from (one for one in source(sample, k) if _holds(one, sample, k))
+
+
+def explain(sample: Sample, k: int, fresh: Iterable[Sample]) -> str:
+    """Say why a tensor is wrong and what to change, or that the cause is unknown.
+
+    ``fresh`` gives the same function on other inputs, and is read only as far as needed.
+    """
+    if not sample.has(k):
+        return UNKNOWN
+    drawn = itertools.islice(fresh, _MOST_DRAWS)
+    failing = (one for one in drawn if one.has(k) and one.is_wrong(k))
+    witnesses: list[Sample] | None = None
+    with np.errstate(all="ignore"), contextlib.suppress(Spent):
+        for hypothesis in _fitting(sample, k):
+            if witnesses is None:
+                witnesses = list(itertools.islice(failing, _CONFIRMATIONS))
+            if witnesses and all(_holds(hypothesis, one, k) for one in witnesses):
+                return hypothesis.text
+    return UNKNOWN

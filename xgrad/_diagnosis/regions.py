@@ -1,0 +1,202 @@
+"""Where a fault shows: conditions that every failing case meets, and that passing ones break.
+
+A condition is kept only if it survives attempts to make the fault show without it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from .._oracle.verdicts import PASSES
+from .laboratory import Exhausted, Laboratory, Probe, Symptom, Witness
+from .traits import Condition, Traits, conditions, traits_of
+from .variations import Variations
+
+# How many cases that break one condition alone are tried, and how many may be drawn for each.
+_CHALLENGES, _DRAWS = 12, 25
+# Fewer passing cases than this, among those that the other conditions admit, show nothing.
+_LEAST_EVIDENCE = 3
+_MOST_CONDITIONS = 5
+
+
+@dataclass
+class Region:
+    """``passing`` may be shared by the regions of one op and backend."""
+
+    smallest: Witness
+    symptom: Symptom
+    passing: list[Traits]
+    kinds: set[str] = field(default_factory=set)
+    failing: list[Traits] = field(default_factory=list)
+    tensors: dict[str, None] = field(default_factory=dict)
+    spared: set[str] = field(default_factory=set)  # What passes where something else fails.
+    conditions: list[Condition] = field(default_factory=list)
+    survived: Counter[Condition] = field(default_factory=Counter)
+    explored: bool = False
+
+    def __post_init__(self) -> None:
+        self.kinds.add(self.symptom.kind)
+        self.add(self.smallest)
+
+    def _wrong(self, witness: Witness) -> list[str]:
+        return [row.tensor for row in witness.faults() if Symptom.of(row).kind in self.kinds]
+
+    def add(self, witness: Witness) -> None:
+        """Count a case as failing, or as passing, or as neither if it fails in another way."""
+        traits = traits_of(witness.probe, witness.trial.arguments)
+        if wrong := self._wrong(witness):
+            self.failing.append(traits)
+            self.tensors |= dict.fromkeys(wrong)
+            self.spared |= {row.tensor for row in witness.rows if row.verdict in PASSES}
+            if not self.holds(traits):
+                self.infer()
+        elif witness.passes:
+            self.passing.append(traits)
+
+    def absorb(self, other: Region) -> None:
+        self.kinds |= other.kinds
+        self.failing += other.failing
+        self.tensors |= other.tensors
+        self.spared |= other.spared
+        self.survived += other.survived
+        self.infer()
+
+    def holds(self, traits: Traits) -> bool:
+        return all(condition.holds(traits) for condition in self.conditions)
+
+    @property
+    def core(self) -> Condition | None:
+        """The condition that rules out most."""
+        return next(iter(self.conditions), None)
+
+    def infer(self) -> None:
+        excluded = {
+            condition: {k for k, traits in enumerate(self.passing) if not condition.holds(traits)}
+            for condition in conditions(self.smallest.probe.case, self.failing, self.passing)
+        }
+        left, chosen = set(range(len(self.passing))), list[Condition]()
+        while excluded and len(chosen) < _MOST_CONDITIONS:
+            best = max(excluded, key=lambda one: one.rank * len(excluded[one] & left))
+            if not excluded[best] & left:
+                break
+            left -= excluded[best]
+            chosen.append(best)
+        for condition in chosen[::-1]:  # Later choices may have made one idle.
+            others = (excluded[other] for other in chosen if other != condition)
+            if not excluded[condition].difference(*others):
+                chosen.remove(condition)
+        self.conditions = chosen
+
+    def _evidence(self, condition: Condition) -> int:
+        others = [other for other in self.conditions if other != condition]
+        return sum(
+            not condition.holds(traits) and all(other.holds(traits) for other in others)
+            for traits in self.passing
+        )
+
+    def _tensors(self) -> str:
+        outputs = [name for name in self.tensors if name.startswith("output")]
+        others = [name for name in self.tensors if name not in outputs]
+        spared = [name for name in self.spared if name not in self.tensors]
+        derived = [name for name in (*others, *spared) if not name.startswith("output")]
+        word = "gradients" if all(name.startswith("grad") for name in derived) else "derivatives"
+        if outputs:
+            return f"outputs and {word}" if others else "outputs" + f", not {word}" * bool(derived)
+        return ", ".join(others) + ", not outputs" * (len(derived) < len(others) + len(spared))
+
+    def describe(self) -> str:
+        tested = [one for one in self.conditions if self.survived[one] >= _LEAST_EVIDENCE]
+        sure = [one for one in tested if self._evidence(one) >= _LEAST_EVIDENCE]
+        if not (self.explored or sure):
+            return f"not mapped, since the time ran out; {self._tensors()}"
+        inside = sum(all(one.holds(traits) for one in sure) for traits in self.passing)
+        ways = [
+            one.text for one in sure if one.trait[0] == "run" and one.trait[1] in ("dtype", "mode")
+        ]
+        rest = [one.text for one in sure if one.text not in ways]
+        places = [f"only in {way}" for way in ways] + [f"only where {' and '.join(rest)}"] * bool(
+            rest
+        )
+        failed = len(self.failing)
+        extent = f"{failed:,} of {failed + inside:,} such cases fail"
+        if sure:
+            extent += f", and {len(self.passing) - inside:,} others pass"
+        cut = "" if self.explored else "; time ran out, so it may be wider"
+        where = ", ".join(places) or "under no condition that was found"
+        return f"{where}; {self._tensors()} ({extent}{cut})"
+
+
+class Explorer:
+    def __init__(self, laboratory: Laboratory, variations: Variations, region: Region) -> None:
+        self._laboratory, self._variations, self._region = laboratory, variations, region
+        self._origin = region.smallest.probe
+        self._random, self._tried = random.Random(0), {self._origin.key}
+        self._anchors, self._moves = list[Probe](), list[tuple[str, object]]()
+        self.roomy: Witness | None = None  # The smallest case in usual sizes, if that fails too.
+
+    def _run(self, probe: Probe | None) -> Witness | None:
+        if not probe or probe.key in self._tried:
+            return None
+        self._region.add(witness := self._laboratory.run(probe))
+        self._tried.add(probe.key)
+        return witness
+
+    def explore(self) -> None:
+        """Map the region. If the laboratory cuts that short, a later call goes on with it."""
+        region = self._region
+        region.explored = False
+        with contextlib.suppress(Exhausted):
+            if not self._anchors:
+                self._anchor()
+            while self._moves:
+                self._run(self._variations.moved(self._anchors[0], *self._moves[-1]))
+                self._moves.pop()
+            region.infer()
+            while open_ := [one for one in region.conditions if region.survived[one] < _CHALLENGES]:
+                condition = min(open_, key=region.survived.__getitem__)
+                self._run(next(self._breaking(condition, self._anchors), None))
+                region.survived[condition] += 1
+                if region.survived[condition] % _LEAST_EVIDENCE == 0:
+                    region.infer()
+            region.explored = True
+        region.infer()
+
+    def _anchor(self) -> None:
+        """The smallest case lies on the edge of many conditions that a usual one is free of."""
+        roomy = self._variations.roomy(self._origin)
+        for seed in range(3) if roomy else ():
+            witness = self._run(roomy and roomy.with_task(seed=seed))
+            if witness and witness.showing(self._region.symptom):
+                self.roomy = witness
+                break
+        self._anchors = [self.roomy.probe, self._origin] if self.roomy else [self._origin]
+        moves = self._variations.moves(self._anchors[0])
+        self._moves = [m for m in moves if not self._variations.is_minor(self._origin.case, *m)][
+            ::-1
+        ]
+
+    def _breaking(self, condition: Condition, anchors: Sequence[Probe]) -> Iterator[Probe]:
+        """Yield cases that break one condition, and meet the others."""
+        variations, pick = self._variations, self._random
+        others = [other for other in self._region.conditions if other != condition]
+        # With the main condition broken, another parameter could bring another fault in.
+        free = condition != self._region.core
+        for _ in range(_DRAWS):
+            probe = pick.choice(anchors).with_task(seed=pick.randrange(10**6))
+            for turns_left in reversed(range(pick.randint(1, 4))):
+                moves: dict[str, list[object]] = {}
+                for move, value in variations.moves(probe):
+                    kind, _, name = move.partition(":")
+                    if free or kind not in ("param", "absent") or name in condition.subjects:
+                        moves.setdefault(move, []).append(value)
+                own = [move for move in moves if move.partition(":")[2] in condition.subjects]
+                own += ["scale:"] * (condition.trait[0] in ("top", "bottom") and "scale:" in moves)
+                if move := pick.choice((own if not turns_left and own else list(moves)) or [""]):
+                    probe = variations.moved(probe, move, pick.choice(moves[move])) or probe
+            traits = traits_of(probe, probe.case.arrays(probe.task.dtype, probe.task.seed))
+            if not condition.holds(traits) and all(other.holds(traits) for other in others):
+                yield probe

@@ -1,0 +1,106 @@
+"""Getting a row's script: transcribed by the worker, and run there before it is trusted."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._modes import Mode
+from .._oracle.judge import Comparison
+from .._oracle.verdicts import Verdict
+from .._runs.answers import NATIVE
+from .._runs.lanes import Lane
+from .._tables.records import Result
+from .._workers.messages import Call, Ending, Failure, RunScript, Transcribe
+from .._workers.worker import Death
+from .laboratory import Laboratory, Witness
+from .scripts import Showing, script
+
+# Beyond this, nobody would paste it, and a report would grow by too much.
+_LONGEST = 64_000
+
+
+def _transcript(lane: Lane, call: Call) -> list[str]:
+    """Return a forward pass as source. One that raises or crashes ends with that call."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "transcript")
+        path.touch()
+        ending = lane.ask(Transcribe(call, str(path)))
+        lines = path.read_text("utf-8").splitlines()
+    if not lines or (isinstance(ending, Ending) and ending.message.startswith("Unwritable")):
+        return []
+    last = re.match(r"\s*(t\d+) = ", lines[-1])
+    return [*lines, f"return [{last[1]}]"] if last else lines
+
+
+def _is_same(got: np.ndarray | None, comparison: Comparison) -> bool:
+    """Say whether a script's result is wrong in the way that the row's was."""
+    if got is None or got.size not in (1, comparison.actual.size):
+        return False
+    at = comparison.worst
+    value = got.reshape(comparison.actual.shape)[at] if got.size > 1 else got.item()
+    seen = comparison.actual[at]
+    if not np.isfinite([value, seen]).all():
+        return not np.isfinite([value, seen]).any()
+    return not abs(value - seen) >= abs(value - comparison.expected[at])
+
+
+def _fails(lane: Lane, showing: Showing, text: str) -> bool:
+    judgement = showing.judgement
+    if judgement.verdict is Verdict.TIMEOUT:  # It would take as long again.
+        return True
+    ending = lane.ask(RunScript(text))
+    if judgement.verdict is Verdict.CRASH:
+        return isinstance(ending, Death)
+    if isinstance(ending, Failure):
+        return judgement.verdict is Verdict.ERROR
+    if not (isinstance(ending, Ending) and ending.asserted):
+        return False
+    if judgement.comparison and not judgement.message.startswith("overwrites"):
+        return _is_same(ending.got, judgement.comparison)
+    return True
+
+
+def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) -> list[Showing]:
+    """Return the ways to show a row, the most faithful first."""
+    trial, column = witness.trial, witness.probe.column
+    lane = laboratory.lane(column.backend)
+    if not lane or not (phrases := lane.ready.phrases):
+        return []
+    k, found = trial.tensors.index(row.tensor), []
+    programs = [None] if row.binding == NATIVE else filter(None, (trial.with_calls, trial.program))
+    for program in programs:
+        call = trial.call(lane.device(column), column.mode, program, lane.timeout)
+        if body := _transcript(lane, call):
+            showing = Showing(
+                title=title,
+                call=call,
+                k=k,
+                judgement=witness.answer_of(row).judgements[k],
+                expected=trial.reference.values[k],
+                body=body,
+                phrases=phrases,
+                implementation=lane.subject.implementation,
+                timeout=lane.timeout,
+            )
+            found.append(showing)
+            if call.mode is Mode.COMPILED and phrases.compile:
+                found.append(replace(showing, call=replace(call, mode=Mode.EAGER)))
+    return found
+
+
+def script_of(laboratory: Laboratory, witness: Witness, row: Result, *notes: str) -> str:
+    """Return a script that was seen to fail as the row did, or nothing."""
+    heading = f"{row.op} on {row.backend} {row.version}, in {row.dtype}: {row.tensor}"
+    title = " ".join(f"{s[0].upper()}{s[1:]}." for s in filter(None, notes))
+    title = f"{heading}: {row.message[:300]}. {title}"
+    lane = laboratory.lane(row.backend)
+    for showing in showings(laboratory, witness, row, title):
+        assert lane
+        if len(text := script(showing)) <= _LONGEST and _fails(lane, showing, text):
+            return text
+    return ""

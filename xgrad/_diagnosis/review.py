@@ -1,0 +1,74 @@
+"""After a comparison: an explanation and a script for each failure."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._modes import Mode
+from .._oracle.verdicts import FAILURES, Verdict
+from .._runs.task import Task
+from .._specs.pins import Pins
+from .._specs.space import Space
+from .._tables.diagnoses import Diagnosis, key_of
+from .._tables.findings import Finding, kind_of
+from .._tables.run import Record
+from .laboratory import Exhausted, Laboratory, Probe, Symptom
+from .reproduction import script_of
+from .samples import explanation_of
+from .shrinking import Shrinker
+from .variations import Axes, Variations
+
+# Beyond this many new failures, something larger is wrong, and the rest get no diagnosis.
+_MOST_FINDINGS = 25
+# Calls for each step. A new shape may cost a compilation, and a death costs a restart.
+_CALLS, _CALLS_IF_COSTLY = 40, 4
+_DEATHS = (Verdict.CRASH, Verdict.TIMEOUT)
+
+
+def _probe(laboratory: Laboratory, tasks: Sequence[Task], row: Mapping[str, Any]) -> Probe | None:
+    wanted = tuple(row[name] for name in ("op", "case", "dtype", "seed", "derivative"))
+    lane = laboratory.lane(row["backend"])
+    for task in tasks if lane else ():
+        if lane and (task.op, task.case.id, task.dtype.name, task.seed, task.derivative) == wanted:
+            mode = Mode(row["mode"])
+            return Probe(replace(task, modes=(mode,), repeats=0), lane.column(row["device"], mode))
+    return None
+
+
+def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagnosis | None:
+    shown = finding.row
+    kind = kind_of(shown["verdict"], shown["message"], shown["error"], shown["cause"])
+    symptom = Symptom(kind, shown["tensor"], shown["verdict"])
+    laboratory.allow(_CALLS)
+    witness = laboratory.run(probe)
+    if not (row := witness.showing(symptom)):
+        return Diagnosis(key_of(shown), explanation="it did not fail when it was run again")
+    explanation = explanation_of(laboratory, witness, row)
+    shrinker = Shrinker(laboratory, Variations(Space(probe.case.spec, Pins()), Axes()), symptom)
+    dies = finding.verdict in _DEATHS
+    with contextlib.suppress(Exhausted):
+        laboratory.allow(0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS)
+        witness = shrinker.structure(witness)
+        laboratory.allow(0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS)
+        witness = shrinker.values(witness)
+    smallest = witness.showing(symptom)
+    assert smallest
+    return Diagnosis(
+        key_of(shown), explanation, script_of(laboratory, witness, smallest, explanation)
+    )
+
+
+def review(laboratory: Laboratory, tasks: Sequence[Task], record: Record) -> Iterator[Diagnosis]:
+    failures = [f for f in record.findings if f.decides and f.verdict in FAILURES]
+    causes = laboratory.recorder.known.causes
+    for finding in failures:
+        if finding.known:
+            yield Diagnosis(key_of(finding.row), script=causes[finding.cause].script)
+    for finding in [f for f in failures if not f.known][:_MOST_FINDINGS]:
+        # A hang would cost its timeout again.
+        probe = finding.verdict != Verdict.TIMEOUT and _probe(laboratory, tasks, finding.row)
+        if probe and (diagnosis := _diagnosis(laboratory, probe, finding)):
+            yield diagnosis

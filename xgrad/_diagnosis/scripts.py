@@ -1,0 +1,201 @@
+"""The text of a script that shows one row's fault with NumPy and the framework alone."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .._dtypes import Array
+from .._modes import Derivative, Mode
+from .._oracle.judge import Comparison, Judgement
+from .._oracle.verdicts import Verdict
+from .._workers import literals
+from .._workers.layouts import laid_out, memory_of
+from .._workers.messages import Call
+from ..adapter import Phrases
+
+_WIDTH = 100
+# Up to this many elements, a script states the whole of the true tensor.
+_MOST_EXPECTED = 40
+_TEMPORARY = re.compile(r"(\s*)(t\d+) = (.*)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Showing:
+    """``k`` is the tensor's place among the outputs and then the derivatives.
+
+    ``body`` is the transcript of the forward pass. ``implementation`` is a user's file and name.
+    """
+
+    title: str
+    call: Call
+    k: int
+    judgement: Judgement
+    expected: Array
+    body: Sequence[str]
+    phrases: Phrases
+    implementation: tuple[str, str] | None = None
+    timeout: float = 0.0
+
+
+def _uses(name: str, lines: Sequence[str]) -> int:
+    return sum(len(re.findall(rf"\b{name}\b", line)) for line in lines)
+
+
+def _tidied(body: Sequence[str]) -> list[str]:
+    """Fold each temporary that only the next line reads into that line, where it fits."""
+    lines = list(body)
+    for at in reversed(range(len(lines) - 1)):
+        found, rest = _TEMPORARY.fullmatch(lines[at]), lines[at + 1 :]
+        if not found or _uses(found[2], rest) != 1 or not _uses(found[2], rest[:1]):
+            continue
+        indent, name, expression = found.groups()
+        bare = re.sub(r"\(.*\)|\[.*\]", "", expression)
+        alone = re.search(rf"[(\[,=] ?{name}[,)\]]", rest[0])
+        value = expression if alone or not re.search(r"[ ~-]", bare) else f"({expression})"
+        joined = re.sub(rf"\b{name}\b", value.replace("\\", "\\\\"), rest[0])
+        same_block = len(rest[0]) - len(rest[0].lstrip()) == len(indent)
+        if same_block and (len(joined) <= _WIDTH - 4 or rest[0] == f"return [{name}]"):
+            lines[at : at + 2] = [joined]
+    return lines
+
+
+def _defined(signature: str, body: str) -> str:
+    return f"def {signature}:\n" + textwrap.indent(textwrap.dedent(body).strip(), "    ")
+
+
+def _tensor(showing: Showing, array: Array, name: str = "") -> str:
+    call, strided = showing.call, showing.phrases.strided
+    stored, dtype = laid_out(array, call.layout_of(name)), call.dtype_of(array)
+    if not strided or stored.flags.c_contiguous:
+        return literals.tensor(array, dtype)
+    memory, steps = memory_of(stored)
+    return strided.format(literals.tensor(memory, dtype), array.shape, tuple(steps))
+
+
+def _computation(showing: Showing) -> Iterator[str]:
+    """Yield the statements that leave the tensor in ``result``."""
+    call, phrases, k = showing.call, showing.phrases, showing.k
+    derivative, primal = call.derivative, len(call.shapes)
+    compiled = (phrases.compile if call.mode is Mode.COMPILED else "") or "{}"
+    whole = k >= primal and derivative is not Derivative.REVERSE
+    if compiled != "{}" and not whole:
+        yield f"f = {compiled.format('f')}"
+    yield f"xs = [{', '.join(call.wrt)}]"
+    if call.seed is not None and phrases.seed:
+        yield phrases.seed.format(call.seed)
+    if k < primal:
+        yield f"with {phrases.forward}:\n    ys = f(*xs)" if phrases.forward else "ys = f(*xs)"
+        yield f"result = ys[{k}]"
+        return
+    for name, arrays in (("cotangents", call.cotangents), ("tangents", call.tangents)):
+        if arrays:
+            yield f"{name} = [{', '.join(_tensor(showing, array) for array in arrays)}]"
+    expression = {
+        Derivative.REVERSE: "vjp(f, xs, cotangents)",
+        Derivative.FORWARD: "jvp(f, xs, tangents)",
+        Derivative.SECOND: "vjp(lambda *xs: list(vjp(f, xs, cotangents)), xs, tangents)",
+        Derivative.SECOND_FORWARD: "jvp(lambda *xs: jvp(f, xs, tangents), xs, tangents)",
+    }[derivative]
+    if compiled != "{}" and whole:
+        expression = f"{compiled.format(f'lambda *xs: {expression}')}(*xs)"
+    yield f"result = {expression}[{k - primal}]"
+
+
+def _on_values(comparison: Comparison, dtype: str) -> Iterator[str]:
+    at, expected = comparison.worst, np.asarray(comparison.expected, np.float64)
+    widest = float(np.max(comparison.budget))
+    whole = expected.size <= _MOST_EXPECTED and comparison.errors[at] > 2 * widest
+    if whole:
+        shown = np.array([float(f"{x:.{17 if dtype == 'float64' else 9}g}") for x in expected.flat])
+        yield f"expected = np.array({literals.array(shown.reshape(expected.shape), 'float64')})"
+    else:
+        yield f"got = got.reshape({expected.shape})[{', '.join(map(str, at)) or '()'}]"
+        yield f"expected = {literals.number(float(expected[at]))}"
+    budget = widest if whole else float(comparison.budget[at])
+    # Rounding the bound must not carry it past the error.
+    bound = f"{budget:.2g}" if comparison.errors[at] > 1.1 * budget else repr(budget)
+    yield f"np.testing.assert_allclose(got, expected, rtol=0, atol={bound})  # Rounding's share."
+
+
+def _claim(showing: Showing) -> Iterator[str]:
+    call, judgement, numpy = showing.call, showing.judgement, showing.phrases.numpy
+    statements = list(_computation(showing))
+    if judgement.verdict is Verdict.TIMEOUT:
+        yield f"faulthandler.dump_traceback_later({showing.timeout:g}, exit=True)"
+    if judgement.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
+        yield from (*statements, f"{numpy.format('result')}  # It does not get past here.")
+    elif changed := re.match(r"overwrites its input (\w+)", judgement.message):
+        yield f"before = {numpy.format(changed[1])}.copy()"
+        yield from statements
+        yield f"np.testing.assert_array_equal({numpy.format(changed[1])}, before, 'overwritten')"
+    elif judgement.comparison:
+        yield from (*statements, f"got = {numpy.format('result')}")
+        yield from _on_values(judgement.comparison, call.dtype)
+    elif judgement.verdict is Verdict.MISMATCH:
+        yield from statements
+        if judgement.message.startswith("has shape"):
+            yield f"assert tuple(result.shape) == {showing.expected.shape}, result.shape"
+        elif judgement.message.startswith("has dtype"):
+            yield f"assert result.dtype == tensor(0, {call.dtype!r}).dtype, result.dtype"
+        elif judgement.message.startswith("returns"):
+            yield f"assert len(ys) == {len(call.shapes)}, len(ys)"
+    else:
+        tried = textwrap.indent("\n".join([*statements, numpy.format("result")]), "    ")
+        yield f"try:\n{tried}\nexcept Exception as error:"
+        yield '    raise AssertionError("it raises on valid input") from error'
+
+
+def _their_import(path: str, name: str) -> tuple[str, str]:
+    """Return the statements that import a user's function, and its name there."""
+    file, first = Path(path), name.partition(".")[0]
+    lines = f"sys.path.insert(0, {str(file.parent)!r})\n"
+    plain = file.suffix == ".py" and file.stem.isidentifier() and not keyword.iskeyword(file.stem)
+    if plain and not (file.parent / "__init__.py").exists():
+        if re.fullmatch(r"f|xs|ys|tensor|vjp|jvp|result|got|expected|np", first):
+            return f"{lines}import {file.stem} as theirs", f"theirs.{name}"
+        return f"{lines}from {file.stem} import {first}", name
+    return f"{lines}function = runpy.run_path({path!r})[{first!r}]", "function" + name[len(first) :]
+
+
+def script(showing: Showing) -> str:
+    call, phrases = showing.call, showing.phrases
+    kind, _, number = call.device.partition(":")
+    device = phrases.devices.get(kind, "").format(number or 0)
+    body, theirs = "\n".join(showing.body), ""
+    for module in sorted(phrases.modules, key=len, reverse=True):
+        body = re.sub(rf"(?<![\w.]){re.escape(module)}\b", phrases.modules[module], body)
+    if showing.implementation:
+        theirs, name = _their_import(*showing.implementation)
+        body = body.replace("function(", f"adopt({name})(" if phrases.adopt else f"{name}(", 1)
+    forward = _defined(f"f({', '.join(call.wrt)})", "\n".join(_tidied(body.splitlines())))
+    inputs = [f"{name} = {_tensor(showing, array, name)}" for name, array in call.arrays.items()]
+    main = "\n".join([*inputs, *_claim(showing)])
+    helpers = {
+        "tensor(values, dtype)": phrases.tensor.replace("{device}", device),
+        "adopt(function)": phrases.adopt,
+        "vjp(f, xs, cotangents)": phrases.vjp.replace("{nested}", str(main.count("vjp(") > 1)),
+        "jvp(f, xs, tangents)": phrases.jvp,
+    }
+    used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
+    setup = [phrases.after, phrases.on_gpu * (kind == "gpu"), theirs]
+    code = "\n\n\n".join(filter(None, ["\n".join(filter(None, setup)), *used, forward, main]))
+    standard = ("base64", "faulthandler", "runpy", "sys", "zlib")
+    imports = [
+        *(f"import {name}" for name in standard if re.search(rf"\b{name}\.", code)),
+        "import numpy as np",
+        phrases.before,
+        *(
+            f"import {module}" + f" as {name}" * (name != module)
+            for module, name in phrases.modules.items()
+            if re.search(rf"(?<![\w.]){name}\.", code)
+        ),
+    ]
+    title = textwrap.fill(showing.title, _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    return "\n".join([title, *filter(None, imports), "", code, ""])

@@ -1,0 +1,189 @@
+"""The smallest case that fails in the same way."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import Array
+from .._modes import Derivative, Mode
+from .._specs.families import FAMILIES
+from .._specs.shapes import BATCH
+from .laboratory import Exhausted, Laboratory, Probe, Symptom, Witness
+from .variations import Variations, choice_of, elements, sizes_of
+
+Step = Callable[[Witness], Iterable[Probe | None]]
+
+# A fault that depends on the values may miss a small case by chance.
+_SEEDS = 3
+_MOST_SPELT_OUT = 64
+
+
+def _smaller(size: int) -> list[int]:
+    """Sizes to try, smallest first: a fault often starts just above a power of two."""
+    above = (2**power + 1 for power in range(2, size.bit_length()))
+    near = (size - max(1, size // share) for share in (2, 4, 16, 256, size))
+    return sorted(n for n in {1, 2, 3, 4, *above, *near} if 0 < n < size)
+
+
+def _weight(value: Any, default: Any) -> tuple[Any, ...]:
+    """Order a parameter's values: its default, then the plain and small."""
+    parts = value if isinstance(value, tuple) else (value,)
+    size = sum(abs(v) for v in parts if isinstance(v, (int, float)))
+    return value != default, isinstance(value, tuple), size, len(repr(value)), repr(value)
+
+
+def _digits(values: Array, digits: int) -> Array:
+    with np.errstate(all="ignore"):
+        unit = 10.0 ** (np.floor(np.log10(abs(values))) + 1 - digits)
+        rounded = np.round(values / unit) * unit
+    # Through text, so that 0.3 is the nearest number to 0.3.
+    exact = np.array([float(f"{x:.{digits}g}") for x in rounded.flat]).reshape(values.shape)
+    return np.where(np.isfinite(exact), exact, values)
+
+
+def _simpler(values: Array) -> Iterator[Array]:
+    """Yield arrays that take less and less off, the shortest to write first."""
+    flat = values.ravel()
+    if np.isfinite(flat).all():
+        yield np.resize([1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0], values.shape)
+    if flat.size > _MOST_SPELT_OUT:
+        yield np.full(values.shape, _digits(flat[:1], 1)[0])
+        yield np.resize(_digits(flat[:7], 2), values.shape)
+    if flat.size <= 100 * _MOST_SPELT_OUT:
+        yield from (_digits(values, digits) for digits in (1, 2, 4))
+
+
+class Shrinker:
+    """Greedy, one change at a time. It stops early where the laboratory does."""
+
+    def __init__(self, laboratory: Laboratory, variations: Variations, symptom: Symptom) -> None:
+        self._laboratory, self._variations, self._symptom = laboratory, variations, symptom
+        self._tried: set[object] = set()
+
+    def _first(self, probes: Iterable[Probe | None], seeds: int = 1) -> Witness | None:
+        for probe in filter(None, probes):
+            for more in range(1 if probe.case.given else seeds):
+                seeded = probe.with_task(seed=probe.task.seed + more)
+                if seeded.key not in self._tried:
+                    self._tried.add(seeded.key)
+                    if (witness := self._laboratory.run(seeded)).showing(self._symptom):
+                        return witness
+        return None
+
+    def structure(self, witness: Witness) -> Witness:
+        """Shrink the sizes, the parameters and the way of running."""
+        self._tried.add(witness.probe.key)
+        with contextlib.suppress(Exhausted):
+            for seeds in (1, _SEEDS):
+                changed = True
+                while changed:
+                    changed = False
+                    for step in self._steps(witness):
+                        while smaller := self._first(step(witness), seeds):
+                            witness, changed = smaller, True
+        return witness
+
+    def values(self, witness: Witness) -> Witness:
+        """Replace the inputs and cotangents with numbers that are short to write."""
+        variations, trial = self._variations, witness.trial
+        drawn = {name: trial.arguments[name] for name in witness.probe.case.shapes}
+        with contextlib.suppress(Exhausted):
+            plain = witness.probe.with_case(given=drawn, plain=True, example=None)
+            options = [plain, plain.with_case(loss="random"), plain.with_case(loss="ones")]
+            if not (best := self._first(options)):
+                return witness
+            witness = best
+            for name, values in trial.reals.items():
+                if variations.is_free(witness.probe.case, name):
+                    probe = witness.probe
+                    simpler = (variations.with_values(probe, name, v) for v in _simpler(values))
+                    witness = self._first(simpler) or witness
+        return witness
+
+    def _steps(self, witness: Witness) -> Iterator[Step]:
+        yield self._running
+        yield self._all_sizes
+        yield self._inputs
+        for name in sizes_of(witness.probe.case):
+            yield lambda one, name=name: self._size(one.probe, name)  # type: ignore[misc]
+        for name in witness.probe.case.spec.params:
+            yield lambda one, name=name: self._param(one.probe, name)  # type: ignore[misc]
+
+    def _running(self, witness: Witness) -> Iterator[Probe | None]:
+        probe, axes = witness.probe, self._variations.axes
+        if Mode.EAGER in axes.modes and probe.column.mode is not Mode.EAGER:
+            yield probe.with_column(mode=Mode.EAGER)
+        reverse = Derivative.REVERSE in set(axes.derivatives) - {probe.task.derivative}
+        if reverse and self._symptom.tensor.startswith("output"):
+            yield probe.with_task(derivative=Derivative.REVERSE)
+
+    def _all_sizes(self, witness: Witness) -> Iterator[Probe | None]:
+        """Most faults need few of the sizes, so try them all at once."""
+        sizes, free = sizes_of(witness.probe.case), self._variations.space.stretchable
+        for most in (1, 2, 3, 5):
+            cut = {k: most for k, v in sizes.items() if k in free and k != BATCH and v > most}
+            if len(cut) > 1:
+                yield self._variations.resized(witness.probe, cut)
+
+    def _inputs(self, witness: Witness) -> Iterator[Probe | None]:
+        probe, variations = witness.probe, self._variations
+        case, choice = probe.case, choice_of(probe.case)
+        if case.family not in ("normal", "given"):
+            loss = case.spec.loss if FAMILIES[case.family].loss else case.loss
+            yield probe.with_case(family="normal", strength=1.0, everywhere=False, loss=loss)
+        if case.everywhere:
+            yield probe.with_case(everywhere=False)
+        if case.strength != 1:
+            yield probe.with_case(strength=1.0)
+        for kind, name in variations.levels:
+            if kind == "absent" and name in case.shapes:
+                yield variations.made(probe, replace(choice, absent=choice.absent | {name}))
+
+        def bulk(one: Probe) -> tuple[int, ...]:
+            return elements(one.case), sum(map(len, one.case.shapes.values())), one.case.form
+
+        for form in variations.levels["form", ""]:
+            ones = {k: 1 for k in variations.space.stretchable if k not in sizes_of(case)}
+            other = variations.made(
+                probe, replace(choice, form=form, sizes={**choice.sizes, **ones})
+            )
+            if other and bulk(other) < bulk(probe):
+                yield other
+
+    def _size(self, probe: Probe, name: str) -> Iterator[Probe | None]:
+        size = sizes_of(probe.case).get(name)
+        options: list[Any] = []
+        if size is not None and ("size", name) in self._variations.levels:
+            options = sorted(v for v in self._variations.levels["size", name] if v < size)
+        elif isinstance(size, tuple):
+            options = [size[:k] + size[k + 1 :] for k in range(len(size))]
+            options += [(math.prod(size),)] * (len(size) > 1)
+            for k, one in enumerate(size):
+                options += [(*size[:k], n, *size[k + 1 :]) for n in _smaller(one)]
+        elif size is not None:
+            options = _smaller(size)
+        for option in options:
+            other = self._variations.resized(probe, {name: option})
+            if other and other.case.shapes != probe.case.shapes:
+                yield other
+
+    def _param(self, probe: Probe, name: str) -> Iterator[Probe | None]:
+        value, spec = probe.case.params[name], probe.case.spec
+        default = spec.defaults.get(name, spec.params[name][0])
+        options = self._variations.param_options(name, value)
+        wholes = [v for v in spec.params[name] if type(v) is int]
+        if options and wholes and type(value) is int:
+            options += range(max(min(wholes), 0), value)
+        if options and wholes and isinstance(value, tuple):
+            for k, part in enumerate(value):
+                lower = range(max(min(wholes), 0), part or 0)
+                options += [(*value[:k], n, *value[k + 1 :]) for n in lower]
+        for option in sorted(options, key=lambda v: _weight(v, default)):
+            if _weight(option, default) < _weight(value, default):
+                yield self._variations.with_params(probe, {name: option})

@@ -1,0 +1,1 @@
+"""``xgrad fuzz``: a search for failing cases, and one finding for each cause."""

@@ -1,0 +1,163 @@
+"""The search on one op."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import hypothesis
+from hypothesis.errors import HypothesisException
+
+from .._diagnosis.laboratory import Laboratory, Probe, Witness
+from .._diagnosis.variations import Axes, Variations
+from .._dtypes import FLOAT32, FLOAT64
+from .._modes import Derivative, Mode
+from .._oracle.verdicts import PASSES
+from .._runs.selection import Selection
+from .._runs.task import Task
+from .._specs.space import Space
+from .._tables.diagnoses import Diagnosis
+from .._tables.records import Outcome
+from . import memory, strategies
+from .leads import Leads
+
+# Hypothesis explores with the first half of a round, and climbs with the second.
+_EXAMPLES_PER_ROUND = 60
+# What each finding may take after the search, and all of them of an op's time.
+_CLOSING_SECONDS, _CLOSING_SHARE = 3.0, 0.3
+# A new failure may take this long, also from the ops that follow.
+_FAILURE_SECONDS = 20.0
+# A space is exhausted after this many rounds without a new case.
+_MOST_IDLE_ROUNDS = 3
+_LEAST_SCORE = -10.0
+_SETTINGS = hypothesis.settings(
+    max_examples=_EXAMPLES_PER_ROUND,
+    phases=[hypothesis.Phase.generate, hypothesis.Phase.target],
+    database=None,
+    deadline=None,
+    derandomize=False,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
+)
+
+
+class _Stop(BaseException):
+    """Leaves a round at once. Hypothesis would take an Exception for a failure, and replay it."""
+
+
+class Search:
+    """It searches until ``end``, and starts nothing after ``last``, the end of the whole run."""
+
+    def __init__(
+        self,
+        laboratory: Laboratory,
+        space: Space,
+        selection: Selection,
+        deciding: Iterable[str],
+        store: Callable[[Outcome], None],
+    ) -> None:
+        self._laboratory, self._space, self._selection = laboratory, space, selection
+        self._store, self._scores = store, dict[object, float]()
+        self._stored: set[object] = set()
+        self._end = self._last = self._span = 0.0
+        self._leads = {
+            lane.subject.label: Leads(
+                laboratory, Variations(space, self._axes(lane.has)), self._keep
+            )
+            for lane in laboratory.panel.lanes
+            if lane.subject.label in deciding
+        }
+
+    def _axes(self, has: Callable[[str], bool]) -> Axes:
+        """A region says whether the usual ways of running fail too, even if not asked for."""
+        selection = self._selection
+        return Axes(
+            list(dict.fromkeys([*selection.dtypes, FLOAT64, FLOAT32])),
+            list(dict.fromkeys([*selection.modes, Mode.EAGER])),
+            list(dict.fromkeys([*selection.derivatives, Derivative.REVERSE])),
+            [d for d in dict.fromkeys([*self._laboratory.panel.roster.devices, "cpu"]) if has(d)],
+        )
+
+    def _keep(self, witness: Witness) -> None:
+        if witness.probe.key not in self._stored:
+            self._stored.add(witness.probe.key)
+            self._store(Outcome(witness.rows))
+
+    def _closing_seconds(self) -> tuple[int, float]:
+        count = sum(leads.unfinished for leads in self._leads.values())
+        return count, min(_CLOSING_SECONDS * count, _CLOSING_SHARE * self._span)
+
+    def _time_is_up(self) -> bool:
+        return self._laboratory.now() >= self._end - self._closing_seconds()[1]
+
+    def _failure_seconds(self) -> float:
+        return min(_FAILURE_SECONDS, self._last - self._laboratory.now())
+
+    def _run(self, tasks: Iterable[Task]) -> float:
+        """Run what is new among some tasks, and return how near any came to failing."""
+        laboratory = self._laboratory
+        keyed = {(t.case.id, t.dtype.name, t.seed, t.derivative, t.modes): t for t in tasks}
+        fresh = [key for key in keyed if key not in self._scores]
+        # A compiled call is too slow to queue others behind it.
+        step = 1 if any(Mode.COMPILED in task.modes for task in keyed.values()) else len(keyed)
+        for at in range(0, len(fresh), max(step, 1)):
+            if self._time_is_up() and self._scores:
+                break
+            keys = fresh[at : at + step]
+            ran = list(laboratory.panel.run(keyed[key] for key in keys))
+            witnesses = []
+            for key, (trial, answers) in zip(keys, ran, strict=True):
+                outcome = laboratory.recorder.outcome(trial, answers)
+                self._store(outcome)
+                # What already fails is no place to climb to.
+                rows = [
+                    r for r in outcome.results if r.backend in self._leads and r.verdict in PASSES
+                ]
+                excess = max((r.excess for r in rows if r.excess > 0), default=0)
+                self._scores[key] = max(_LEAST_SCORE, math.log10(min(excess, 1) or 1e-99))
+                for column in dict.fromkeys(answer.column for answer in answers):
+                    own = [answer for answer in answers if answer.column == column]
+                    witnesses.append(Witness(Probe(trial.task, column), trial, own, outcome))
+                    self._stored.add(witnesses[-1].probe.key)
+            for witness in witnesses:
+                if leads := self._leads.get(witness.probe.column.backend):
+                    leads.observe(witness, self._failure_seconds)
+        return max((self._scores.get(key, _LEAST_SCORE) for key in keyed), default=_LEAST_SCORE)
+
+    def _round(self, seed: int) -> None:
+        @hypothesis.seed(seed)
+        @_SETTINGS
+        @hypothesis.given(strategies.tasks(self._space, self._selection))
+        def attempt(tasks: list[Task]) -> None:
+            try:
+                score = self._run(tasks)
+            except Exception as error:
+                raise _Stop from error
+            if self._time_is_up():
+                raise _Stop
+            hypothesis.target(score)
+
+        try:
+            with contextlib.suppress(HypothesisException):  # It found no valid case this time.
+                attempt()
+        except _Stop as stop:
+            if stop.__cause__:
+                raise stop.__cause__ from None
+
+    def run(self, end: float, last: float) -> Iterator[Diagnosis]:
+        self._end, self._last, self._span = end, last, end - self._laboratory.now()
+        for task in memory.recalled(self._space, self._selection):
+            self._run([task])
+        seed, idle = functools.reduce(lambda a, b: a * 2**64 + b, self._selection.seeds), 0
+        for number in range(2**32):
+            before = len(self._scores)
+            self._round(seed * 2**32 + number)
+            idle = (idle + 1) * (len(self._scores) == before)
+            if self._time_is_up() or idle == _MOST_IDLE_ROUNDS:
+                break
+        count, seconds = self._closing_seconds()
+        each = min(seconds, last - self._laboratory.now()) / max(count, 1)
+        for leads in self._leads.values():
+            yield from leads.close(each)

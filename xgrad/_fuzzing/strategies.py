@@ -1,0 +1,127 @@
+"""Hypothesis strategies for an op's cases, from the declaration that gives its default ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from hypothesis import reject
+from hypothesis import strategies as st
+
+from .._errors import UsageError
+from .._runs.selection import Selection
+from .._runs.task import Task
+from .._specs.case import Case
+from .._specs.families import SIZE_FAMILIES, VALUE_FAMILIES
+from .._specs.inputs import InvalidCase
+from .._specs.shapes import BATCH, names_in
+from .._specs.space import Choice, Space
+from .._specs.stretching import affordable
+
+_SMALL = st.integers(1, 9)
+_NEAR_BLOCKS = st.builds(
+    lambda block, more: block + more,
+    st.sampled_from((64, 32, 128, 16, 96, 256)),
+    st.sampled_from((1, 0, -1, 3, 8)),
+)
+# Beyond where a bfloat16 sum stalls, where a float16 one does, and where its count overflows.
+_LONG = {"long": st.sampled_from((2_500, 600, 5_000)), "longest": st.just(70_000)}
+_SIZINGS = ("usual", "small", "small", "small", "block", "block", "one", "long", "longest")
+_STRENGTHS = (1.0, 1.0, 1.0, 0.5, 0.75, 1.25)
+# Some frameworks compile each shape, so one meets several kinds of values.
+_DRAWS_PER_SHAPE = 5
+
+
+def _whole_numbers(levels: Sequence[Any]) -> list[int]:
+    parts = (v for level in levels for v in (level if isinstance(level, tuple) else [level]))
+    return [v for v in parts if type(v) is int]
+
+
+def _between(levels: Sequence[Any]) -> st.SearchStrategy[Any]:
+    """Return the declared values, or numbers between them. Beyond them, the spec may not hold."""
+    options = [st.sampled_from(levels)] * 2
+    wholes = _whole_numbers(levels)
+    reals = [v for v in levels if type(v) is float and math.isfinite(v)]
+    if len(set(reals)) > 1:
+        low, high = min(reals), max(reals)
+        steps = st.integers(0, 20).map(lambda k: float(f"{low + (high - low) * k / 20:.2g}"))
+        options.append(steps.filter(lambda value: low <= value <= high))
+    elif len(set(wholes)) > 1:
+        whole = st.integers(min(wholes), max(wholes))
+        lengths = {len(v) for v in levels if isinstance(v, tuple)}
+        forms = [whole] * any(type(v) is int for v in levels)
+        options.append(st.one_of([*forms, *(st.tuples(*[whole] * n) for n in sorted(lengths))]))
+    return (
+        st.one_of(options) if len(options) == 2 else st.sampled_from(options).flatmap(lambda s: s)
+    )
+
+
+def _sizes(draw: st.DrawFn, space: Space, form: int, sizing: str) -> dict[str, Any]:
+    used = names_in(str(one.shape) for one in space.spec.forms[form].values())
+    names = [name for name in space.stretchable if name in used]
+    if sizing == "usual" or not names:
+        return {}
+    others = {"small": _SMALL, "block": st.integers(1, 5)}.get(sizing, st.integers(1, 2))
+    sizes: dict[str, Any] = {} if sizing == "one" else {name: draw(others) for name in names}
+    if BATCH in sizes and sizing == "small":
+        sizes[BATCH] = tuple(draw(st.lists(st.integers(1, 4), max_size=3)))
+    special = {"block": _NEAR_BLOCKS, "one": st.just(1), **_LONG}
+    if sizing in special:
+        sizes[draw(st.sampled_from(names))] = draw(special[sizing])
+    return sizes
+
+
+def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
+    picks = {
+        (f.kind, f.name): draw(
+            _between(f.levels) if f.kind == "param" else st.sampled_from(f.levels)
+        )
+        for f in space.factors
+    }
+
+    def of(kind: str) -> dict[str, Any]:
+        return {name: value for (its, name), value in picks.items() if its == kind}
+
+    form, absent = of("form")[""], frozenset(k for k, gone in of("absent").items() if gone)
+    sizes = _sizes(draw, space, form, sizing)
+    usual = {k: v for k, v in space.usual.items() if isinstance(v, int)}
+    roomier = {
+        k: max(v, usual[k]) if k in usual and isinstance(v, int) else v for k, v in sizes.items()
+    }
+    for chosen in (sizes, roomier):
+        choice = Choice(form, of("param"), {**of("size"), **chosen}, absent)
+        try:
+            if space.pins.shapes:  # The user's own shapes may be of any size.
+                return space.traced(choice, declared=False)[0]
+        except (InvalidCase, UsageError):
+            continue
+        if affordable(space, choice):
+            return space.case(choice)
+    reject()
+
+
+@st.composite
+def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
+    """Return some tasks that share their shapes, parameters and way of running."""
+    wanted = selection.families
+    values = [f.name for f in VALUE_FAMILIES if not wanted or f.name in wanted]
+    values = ["normal"] * 3 * (not wanted or "normal" in wanted) + values
+    by_size = [f.name for f in SIZE_FAMILIES if not wanted or f.name in wanted]
+    dtype = draw(st.sampled_from(selection.dtypes))
+    sizings = [s for s in _SIZINGS if s in by_size or (values and s not in _LONG)]
+    # Only a 16-bit count or sum needs the longest axis.
+    sizings = [s for s in sizings if s != "longest" or dtype.half or wanted]
+    sizing = draw(st.sampled_from(sizings or ["usual"]))
+    case = _case(draw, space, sizing)
+    derivative = draw(st.sampled_from(selection.derivatives))
+    mode, found = draw(st.sampled_from(selection.modes)), []
+    for _ in range(1 if sizing in _LONG or space.pins.arrays else _DRAWS_PER_SHAPE):
+        family = sizing if sizing in _LONG or not values else draw(st.sampled_from(values))
+        one = case.in_family(family, everywhere=sizing in _LONG or draw(st.booleans()))
+        loss = draw(st.sampled_from(selection.losses or (one.loss, one.loss, "random", "ones")))
+        one = replace(one, loss=loss, strength=draw(st.sampled_from(_STRENGTHS)))
+        one = replace(one, family="given") if space.pins.arrays else one
+        found.append(Task(one, dtype, draw(st.integers(0, 9_999)), derivative, (mode,)))
+    return found
