@@ -27,6 +27,7 @@ def compare(
     *ops: str | Spec | Iterable[str | Spec],
     backend: Names | None = None,
     device: Names | None = None,
+    tf32: bool = False,
     dtype: Any = None,
     mode: Names | None = None,
     derivative: Names | None = None,
@@ -74,6 +75,7 @@ def compare(
         approximate=approximate,
         timeout=timeout,
         strict=strict,
+        tf32=tf32,
     )
     folder = None if out is None else Path(out)
     destination = Destination(folder, overwrite) if folder else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,13 +18,15 @@ class Dtype:
 
     ``tiny`` is the magnitude below which a result may be lost. It is the smallest
     normal number, so that flushing to zero passes, except in float16, whose
-    subnormals are in everyday use.
+    subnormals are in everyday use. ``operands`` is the roundoff of the operands of a matrix
+    product, if those are cut shorter.
     """
 
     name: str
     roundoff: float
     tiny: float
     largest: float
+    operands: float = 0.0
 
     @property
     def half(self) -> bool:
@@ -50,6 +52,8 @@ FLOAT64 = Dtype("float64", 2.0**-53, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023)
 FLOAT32 = Dtype("float32", 2.0**-24, 2.0**-126, (2 - 2.0**-23) * 2.0**127)
 FLOAT16 = Dtype("float16", 2.0**-11, 2.0**-24, 65504.0)
 BFLOAT16 = Dtype("bfloat16", 2.0**-8, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
+# Tensor cores may truncate to their 10 bits, which errs by twice as much as rounding.
+TF32 = replace(FLOAT32, operands=2.0**-10)
 
 DTYPES = {dtype.name: dtype for dtype in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
 DTYPE_ALIASES = {

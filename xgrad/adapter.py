@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -35,6 +36,16 @@ __all__ = [
 Tensor: TypeAlias = Any
 Function: TypeAlias = Callable[..., list[Tensor]]
 Pullback: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor | None]]
+
+# After one of these, every CUDA call of the process fails in the same way.
+_STICKY = re.compile(
+    r"device-side assert|illegal (memory access|instruction)|misaligned address"
+    r"|unspecified launch failure|CUDA_ERROR_(ASSERT|ILLEGAL_|MISALIGNED_|LAUNCH_FAILED)"
+)
+_EXHAUSTED = re.compile(
+    r"(?i:out of memory)|RESOURCE_EXHAUSTED|OOM when allocating|can't allocate memory"
+    r"|Failed to allocate CPU Memory|_STATUS_ALLOC_FAILED"
+)
 
 
 @dataclass(frozen=True)
@@ -71,10 +82,12 @@ class Options:
 
     Attributes:
         threads: How many threads the framework's kernels should use.
+        tf32: Whether a GPU may multiply float32 matrices in TF32.
         cache: A folder of the adapter's own, in which a compiler may keep its work.
     """
 
     threads: int = 1
+    tf32: bool = False
     cache: str | None = None
 
 
@@ -98,7 +111,7 @@ class Phrases:
         devices: For "cpu" and "gpu", an expression for the device with the number ``{}``.
         before: Statements that precede the framework's import.
         after: Statements that follow it.
-        on_gpu: More of those, for a script that uses a GPU.
+        on_gpu: A statement that turns TF32 off.
     """
 
     modules: Mapping[str, str]
@@ -203,7 +216,10 @@ class Adapter(ABC):
 
     def is_fatal(self, error: BaseException) -> bool:
         """Say whether an error leaves the framework broken, so that its worker must restart."""
-        return False
+        return bool(_STICKY.search(str(error)))
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError) or bool(_EXHAUSTED.search(str(error)))
 
     # The rest serves xgrad.check, which runs in its caller's process. It never calls
     # ``configure`` or ``select``, and sets ``device`` before it makes a tensor.

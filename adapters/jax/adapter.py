@@ -46,14 +46,15 @@ class Jax(Adapter):
 
     def configure(self, options: Options) -> dict[str, str]:
         jax.config.update("jax_enable_x64", True)  # Otherwise float64 silently becomes float32.
-        jax.config.update("jax_default_matmul_precision", "highest")  # Otherwise TF32 on a GPU.
+        if not options.tf32:  # Which is the default on a GPU.
+            jax.config.update("jax_default_matmul_precision", "highest")
         if "jax_num_cpu_devices" in jax.config.values and jax.config.jax_num_cpu_devices < 2:
             jax.config.update("jax_num_cpu_devices", 2)
         if options.cache and not jax.config.jax_compilation_cache_dir:
             # Even eager JAX compiles each primitive for each shape.
             jax.config.update("jax_compilation_cache_dir", options.cache)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        return {"x64": "on", "TF32": "off"}
+        return {"x64": "on", "TF32": "on" if options.tf32 else "off"}
 
     def _devices(self) -> dict[str, Any]:
         return {_name(device): device for device in (*jax.devices("cpu"), *jax.devices())}

@@ -110,7 +110,7 @@ class MXNet(Adapter):
 
     def is_fatal(self, error: BaseException) -> bool:
         # oneDNN's queue keeps the primitive that failed, and every later op runs it again.
-        return "could not execute a primitive" in str(error)
+        return "could not execute a primitive" in str(error) or super().is_fatal(error)
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tensor.copy()

@@ -40,15 +40,15 @@ class PyTorch(Adapter):
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)
-        # cuDNN would otherwise round float32 operands to the 10 bits of TF32.
-        torch.backends.cudnn.allow_tf32 = False
-        torch.backends.cuda.matmul.allow_tf32 = False
+        # By default, cuDNN rounds float32 operands to the 10 bits of TF32.
+        torch.backends.cudnn.allow_tf32 = options.tf32
+        torch.backends.cuda.matmul.allow_tf32 = options.tf32
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         return {
             "instructions": torch.backends.cpu.get_cpu_capability(),
             "oneDNN": "on" if torch.backends.mkldnn.is_available() else "off",
-            "TF32": "off",
+            "TF32": "on" if options.tf32 else "off",
         }
 
     def devices(self) -> dict[str, str]:

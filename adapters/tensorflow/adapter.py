@@ -53,13 +53,16 @@ class TensorFlow(Adapter):
         config.threading.set_intra_op_parallelism_threads(options.threads)
         config.threading.set_inter_op_parallelism_threads(1)
         config.set_soft_device_placement(False)  # Otherwise a GPU's work may run on the CPU.
-        config.experimental.enable_tensor_float_32_execution(False)
+        config.experimental.enable_tensor_float_32_execution(options.tf32)
         cpu = config.list_physical_devices("CPU")[0]
         config.set_logical_device_configuration(cpu, [config.LogicalDeviceConfiguration()] * 2)
         for gpu in config.list_physical_devices("GPU"):
             config.experimental.set_memory_growth(gpu, True)
         # oneDNN changes rounding, and which calls are accepted. Its default depends on the CPU.
-        return {"oneDNN": os.environ.get("TF_ENABLE_ONEDNN_OPTS", "default"), "TF32": "off"}
+        return {
+            "oneDNN": os.environ.get("TF_ENABLE_ONEDNN_OPTS", "default"),
+            "TF32": "on" if options.tf32 else "off",
+        }
 
     def devices(self) -> dict[str, str]:
         details = map(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -54,6 +55,12 @@ _SOURCES: tuple[Source, ...] = (
     backward.missing_terms,
     constants.fitted,
 )
+_PARTICULARS = re.compile(r"\b\w+:\w+|output|the (function|backward pass|derivative)|[-+.,()\d]+")
+
+
+def gist(explanation: str) -> str:
+    """Return what an explanation says, whatever the case and the tensor; nothing if unknown."""
+    return "" if explanation == UNKNOWN else " ".join(_PARTICULARS.sub("", explanation).split())
 
 
 def _accounts_for(predicted: Array, sample: Sample, k: int) -> bool:

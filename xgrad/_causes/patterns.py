@@ -11,6 +11,8 @@ import numpy as np
 
 from .._dtypes import Array
 from .._oracle.evaluation import finite, slope
+from .._oracle.noise import SUMS
+from .editing import nodes_of
 from .sample import Hypotheses, Hypothesis, Sample
 
 _LARGEST_DENOMINATOR = 4
@@ -22,8 +24,9 @@ def _changed(k: int, text: str, change: Callable[[Array], Array]) -> Hypothesis:
 
 
 def zeros(sample: Sample, k: int) -> Hypotheses:
-    if not sample.actual[k].any():
-        text = f"{sample.tensors[k]} is zero throughout; see that it is computed and returned"
+    if sample.actual[k].size > 1 and not sample.actual[k].any():
+        text = f"{sample.tensors[k]} is zero throughout; look for a result that is never written, "
+        text += "or a special case that returns zeros"
         yield _changed(k, text, np.zeros_like)
 
 
@@ -122,7 +125,9 @@ def tails(sample: Sample, k: int) -> Hypotheses:
 def clamps(sample: Sample, k: int) -> Hypotheses:
     actual, expected = sample.actual[k], sample.expected(k)
     low, high = float(actual.min()), float(actual.max())
-    if not ((actual > low) & (actual < high)).any():
+    # A running total in 16 bits stalls, which looks just like a clamp.
+    sums = not sample.traced or nodes_of(sample.program, *SUMS, "logaddexp")
+    if not ((actual > low) & (actual < high)).any() or (sample.dtype.half and sums):
         return
     bounds = [
         f"{word} {bound:.6g}"

@@ -21,6 +21,7 @@ def compare(
     ops: o.Ops = None,
     backend: o.Backends = None,
     device: o.Devices = None,
+    tf32: o.Tf32 = False,
     dtype: o.Dtypes = None,
     mode: o.Modes = None,
     derivative: o.Derivatives = None,

@@ -17,6 +17,7 @@ def fuzz(
     ] = 60,
     backend: o.Backends = None,
     device: o.Devices = None,
+    tf32: o.Tf32 = False,
     dtype: o.Dtypes = None,
     mode: o.Modes = None,
     derivative: o.Derivatives = None,

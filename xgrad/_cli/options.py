@@ -37,6 +37,9 @@ Backends = Annotated[
     ),
 ]
 Devices = Annotated[Words, _option("--device", "NAME", "cpu (default), gpu or gpu:N.", _WHERE)]
+Tf32 = Annotated[
+    bool, _option("--tf32", "", "Let GPUs use TF32, and judge them by its budget.", _WHERE)
+]
 Dtypes = Annotated[
     Words,
     _option(
@@ -133,6 +136,7 @@ def request(given: Mapping[str, Any]) -> Request:
         inputs=given.get("inputs"),
         approximate=given.get("approximate"),
         timeout=DEFAULT_TIMEOUT if given.get("timeout") is None else given["timeout"],
+        tf32=given.get("tf32", False),
         strict=given.get("strict", False),
     )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._causes.explanation import gist
 from .._modes import Mode
 from .._oracle.judge import Comparison
 from .._oracle.verdicts import Verdict
@@ -86,6 +87,7 @@ def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) 
                 phrases=phrases,
                 implementation=lane.subject.implementation,
                 timeout=lane.timeout,
+                tf32=column.tf32,
             )
             found.append(showing)
             if call.mode is Mode.COMPILED and phrases.compile:
@@ -93,11 +95,10 @@ def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) 
     return found
 
 
-def script_of(laboratory: Laboratory, witness: Witness, row: Result, *notes: str) -> str:
+def script_of(laboratory: Laboratory, witness: Witness, row: Result, cause: str) -> str:
     """Return a script that was seen to fail as the row did, or nothing."""
     heading = f"{row.op} on {row.backend} {row.version}, in {row.dtype}: {row.tensor}"
-    title = " ".join(f"{s[0].upper()}{s[1:]}." for s in filter(None, notes))
-    title = f"{heading}: {row.message[:300]}. {title}"
+    title = f"{heading}: {row.message[:300]}." + f" Cause: {cause}." * bool(gist(cause))
     lane = laboratory.lane(row.backend)
     for showing in showings(laboratory, witness, row, title):
         assert lane

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._causes.explanation import gist
 from .._modes import Mode
 from .._oracle.verdicts import FAILURES, Verdict
 from .._runs.task import Task
@@ -15,7 +15,7 @@ from .._specs.space import Space
 from .._tables.diagnoses import Diagnosis, key_of
 from .._tables.findings import Finding, kind_of
 from .._tables.run import Record
-from .laboratory import Exhausted, Laboratory, Probe, Symptom
+from .laboratory import Laboratory, Probe, Symptom
 from .reproduction import script_of
 from .samples import explanation_of
 from .shrinking import Shrinker
@@ -49,16 +49,21 @@ def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagno
     explanation = explanation_of(laboratory, witness, row)
     shrinker = Shrinker(laboratory, Variations(Space(probe.case.spec, Pins()), Axes()), symptom)
     dies = finding.verdict in _DEATHS
-    with contextlib.suppress(Exhausted):
-        laboratory.allow(0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS)
-        witness = shrinker.structure(witness)
-        laboratory.allow(0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS)
-        witness = shrinker.values(witness)
-    smallest = witness.showing(symptom)
-    assert smallest
-    return Diagnosis(
-        key_of(shown), explanation, script_of(laboratory, witness, smallest, explanation)
+    calls = 0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS
+    laboratory.allow(calls)
+    small = shrinker.structure(witness)
+    # The script's heading must hold the figures of its own case.
+    laboratory.allow(_CALLS)
+    own = (
+        explanation_of(laboratory, small, small.showing(symptom) or row)
+        if gist(explanation)
+        else ""
     )
+    laboratory.allow(calls)
+    smallest = shrinker.values(small)
+    note = own if gist(own) == gist(explanation) else ""
+    script = script_of(laboratory, smallest, smallest.showing(symptom) or row, note)
+    return Diagnosis(key_of(shown), explanation, script)
 
 
 def review(laboratory: Laboratory, tasks: Sequence[Task], record: Record) -> Iterator[Diagnosis]:

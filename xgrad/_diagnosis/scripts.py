@@ -42,6 +42,7 @@ class Showing:
     phrases: Phrases
     implementation: tuple[str, str] | None = None
     timeout: float = 0.0
+    tf32: bool = False
 
 
 def _uses(name: str, lines: Sequence[str]) -> int:
@@ -184,7 +185,7 @@ def script(showing: Showing) -> str:
         "jvp(f, xs, tangents)": phrases.jvp,
     }
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
-    setup = [phrases.after, phrases.on_gpu * (kind == "gpu"), theirs]
+    setup = [phrases.after, phrases.on_gpu * (kind == "gpu" and not showing.tf32), theirs]
     code = "\n\n\n".join(filter(None, ["\n".join(filter(None, setup)), *used, forward, main]))
     standard = ("base64", "faulthandler", "runpy", "sys", "zlib")
     imports = [

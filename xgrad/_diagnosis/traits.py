@@ -177,7 +177,7 @@ def _conditions(
     others = [value for value in dict.fromkeys(passing) if value not in seen]
     if kind == "run":
         if len(seen) <= 2:
-            rank = {"family": 0.5, "loss": 0.7}.get(name, 1.2)
+            rank = {"family": 0.5, "loss": 0.7}.get(name, 1.2 if len(seen) == 1 else 0.8)
             yield _RUN_WORDS[name].format(" or ".join(sorted(seen))), seen.__contains__, rank
         if name == "layout" and "contiguous" in others:
             yield "the layout is not contiguous", "contiguous".__ne__, 1.0
@@ -204,7 +204,7 @@ def _conditions(
             sign = "==" if low == high else "<="
             yield (
                 f"{subject} {sign} {high:,g}",
-                lambda x: x <= high,
+                lambda x: x == high if low == high else x <= high,
                 rank * (1 if high == 1 else 0.9),
             )
         for block in _BLOCKS if kind == "size" and len(seen) > 3 else ():

@@ -177,8 +177,10 @@ class Variations:
                 return None
             values = case.arrays(probe.task.dtype, probe.task.seed)[leader]
             return self.with_values(probe, leader, value * values)
-        if kind in ("mode", "device"):
-            return probe.with_column(**{kind: value})
+        if kind == "mode":
+            return probe.with_column(mode=value)
+        if kind == "device":
+            return probe.with_column(device=value, tf32=probe.column.tf32 and value != "cpu")
         if kind == "dtype" and not self.space.pins.arrays:  # Its range may be another.
             probe = probe.with_case(given={})
         return probe.with_task(**{kind: value})

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from .._causes.explanation import UNKNOWN
+from .._causes.explanation import gist
 from .._diagnosis.laboratory import Laboratory, Symptom, Witness
 from .._diagnosis.regions import Explorer, Region
 from .._diagnosis.reproduction import script_of
@@ -24,12 +23,6 @@ _MOST_PASSES = 400
 # An explanation needs a few calls, which it gets even when the time is up.
 _LAST_CALLS = 12
 _SHRINKING_SHARE = 0.6
-_PARTICULARS = re.compile(r"\b\w+:\w+|output|the (function|backward pass|derivative)|[-+.,()\d]+")
-
-
-def _gist(explanation: str) -> str:
-    """Return what an explanation says, whatever the case and the tensor; nothing if unknown."""
-    return "" if explanation == UNKNOWN else " ".join(_PARTICULARS.sub("", explanation).split())
 
 
 @dataclass(eq=False)
@@ -55,7 +48,7 @@ class _Lead:
         return bool(mine.kinds & theirs.kinds) or (inside and not known)
 
     def is_like(self, other: _Lead) -> bool:
-        mine, theirs = _gist(self.explanation), _gist(other.explanation)
+        mine, theirs = gist(self.explanation), gist(other.explanation)
         if mine and theirs:
             return mine == theirs
         a, b = self.region, other.region
@@ -125,7 +118,7 @@ class Leads:
         return same
 
     def _merge(self, lead: _Lead, other: _Lead) -> None:
-        if other.region.explored and _gist(other.explanation) and not _gist(lead.explanation):
+        if other.region.explored and gist(other.explanation) and not gist(lead.explanation):
             lead.region, other.region = other.region, lead.region
             lead.explanation, lead.script = other.explanation, other.script
             lead.explorer = other.explorer
@@ -165,9 +158,9 @@ class Leads:
         # In the smallest case, many causes look alike. It gives only its own figures.
         if row.verdict in (Verdict.MISMATCH, Verdict.IMPRECISE):
             lead.explanation = self._explained(lead.explorer.roomy or first, symptom)
-        if (gist := _gist(lead.explanation)) and _gist(
+        if (core := gist(lead.explanation)) and gist(
             own := self._explained(small, symptom)
-        ) == gist:
+        ) == core:
             lead.explanation = own
         lead.script = script_of(laboratory, smallest, row, lead.explanation)
 

@@ -68,6 +68,7 @@ class Noise:
         self._input_unit, self._sum_unit = gain * dtype.roundoff, gain * dtype.accumulator.roundoff
         self._unit = self._sum_unit if fused else self._input_unit
         self._tiny = gain * (dtype.accumulator if fused else dtype).tiny
+        self._operand_unit = gain * dtype.operands
         self._offset = 1
         self._counts: dict[int, Array | int] = {}
         found = {i: attention_shift(program, node) for i, node in enumerate(program.nodes)}
@@ -107,6 +108,9 @@ class Noise:
             # The cotangent that reaches the max in x - x.max() is the negated sum of
             # the others, and would cancel their noise. Kernels have no such term.
             return np.asarray(2 * self._clean[index] - operands[0])
+        if node.op == "matmul" and (unit := self._operand_unit):
+            # Truncation shrinks every operand, so part of its error is common to them all.
+            operands = [x * (1 + unit * (self._draw(x.shape) - 1) / 2) for x in operands]
         if node.op in LINEAR_ALGEBRA:
             operands = [self._backward_error(node, operands[0]), *operands[1:]]
         value = np.asarray(PRIMITIVES[node.op](node, *operands))

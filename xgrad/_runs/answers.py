@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._dtypes import Array, shape_text
+from .._dtypes import FLOAT32, Array, shape_text
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, PASSES, Verdict
@@ -51,6 +51,7 @@ class Answer:
 def judged(trial: Trial, reply: Reply) -> Answer:
     content, everything = reply.content, range(len(trial.tensors))
     if isinstance(content, Observation):
+        trial = trial.in_tf32 if reply.column.tf32 and trial.task.dtype is FLOAT32 else trial
         drew = bool(trial.drawn) and reply.binding == NATIVE
         judgements = _judgements(trial, reply.column, content, drew)
         ordered = {k: judgements[k] for k in everything}
@@ -63,6 +64,8 @@ def judged(trial: Trial, reply: Reply) -> Answer:
 
 
 def _failed(trial: Trial, failure: Failure) -> Judgement:
+    if failure.out_of_memory:
+        return Judgement(Verdict.INCONCLUSIVE, f"out of memory: {failure.message}")
     if failure.refused:
         return Judgement(Verdict.UNSUPPORTED, failure.message)
     if trial.poisoned:

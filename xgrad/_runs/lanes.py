@@ -33,6 +33,7 @@ class Subject:
     label: str
     installation: Installation
     implementation: tuple[str, str] | None = None
+    tf32: bool = False
 
 
 def _refusals(content: Observation | Death | Skipped) -> int:
@@ -50,7 +51,7 @@ class Lane:
         self.subject, self.threads, self.timeout = subject, threads, timeout
         self.deadline = math.inf  # A call that would go on beyond it is cut off.
         cache = environments.cache() / "compiled" / installation.label
-        options = Options(threads=threads, cache=str(cache))
+        options = Options(threads=threads, tf32=subject.tf32, cache=str(cache))
         start = Start(installation.backend.adapter, options, subject.implementation)
         self.worker = Worker(installation, start)
         self._thread = ThreadPoolExecutor(1, f"xgrad-{subject.label}")
@@ -68,8 +69,8 @@ class Lane:
 
     def column(self, device: str, mode: Mode) -> Column:
         subject, stock = self.subject, not self.subject.implementation
-        framework = subject.installation.label
-        return Column(subject.label, framework, self.ready.version, device, mode, stock)
+        framework, tf32 = subject.installation.label, subject.tf32 and device.startswith("gpu")
+        return Column(subject.label, framework, self.ready.version, device, mode, stock, tf32)
 
     def device(self, column: Column) -> str:
         """Return a column's device as the adapter names it."""

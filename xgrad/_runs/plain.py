@@ -81,7 +81,8 @@ def _differenced(trial: Trial, k: int) -> Judgement:
         found.append(_against(line, slope, trial.reference.vanishes(k, GROSS * SIGMAS)))
         if found[-1].verdict is Verdict.AGREE:
             return found[-1]
-    if found and found[-1].verdict is Verdict.MISMATCH:  # The last is the most precise.
+    # Where rounding swamps the rules, as in exp(x - logsumexp(x)) at 1e19, they judge nobody.
+    if found and found[-1].verdict is Verdict.MISMATCH and not trial.oracle.blind(k):
         return found[-1]
     return Judgement(Verdict.INCONCLUSIVE, "finite differences cannot resolve the slope here")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -52,6 +52,7 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     approximate: str | Approximate | None = None
     strict: bool = False
+    tf32: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, (int, float)) and 0 < self.timeout <= _LONGEST_TIMEOUT):
@@ -99,7 +100,10 @@ class Request:
         return parse_limits(given) if isinstance(given, str) else given
 
     def roster(self) -> Roster:
-        return roster_for(_words(self.backends), self.implementations(), _words(self.devices))
+        roster = roster_for(_words(self.backends), self.implementations(), _words(self.devices))
+        if self.tf32 and not any(device.startswith("gpu") for device in roster.devices):
+            raise UsageError("TF32 is a GPU's format; add --device gpu")
+        return replace(roster, subjects=[replace(one, tf32=self.tf32) for one in roster.subjects])
 
     def _specs(self) -> list[Spec]:
         theirs = {k: v for path in self.specs for k, v in read_specs(Path(path)).items()}
@@ -139,6 +143,7 @@ class Request:
                 *(("--loss", loss) for loss in selection.losses),
                 *[("--inputs", str(self.inputs))] * bool(pins.arrays),
                 *[("--approximate", limits)] * bool(limits),
+                *[("--tf32",)] * self.tf32,
                 *[("--timeout", f"{self.timeout:g}")] * (self.timeout != DEFAULT_TIMEOUT),
             ]
             in_memory = "" in source or (pins.arrays and isinstance(self.inputs, Mapping))

@@ -35,3 +35,4 @@ class Column:
     device: str = "cpu"
     mode: Mode = Mode.EAGER
     stock: bool = True
+    tf32: bool = False

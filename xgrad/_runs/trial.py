@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array, is_real
+from .._dtypes import TF32, Array, is_real
 from .._errors import UsageError
 from .._modes import Derivative, Mode
 from .._oracle.evaluation import finite, norm
@@ -76,6 +77,14 @@ class Trial:
             [self.derived(program, derivative) for program in self._spellings()],
         )
         self.oracle = Oracle(self.reference, poisoned=self.poisoned)
+
+    @cached_property
+    def in_tf32(self) -> Trial:
+        """The trial with a budget for products in TF32."""
+        twin = copy.copy(self)
+        twin.task = replace(self.task, dtype=TF32)
+        twin._refer()
+        return twin
 
     def with_mask(self, name: str, mask: Array) -> Trial:
         """Return the trial with another mask, but the same cotangents and tangents."""

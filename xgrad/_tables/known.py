@@ -35,6 +35,7 @@ class Cause:
 
     id: str
     backend: str
+    device: str = "cpu"
     kind: str
     cause: str
     versions: Sequence[str]
@@ -124,6 +125,8 @@ class Known:
                 if self.causes.setdefault(cause.id, cause) != cause:
                     raise UsageError(f"{path}: another finding has the id {cause.id!r}")
             self.entries += entries
+        for cause in self.causes.values():
+            choose("finding", cause.same_as or cause.id, self.causes)
         self._places: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for entry in self.entries:
             backend = self.causes[choose("finding", entry.finding, self.causes)].backend

@@ -65,7 +65,9 @@ def _failure(adapter: Adapter, error: BaseException) -> Failure:
     )
     if len(message) > _LONGEST_MESSAGE:  # Compilers put the cause after a long traceback.
         message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
-    return Failure(message, refused=reason is not None, fatal=adapter.is_fatal(error))
+    return Failure(
+        message, reason is not None, adapter.is_fatal(error), adapter.is_out_of_memory(error)
+    )
 
 
 def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:

@@ -49,6 +49,7 @@ class Failure:
     message: str
     refused: bool = False
     fatal: bool = False
+    out_of_memory: bool = False
 
 
 @dataclass(frozen=True)
