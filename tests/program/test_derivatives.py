@@ -64,7 +64,7 @@ def test_a_rule_that_is_slightly_wrong_is_caught(phrase, monkeypatch):
 
 def test_only_steps_and_leaves_have_no_rule():
     steps = {*BRANCHES, "equal", "floor", "detsign"}
-    assert PRIMITIVES.keys() - RULES.keys() == {*steps, "input", "constant", "concat"}
+    assert PRIMITIVES.keys() - RULES.keys() == {*steps, "input", "constant", "concat", "frozen"}
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,9 @@ def test_masked_terms_of_a_log_sum_have_every_derivative():
     assert set(xgrad.compare(masked, backend="numpy", **options).results["verdict"]) == {"agree"}
 
 
-def test_rules_that_rounding_swamps_judge_nobody():
+def test_a_tie_in_a_huge_log_sum_is_shared_out():
     x = np.array([[3e19, 3e19, -1e19, 2e19]] * 4)
-    run = xgrad.compare("logsumexp", backend="numpy,torch", inputs={"input": x}, params={"dim": -1})
-    assert set(run.results.query("tensor == 'grad:input'")["verdict"]) == {"inconclusive"}
+    run = xgrad.compare(
+        "logsumexp", backend="numpy", dtype="float64", inputs={"input": x}, params={"dim": -1}
+    )
+    assert set(run.results["verdict"]) == {"agree"}

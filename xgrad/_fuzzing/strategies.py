@@ -18,7 +18,7 @@ from .._specs.families import SIZE_FAMILIES, VALUE_FAMILIES
 from .._specs.inputs import InvalidCase
 from .._specs.shapes import BATCH, names_in
 from .._specs.space import Choice, Space
-from .._specs.stretching import affordable
+from .._specs.stretching import affordable, longest_reduction
 
 _SMALL = st.integers(1, 9)
 _NEAR_BLOCKS = st.builds(
@@ -28,10 +28,10 @@ _NEAR_BLOCKS = st.builds(
 )
 # Beyond where a bfloat16 sum stalls, where a float16 one does, and where its count overflows.
 _LONG = {"long": st.sampled_from((2_500, 600, 5_000)), "longest": st.just(70_000)}
-_SIZINGS = ("usual", "small", "small", "small", "block", "block", "one", "long", "longest")
+_SIZINGS = ("usual", "small", "small", "small", "block", "block", "one", "long", "long", "longest")
 _STRENGTHS = (1.0, 1.0, 1.0, 0.5, 0.75, 1.25)
 # Some frameworks compile each shape, so one meets several kinds of values.
-_DRAWS_PER_SHAPE = 5
+_DRAWS_PER_SHAPE = 6
 
 
 def _whole_numbers(levels: Sequence[Any]) -> list[int]:
@@ -58,8 +58,8 @@ def _between(levels: Sequence[Any]) -> st.SearchStrategy[Any]:
     )
 
 
-def _sizes(draw: st.DrawFn, space: Space, form: int, sizing: str) -> dict[str, Any]:
-    used = names_in(str(one.shape) for one in space.spec.forms[form].values())
+def _sizes(draw: st.DrawFn, space: Space, choice: Choice, sizing: str) -> dict[str, Any]:
+    used = names_in(str(one.shape) for one in space.spec.forms[choice.form].values())
     names = [name for name in space.stretchable if name in used]
     if sizing == "usual" or not names:
         return {}
@@ -68,9 +68,17 @@ def _sizes(draw: st.DrawFn, space: Space, form: int, sizing: str) -> dict[str, A
     if BATCH in sizes and sizing == "small":
         sizes[BATCH] = tuple(draw(st.lists(st.integers(1, 4), max_size=3)))
     special = {"block": _NEAR_BLOCKS, "one": st.just(1), **_LONG}
-    if sizing in special:
-        sizes[draw(st.sampled_from(names))] = draw(special[sizing])
-    return sizes
+    if sizing not in special:
+        return sizes
+    size, order = draw(special[sizing]), draw(st.permutations(names))
+
+    def is_summed(name: str) -> bool:
+        program = affordable(space, replace(choice, sizes={**choice.sizes, **sizes, name: size}))
+        return bool(program and longest_reduction(program) >= size)
+
+    # A long axis is worth its cost mostly where the op adds along it.
+    summed = filter(is_summed, order if sizing in _LONG else ())
+    return {**sizes, next(summed, order[0]): size}
 
 
 def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
@@ -85,13 +93,14 @@ def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
         return {name: value for (its, name), value in picks.items() if its == kind}
 
     form, absent = of("form")[""], frozenset(k for k, gone in of("absent").items() if gone)
-    sizes = _sizes(draw, space, form, sizing)
+    listed = Choice(form, of("param"), of("size"), absent)
+    sizes = _sizes(draw, space, listed, sizing)
     usual = {k: v for k, v in space.usual.items() if isinstance(v, int)}
     roomier = {
         k: max(v, usual[k]) if k in usual and isinstance(v, int) else v for k, v in sizes.items()
     }
     for chosen in (sizes, roomier):
-        choice = Choice(form, of("param"), {**of("size"), **chosen}, absent)
+        choice = replace(listed, sizes={**listed.sizes, **chosen})
         try:
             if space.pins.shapes:  # The user's own shapes may be of any size.
                 return space.traced(choice, declared=False)[0]
@@ -107,18 +116,19 @@ def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
     """Return some tasks that share their shapes, parameters and way of running."""
     wanted = selection.families
     values = [f.name for f in VALUE_FAMILIES if not wanted or f.name in wanted]
-    values = ["normal"] * 3 * (not wanted or "normal" in wanted) + values
+    values = ["normal"] * 2 * (not wanted or "normal" in wanted) + values
     by_size = [f.name for f in SIZE_FAMILIES if not wanted or f.name in wanted]
-    dtype = draw(st.sampled_from(selection.dtypes))
+    halves = [dtype for dtype in selection.dtypes if dtype.half]
     sizings = [s for s in _SIZINGS if s in by_size or (values and s not in _LONG)]
-    # Only a 16-bit count or sum needs the longest axis.
-    sizings = [s for s in sizings if s != "longest" or dtype.half or wanted]
+    # Long axes are for 16-bit counts and sums above all, and the longest for nothing else.
+    sizings = [s for s in sizings if s != "longest" or halves or wanted]
     sizing = draw(st.sampled_from(sizings or ["usual"]))
+    dtype = draw(st.sampled_from((sizing in _LONG and halves) or selection.dtypes))
     case = _case(draw, space, sizing)
     derivative = draw(st.sampled_from(selection.derivatives))
     mode, found = draw(st.sampled_from(selection.modes)), []
-    for _ in range(1 if sizing in _LONG or space.pins.arrays else _DRAWS_PER_SHAPE):
-        family = sizing if sizing in _LONG or not values else draw(st.sampled_from(values))
+    families = [sizing] if sizing in _LONG or not values else draw(st.permutations(values))
+    for family in families[: 1 if space.pins.arrays else _DRAWS_PER_SHAPE]:
         one = case.in_family(family, everywhere=sizing in _LONG or draw(st.booleans()))
         loss = draw(st.sampled_from(selection.losses or (one.loss, one.loss, "random", "ones")))
         one = replace(one, loss=loss, strength=draw(st.sampled_from(_STRENGTHS)))

@@ -16,7 +16,7 @@ from .noise import SUMS, Noise
 PROBES, FIRST_PROBES = 16, 4
 # Noise below this is magnified to it, so that float64 can carry it, and scaled back.
 _LEAST_NOISE = 2.0**-40
-_FROZEN = BRANCHES | {"equal", "floor"}
+_FROZEN = BRANCHES | {"equal", "floor", "frozen"}
 
 Masks = Mapping[int, Array]
 Watcher = Callable[[int, Node, list[Array], Array], None]

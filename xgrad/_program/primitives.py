@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._dtypes import Array
-from .graph import Node
+from .graph import BRANCHES, Node
 from .moves import ADJOINTS, MOVES
 
 # Correctly rounded by IEEE 754.
@@ -58,9 +58,7 @@ SELECTIONS: dict[str, Any] = {
 
 ELEMENTWISE = ARITHMETIC | TRANSCENDENTAL | SELECTIONS
 LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky"})
-EXACT = frozenset(
-    {*MOVES, *SELECTIONS, "where", "max", "mirror", "equal", "greater", "winner", "argsort"}
-)
+EXACT = frozenset({*MOVES, *SELECTIONS, "where", "max", "mirror", "frozen", "equal", *BRANCHES})
 
 
 def _scale(node: Node, x: Array, factor: Array) -> Array:
@@ -125,6 +123,7 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     "input": lambda node, x: x,
     "constant": lambda node: node.attrs["value"],
     "mirror": lambda node, x: x,
+    "frozen": lambda node, x: x,  # It has no derivative, and rounding noise does not move it.
     "scale": _scale,
     "where": _where,
     "equal": lambda node, a, b: np.asarray(a == b, np.float64),

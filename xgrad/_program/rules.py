@@ -37,9 +37,13 @@ def _power_base(y: Any, a: Any, b: Traced) -> Any:
     return scale(b, a ** (b - 1))
 
 
-def _share(y: Any, term: Any) -> Any:
+def _share(y: Any, term: Any, other: Any) -> Any:
     """A term's share of a log-sum. A masked term has none, even if all are masked."""
-    return np.exp(term - where(y == -np.inf, 0, y))
+    shift = where(y == -np.inf, 0, y)
+    share = np.exp(term - shift)
+    # The shares total 1, unless y is so large that rounding took the log 2 of a tie from it.
+    total = elementwise("frozen", share + np.exp(other - shift))
+    return share / where(total == 0, 1, total)
 
 
 def _max(g: Any, y: Any, x: Traced) -> Any:
@@ -93,7 +97,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     ),
     "divide": (_slope(lambda y, a, b: 1 / b), _slope(lambda y, a, b: -a / (b * b))),
     "power": (_slope(_power_base), _slope(lambda y, a, b: scale(y, np.log(a)))),
-    "logaddexp": (_slope(lambda y, a, b: _share(y, a)), _slope(lambda y, a, b: _share(y, b))),
+    "logaddexp": (_slope(_share), _slope(lambda y, a, b: _share(y, b, a))),
     "arctan2": (
         _slope(lambda y, a, b: b / (a * a + b * b)),
         _slope(lambda y, a, b: -a / (a * a + b * b)),

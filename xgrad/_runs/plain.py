@@ -81,7 +81,7 @@ def _differenced(trial: Trial, k: int) -> Judgement:
         found.append(_against(line, slope, trial.reference.vanishes(k, GROSS * SIGMAS)))
         if found[-1].verdict is Verdict.AGREE:
             return found[-1]
-    # Where rounding swamps the rules, as in exp(x - logsumexp(x)) at 1e19, they judge nobody.
+    # Where even zeros would pass, the rules judge nobody, and rounding may have swamped them.
     if found and found[-1].verdict is Verdict.MISMATCH and not trial.oracle.blind(k):
         return found[-1]
     return Judgement(Verdict.INCONCLUSIVE, "finite differences cannot resolve the slope here")

@@ -46,7 +46,7 @@ def _with_most(space: Space, choice: Choice, sizes: Mapping[str, int]) -> Choice
     return choice
 
 
-def _longest_reduction(program: Program) -> int:
+def longest_reduction(program: Program) -> int:
     lengths = [1]
     for node in program.nodes:
         if node.op in ("sum", "max"):
@@ -67,7 +67,7 @@ def _stretch(
         if program and space.case(resized).shapes != space.case(choice).shapes:
             # A product or a scan is traced as steps, which multiply along its axis.
             stepwise = len(program.nodes) > len((affordable(space, choice) or program).nodes) + 2
-            found.append((size if stepwise else min(_longest_reduction(program), size), choice))
+            found.append((size if stepwise else min(longest_reduction(program), size), choice))
             if found[-1][0] == size:
                 break
     length, choice = max(found, key=lambda pair: pair[0], default=(-1, settings[0]))
