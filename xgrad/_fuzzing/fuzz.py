@@ -21,8 +21,6 @@ from .._workers.environments import cache
 from .search import Search
 
 _LONGEST = 30 * 24 * 3600
-# How long a call, or a script, that is under way at the end may still take.
-_GRACE = 10.0
 
 
 def fuzz(
@@ -45,8 +43,6 @@ def fuzz(
         laboratory = Laboratory(panel, recorder)
         started = laboratory.now()
         last, cases, diagnoses = started + seconds, 0, list[Diagnosis]()
-        for lane in panel.lanes:
-            lane.deadline = last + _GRACE
         with Keeper(manifest, destination, panel.logs) as keeper:
 
             def keep(outcome: Outcome) -> None:

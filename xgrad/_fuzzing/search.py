@@ -27,8 +27,10 @@ from .leads import Leads
 _EXAMPLES_PER_ROUND = 60
 # What each finding may take after the search, and all of them of an op's time.
 _CLOSING_SECONDS, _CLOSING_SHARE = 3.0, 0.3
-# A new failure may take this long, also from the ops that follow.
-_FAILURE_SECONDS = 20.0
+# A new failure may take as long as its op has, within these bounds, also from the ops that follow.
+_FAILURE_SECONDS = (3.0, 20.0)
+# How long a call that is under way may outlast its op's time. A compiler's first takes long.
+_GRACE, _GRACE_TO_COMPILE = 10.0, 40.0
 # A space is exhausted after this many rounds without a new case.
 _MOST_IDLE_ROUNDS = 3
 _LEAST_SCORE = -10.0
@@ -93,7 +95,15 @@ class Search:
         return self._laboratory.now() >= self._end - self._closing_seconds()[1]
 
     def _failure_seconds(self) -> float:
-        return min(_FAILURE_SECONDS, self._last - self._laboratory.now())
+        now, (least, most) = self._laboratory.now(), _FAILURE_SECONDS
+        seconds = min(max(self._span, least), most, self._last - now)
+        self._cut_off_after(max(now + seconds, self._end))
+        return seconds
+
+    def _cut_off_after(self, moment: float) -> None:
+        compiled = Mode.COMPILED in self._selection.modes
+        for lane in self._laboratory.panel.lanes:
+            lane.deadline = moment + (_GRACE_TO_COMPILE if compiled else _GRACE)
 
     def _run(self, tasks: Iterable[Task]) -> float:
         """Run what is new among some tasks, and return how near any came to failing."""
@@ -148,6 +158,7 @@ class Search:
 
     def run(self, end: float, last: float) -> Iterator[Diagnosis]:
         self._end, self._last, self._span = end, last, end - self._laboratory.now()
+        self._cut_off_after(end)
         for task in memory.recalled(self._space, self._selection):
             self._run([task])
         seed, idle = functools.reduce(lambda a, b: a * 2**64 + b, self._selection.seeds), 0
@@ -158,6 +169,7 @@ class Search:
             if self._time_is_up() or idle == _MOST_IDLE_ROUNDS:
                 break
         count, seconds = self._closing_seconds()
+        self._cut_off_after(min(last, self._laboratory.now() + seconds))
         each = min(seconds, last - self._laboratory.now()) / max(count, 1)
         for leads in self._leads.values():
             yield from leads.close(each)
