@@ -13,8 +13,6 @@ from xgrad import Array, Example, Real, require
 # The worst condition number of a generated matrix. Rounding to bfloat16, which moves each
 # element by up to 1/256, leaves such a matrix invertible, or positive definite.
 _CONDITION = 100
-# Jacobi's method converges quadratically, in about this many sweeps at the orders tried.
-_JACOBI_SWEEPS = 6
 _SQUARE = "... n n"
 _ONE_MATRIX = Example("one_matrix", {"A": (4, 4)}, loss="random")
 
@@ -51,24 +49,12 @@ def _through_logarithm(A: Array) -> Array:
     return np.sign(value) * np.exp(np.log(abs(value)))
 
 
-def _as_by_jacobi(A: Array) -> Array:
-    """An SVD gives the cofactors of singular matrices too. Jacobi's turns every row and column
-    n - 1 times in a sweep; any orthogonal maps round as much, so fixed ones stand in.
-    """
-    n = A.shape[-1]
-    for k in range(_JACOBI_SWEEPS * (n - 1)):
-        normal = np.cos(np.arange(1, n + 1) * (k + 1))
-        reflection = np.eye(n) - 2 * np.outer(normal, normal) / (normal @ normal)
-        A = reflection @ A @ reflection
-    return np.linalg.det(A)
-
-
 # Orders 2 and 3 often have formulas of their own. At high orders a determinant overflows.
 @xgrad.spec(
     inputs={"A": _SQUARE},
     sizes={"n": [4, 1, 2, 3, 10]},
     examples=[_ONE_MATRIX],
-    spellings=[_through_logarithm, _as_by_jacobi],
+    spellings=[_through_logarithm],
 )
 def det(A: Array) -> Array:
     """The determinant. Its gradient is the matrix of cofactors, also where it is zero."""

@@ -70,9 +70,9 @@ def einsum(equation: str, input: Array, other: Array) -> Array:
     """A sum of products of two operands, in Einstein's notation."""
     try:
         np.einsum_path(equation, np.broadcast_to(0, input.shape), np.broadcast_to(0, other.shape))
+        return np.einsum(equation, input, other)
     except ValueError as error:
         require(False, f"the operands do not fit {equation!r}: {error}")
-    return np.einsum(equation, input, other)
 
 
 @xgrad.spec(

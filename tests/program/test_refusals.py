@@ -138,3 +138,8 @@ def test_the_culprit_is_the_line_in_the_users_code(function, line):
         trace(function, {"x": np.ones(2)})
     number = function.__code__.co_firstlineno + 1
     assert culprit(caught.value) == f"test_refusals.py, line {number}: {line}"
+
+
+def test_a_diagonal_of_unequal_axes_is_refused_as_numpy_does():
+    with pytest.raises(ValueError, match="diagonal of unequal axes"):
+        trace(lambda x: np.einsum("ii->i", x), {"x": np.ones((1, 2))})

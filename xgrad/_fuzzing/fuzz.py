@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import traceback
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -43,6 +44,7 @@ def fuzz(
         laboratory = Laboratory(panel, recorder)
         started = laboratory.now()
         last, cases, diagnoses = started + seconds, 0, list[Diagnosis]()
+        broken: list[str] = []
         with Keeper(manifest, destination, panel.logs) as keeper:
 
             def keep(outcome: Outcome) -> None:
@@ -55,9 +57,17 @@ def fuzz(
             while spaces and (now := laboratory.now()) < last:
                 end = now + (last - now) / len(spaces)
                 search = Search(laboratory, spaces.pop(0), selection, manifest.deciding, keep)
-                diagnoses += search.run(end, last)
+                try:
+                    diagnoses += search.run(end, last)
+                except (UsageError, OSError):
+                    raise
+                except Exception:  # An hour's findings on other ops must not go with it.
+                    traceback.print_exc()
+                    broken.append(f"xgrad itself failed on {search.op}; please report that")
             names = ", ".join(space.spec.name for space in spaces[:3]) + ", ..." * (len(spaces) > 3)
             notes = [f"the time ran out before {count(len(spaces), 'op')} ({names})"] * bool(spaces)
             # Even among all ops, one that was never reached is not a pass.
             ops = sorted({*manifest.ops, *(space.spec.name for space in spaces)})
-            return keeper.finish(lambda _: diagnoses, tasks=cases, notes=notes, ops=ops)
+            return keeper.finish(
+                lambda _: diagnoses, tasks=cases, notes=notes + broken, ops=ops, complete=not broken
+            )

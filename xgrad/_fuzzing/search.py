@@ -61,6 +61,7 @@ class Search:
         store: Callable[[Outcome], None],
     ) -> None:
         self._laboratory, self._space, self._selection = laboratory, space, selection
+        self.op = space.spec.name
         self._store, self._scores = store, dict[object, float]()
         self._stored: set[object] = set()
         self._end = self._last = self._span = 0.0

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import Array
-from .budget import GROSS, SIGMAS, difference
+from .budget import GROSS, difference, grade
 from .evaluation import PROBES, Evaluation, finite, norm
 from .reference import Reference
 from .shares import fit_shares
 from .ties import CONVENTIONS, Ties
+from .verdicts import Verdict
 
 # Fitted shares are found by iteration, to this part of what the ties can move.
 _FIT_PRECISION = 1e-3
@@ -62,9 +63,10 @@ class Subgradients:
         )
         chosen, slack, final = self._conventions[name], 0.0, True
         if not self._fits(chosen, actual):
+            # Within each element's budget is not enough: the errors' norm is judged too.
             weights = {
                 k: (self._spans[k] > 0)
-                / (_FIT_PRECISION * self._spans[k] + SIGMAS * self._sigma(chosen, k))
+                / (_FIT_PRECISION * self._spans[k] + GROSS * self._sigma(chosen, k))
                 for k in actual
             }
             masks, final = fit_shares(self._ties, actual, weights)
@@ -97,7 +99,7 @@ class Subgradients:
             k: finite(difference(x, chosen.values[k])) * (self._spans[k] > 0)
             for k, x in actual.items()
         }
-        return all((error <= SIGMAS * self._sigma(chosen, k)).all() for k, error in errors.items())
+        return all(grade(e, self._sigma(chosen, k)) is Verdict.AGREE for k, e in errors.items())
 
     def _at_true_kinks(self, chosen: Evaluation, moved: Mapping[int, Array]) -> dict[int, Array]:
         """Keep the elements whose derivative depends on the direction of approach.

@@ -98,6 +98,8 @@ def einsum(equation: Any, *operands: Any, optimize: Any = None) -> Traced:
     labelled = [(x, _expanded(t, x.ndim)) for x, t in zip(arrays, terms.split(","), strict=True)]
     size: dict[str, int] = {}
     for x, labels in labelled:
+        if len(set(zip(labels, x.shape, strict=True))) > len(set(labels)):
+            raise ValueError(f"einsum {equation!r} takes a diagonal of unequal axes, in {x.shape}")
         for label, n in zip(labels, x.shape, strict=True):
             (size[label],) = np.broadcast_shapes((size.get(label, 1),), (n,))
     if not arrow:

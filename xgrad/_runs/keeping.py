@@ -65,7 +65,7 @@ class Keeper:
         """Complete the run, with some ``changes`` to its manifest."""
         folder = self._destination.folder if self._destination else None
         tables = store.read(folder).tables if folder else frames.tables_of(self._held)
-        manifest = replace(self._manifest, complete=True, **changes)
+        manifest = replace(self._manifest, **{"complete": True, **changes})
         if diagnose:
             results = diagnosed(tables["results"], diagnose(Record(manifest, tables)))
             tables = {**tables, "results": results}

@@ -111,7 +111,7 @@ class Entry:
     def _holds(self, facts: Mapping[str, Any]) -> bool:
         try:
             return bool(expressions.evaluate(self.when, facts))
-        except (NameError, TypeError, IndexError):  # It speaks of what this case lacks.
+        except (NameError, TypeError, LookupError):  # It speaks of what this case lacks.
             return False
 
 
