@@ -83,6 +83,9 @@ def instance_norm(
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor, bias: Tensor, *, eps: float
 ) -> Tensor:
+    if input.ndim == 2:  # GroupNorm needs a spatial axis.
+        wide = group_norm(F.expand_dims(input, 2), num_groups, weight, bias, eps=eps)
+        return F.reshape(wide, input.shape)
     # GroupNorm's own weight and bias are per group, not per channel.
     neutral = _vectors(num_groups, input.dtype, (None, 1), (None, 0))
     x = F.GroupNorm(input, *neutral, num_groups=num_groups, eps=eps)

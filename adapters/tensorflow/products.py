@@ -23,4 +23,16 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return tf.matmul(input, other)
 
 
-BINDINGS = {"linear": linear, "matmul": matmul, "einsum": tf.einsum}
+def einsum(equation: str, input: Tensor, other: Tensor) -> Tensor:
+    sizes: set[tuple[str, int]] = set()
+    for term, x in zip(equation.partition("->")[0].split(","), (input, other), strict=True):
+        before, _, after = term.replace(" ", "").partition("...")
+        sizes.update(
+            zip(before, x.shape, strict=False), zip(after[::-1], x.shape[::-1], strict=False)
+        )
+    if len(sizes) > len(dict(sizes)):
+        raise NotImplementedError("tf.einsum broadcasts only the axes under an ellipsis")
+    return tf.einsum(equation, input, other)
+
+
+BINDINGS = {"linear": linear, "matmul": matmul, "einsum": einsum}

@@ -48,6 +48,10 @@ class Recorder:
                 row.verdict == Verdict.MISMATCH
                 and not row.known
                 and (others := outvoted(answers, k))
+                # Frameworks also agree where they share a confirmed fault, such as a stalled sum.
+                and not any(
+                    self._cause(trial, one, k, ()) for one in answers if one.binding == NATIVE
+                )
             ):
                 doubt = f"; {' and '.join(others)} agree with each other, so suspect the spec"
                 row = replace(row, message=row.message + doubt)
