@@ -171,3 +171,11 @@ def test_a_sum_may_overflow_to_either_side_before_a_gate_hides_it():
     judge = oracle(gate, np.array([[-2e19, 3e19], [1, 2]]), np.ones(2))
     assert on_output(judge, [-1, np.tanh(5)]).verdict == "overflow"
     assert on_output(judge, [1, -np.tanh(5)]).verdict == "mismatch"
+
+
+def test_any_order_of_a_sorts_ties_is_no_mismatch():
+    x = np.repeat(np.arange(60.0), 3)
+    cotangent = np.random.RandomState(2).standard_normal(x.shape)
+    rotated = np.roll(FLOAT32.round(cotangent).reshape(-1, 3), 1, 1).ravel()
+    judge = oracle(np.sort, x, cotangent)
+    assert on_gradient(judge, rotated).verdict == "inconclusive"

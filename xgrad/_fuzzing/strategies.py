@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -81,6 +82,20 @@ def _sizes(draw: st.DrawFn, space: Space, choice: Choice, sizing: str) -> dict[s
     return {**sizes, next(summed, order[0]): size}
 
 
+def _coinciding(draw: st.DrawFn, space: Space, params: dict[str, Any]) -> dict[str, Any]:
+    """Now and then make two parameters equal, as the bounds of a clamp or a stride and a window."""
+
+    def fits(value: Any, name: str) -> bool:
+        kin = [v for v in space.spec.params[name] if type(v) is type(value)]
+        return type(value) in (int, float) and bool(kin) and min(kin) <= value <= max(kin)
+
+    pairs = [(a, b) for a, b in itertools.permutations(params, 2) if fits(params[a], b)]
+    if not pairs or draw(st.integers(0, 3)) != 1:
+        return params
+    source, target = draw(st.sampled_from(pairs))
+    return {**params, target: params[source]}
+
+
 def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
     picks = {
         (f.kind, f.name): draw(
@@ -93,7 +108,7 @@ def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
         return {name: value for (its, name), value in picks.items() if its == kind}
 
     form, absent = of("form")[""], frozenset(k for k, gone in of("absent").items() if gone)
-    listed = Choice(form, of("param"), of("size"), absent)
+    listed = Choice(form, _coinciding(draw, space, of("param")), of("size"), absent)
     sizes = _sizes(draw, space, listed, sizing)
     usual = {k: v for k, v in space.usual.items() if isinstance(v, int)}
     roomier = {

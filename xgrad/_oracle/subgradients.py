@@ -18,7 +18,8 @@ from .verdicts import Verdict
 
 # Fitted shares are found by iteration, to this part of what the ties can move.
 _FIT_PRECISION = 1e-3
-_RANDOM_MIXTURES = 2
+# A mixture moves every tied element, but an order may leave one where it was.
+_RANDOM_MIXTURES, _RANDOM_ORDERS = 2, 16
 # Directions are tried until this many in a row show no further kink.
 _FRUITLESS_DIRECTIONS = 4
 
@@ -46,7 +47,9 @@ class Subgradients:
         self._conventions["the side that the spec writes"] = reference.under(ties.written)
         random = np.random.RandomState(0)
         runs = [evaluation.values for evaluation in self._conventions.values()]
-        runs += [ties.values(ties.at_random(random)) for _ in range(_RANDOM_MIXTURES)]
+        sorts = any(ties.op(index) == "argsort" for index in ties.places)
+        count = _RANDOM_ORDERS if sorts else _RANDOM_MIXTURES
+        runs += [ties.values(ties.at_random(random)) for _ in range(count)]
         self._spans = {}
         for k in range(0 if self._near else reference.primal, len(reference.values)):
             span = np.maximum.reduce([finite(abs(run[k] - reference.values[k])) for run in runs])
