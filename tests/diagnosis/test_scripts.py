@@ -141,3 +141,20 @@ def test_overwriting_a_run_removes_its_scripts_but_not_an_edited_one(write):
     edited.write_text("# Mine now.")
     xgrad.compare("sin", backend="numpy", **options)
     assert (edited.read_text(), plain.exists()) == ("# Mine now.", False)
+
+
+def test_inputs_do_not_hide_a_scripts_own_names(write):
+    file = write(
+        "odd.py",
+        """
+        import numpy as np
+
+        def kernel(f, tensor):
+            raise ValueError("no")
+        """,
+    )
+    spec = xgrad.spec(inputs={"f": "n", "tensor": "n"}, name="odd")(lambda f, tensor: f * tensor)
+    xgrad.compare(spec, impl=f"{file}:kernel", family="normal", out=file.parent / "run")
+    (path,) = file.parent.glob("run/repro/*.py")
+    done = subprocess.run([sys.executable, path], capture_output=True, text=True, check=False)
+    assert "ValueError: no" in done.stderr

@@ -42,7 +42,17 @@ def twice(x, *, step=1, flip=False):
     return y * (1 + flip), lambda g: backward(g) * (-1 if step > 2 else 1)
 
 def hangs(x, *, step=1, flip=False):
-    time.sleep(600)
+    time.sleep(600 * (x.dtype == np.float32 or flip or step > 1 or x.shape != (4, 7)))
+    return right(x)
+
+def negated(x, **options):
+    return right(-x, **options)[0], lambda g: -right(x, **options)[1](g)
+
+def either(x, **options):
+    if x.dtype == np.float32:
+        raise ValueError("no")
+    y, backward = right(x, **options)
+    return y + 1, backward
 """
 
 
@@ -95,8 +105,8 @@ def test_a_fault_is_shrunk_mapped_explained_and_replayed(fuzz, tmp_path):
 
 
 def test_values_between_the_declared_ones_are_tried(fuzz):
-    _, _, (finding,) = fuzz("undeclared", 10)
-    assert finding.region.startswith("only in float64, only where step is 3; outputs, not grad")
+    _, _, (finding,) = fuzz("undeclared", 20, "--dtype", "float64", "--family", "normal")
+    assert finding.region.startswith("only in float64, only where step == 3; outputs, not grad")
 
 
 def test_two_causes_are_two_findings(fuzz):
@@ -107,10 +117,32 @@ def test_two_causes_are_two_findings(fuzz):
     ]
 
 
+def test_findings_stay_apart_when_there_is_no_time_to_map_them(fuzz, monkeypatch):
+    monkeypatch.setattr("xgrad._fuzzing.search._FAILURE_SECONDS", (0, 0))
+    _, _, failures = fuzz("either", 3)
+    assert sorted(finding.verdict for finding in failures) == ["error", "mismatch"]
+
+
+def test_a_parameter_is_not_blamed_where_its_default_fails_too(write):
+    spec, kernels = write("ramp.py", SPEC), write("kernels.py", KERNELS)
+    run = xgrad.compare(spec=spec, impl=f"{kernels}:negated", params={"flip": True})
+    assert set(run.results["explanation"]) == {"", "output has the wrong sign; negate it"}
+
+
+def test_an_interrupted_search_keeps_its_scripts(fuzz, monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("xgrad._fuzzing.leads.Leads.close", interrupt)
+    done, run, _ = fuzz("negated", 3)
+    assert (done.exit_code, run.ok) == (3, False)
+    assert len(list(tmp_path.glob("run/repro/*.py"))) == 1
+
+
 def test_a_hang_is_cut_off_and_is_no_pass(write, command):
     spec, kernels = write("ramp.py", SPEC), write("kernels.py", KERNELS)
     done = command("fuzz", "--spec", spec, "--impl", f"{kernels}:hangs", "--seconds", 1)
-    assert done.returncode == 2
+    assert done.returncode == 3
     assert "it may hang" in " ".join(done.stdout.split())
 
 

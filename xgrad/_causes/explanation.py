@@ -38,13 +38,14 @@ _SOURCES: tuple[Source, ...] = (
     backward.cotangents,
     formulas.gelus,
     formulas.epsilons,
-    formulas.arguments,
+    formulas.ignored_arguments,
     constants.counts,
     arithmetic.float32_constants,
     arithmetic.narrow_products,
     arithmetic.accumulators,
     arithmetic.unshifted,
     patterns.factors,
+    formulas.misread_arguments,
     patterns.moves,
     constants.paddings,
     formulas.masks,
@@ -55,7 +56,9 @@ _SOURCES: tuple[Source, ...] = (
     backward.missing_terms,
     constants.fitted,
 )
-_PARTICULARS = re.compile(r"\b\w+:\w+|output|the (function|backward pass|derivative)|[-+.,()\d]+")
+_PARTICULARS = re.compile(
+    r"\b\w+:\w+|output|the (function|backward pass|derivative)|[-+.,()\d]+(?![\d./]* times)"
+)
 
 
 def gist(explanation: str) -> str:
@@ -109,6 +112,7 @@ def explain(sample: Sample, k: int, fresh: Iterable[Sample]) -> str:
         for hypothesis in _fitting(sample, k):
             if witnesses is None:
                 witnesses = list(itertools.islice(failing, _CONFIRMATIONS))
-            if witnesses and all(_holds(hypothesis, one, k) for one in witnesses):
+            predicts = witnesses and all(_holds(hypothesis, one, k) for one in witnesses)
+            if predicts and hypothesis.control():
                 return hypothesis.text
     return UNKNOWN

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._dtypes import Array
 from .._program.graph import Program
 from .editing import Edit, edited, nodes_of, number
 from .sample import Hypotheses, Hypothesis, Sample
@@ -116,17 +115,25 @@ def epsilons(sample: Sample, k: int) -> Hypotheses:
         yield _edits(k, text, _inside)
 
 
-def arguments(sample: Sample, k: int) -> Hypotheses:
-    def predict(position: int, one: Sample) -> Array:
-        return one.with_forward(k, one.variants[position].trace())
+def _with_variant(sample: Sample, k: int, position: int) -> Hypothesis:
+    variant, subject = sample.variants[position], sample.subject(k)
+    name, given, supposed = variant.name, variant.given, variant.supposed
+    text = f"{subject} acts as if {name} were {supposed}, not {given}; see how it is passed on"
+    if variant.default:
+        acts = f"={given} and acts as if it were {supposed}" * bool(supposed)
+        text = f"{subject} ignores {name}{acts}; pass {name} through"
+    return Hypothesis(
+        text, lambda one: one.with_forward(k, one.variants[position].trace()), variant.control
+    )
 
-    for position, variant in enumerate(sample.variants):
-        name, subject = variant.name, sample.subject(k)
-        text = f"{subject} ignores {name}={variant.given} and acts as if it were "
-        text += f"{variant.supposed}; pass {name} through"
-        if not variant.supposed:
-            text = f"{subject} ignores {name}; pass it through"
-        yield Hypothesis(text, functools.partial(predict, position))
+
+def ignored_arguments(sample: Sample, k: int) -> Hypotheses:
+    return (_with_variant(sample, k, at) for at, one in enumerate(sample.variants) if one.default)
+
+
+def misread_arguments(sample: Sample, k: int) -> Hypotheses:
+    others = (at for at, one in enumerate(sample.variants) if not one.default)
+    return (_with_variant(sample, k, at) for at in others)
 
 
 def masks(sample: Sample, k: int) -> Hypotheses:

@@ -30,12 +30,17 @@ class Spent(Exception):
 
 @dataclass(frozen=True)
 class Variant:
-    """The function with another value for one argument. ``trace`` gives its program."""
+    """The function with another value for one argument. ``trace`` gives its program.
+
+    ``control`` says whether the backend is right when it is really given that value.
+    """
 
     name: str
     given: str
     supposed: str
     trace: Callable[[], Program]
+    default: bool = True
+    control: Callable[[], bool] = lambda: True
 
 
 @dataclass(eq=False, kw_only=True)
@@ -160,6 +165,7 @@ class Hypothesis:
 
     text: str
     predict: Callable[[Sample], Array]
+    control: Callable[[], bool] = lambda: True
 
 
 Hypotheses = Iterator[Hypothesis]

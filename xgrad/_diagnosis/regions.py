@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .._oracle.verdicts import PASSES
+from .conditions import Condition, conditions
 from .laboratory import Exhausted, Laboratory, Probe, Symptom, Witness
-from .traits import Condition, Traits, conditions, traits_of
+from .traits import Traits, traits_of
 from .variations import Variations
 
 # How many cases that break one condition alone are tried, and how many may be drawn for each.
@@ -43,7 +44,11 @@ class Region:
         self.add(self.smallest)
 
     def _wrong(self, witness: Witness) -> list[str]:
-        return [row.tensor for row in witness.faults() if Symptom.of(row).kind in self.kinds]
+        wrong = [row.tensor for row in witness.faults() if Symptom.of(row).kind in self.kinds]
+        # One derivative may be wrong for another reason than the next.
+        ours = self.tensors.keys() | {self.symptom.tensor}
+        apart = not self.symptom.tensor.startswith("output") and ours & {*witness.trial.tensors}
+        return [] if apart and ours.isdisjoint(wrong) else wrong
 
     def add(self, witness: Witness) -> None:
         """Count a case as failing, or as passing, or as neither if it fails in another way."""

@@ -63,7 +63,8 @@ def _fails(lane: Lane, showing: Showing, text: str) -> bool:
         return False
     if judgement.comparison and not judgement.message.startswith("overwrites"):
         return _is_same(ending.got, judgement.comparison)
-    return True
+    raised = re.match(r"\w+(Error|Exception)\b", judgement.message)
+    return not raised or ending.message.startswith(raised[0])
 
 
 def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) -> list[Showing]:

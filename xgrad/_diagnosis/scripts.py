@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from .._oracle.judge import Comparison, Judgement
 from .._oracle.verdicts import Verdict
 from .._workers import literals
 from .._workers.layouts import laid_out, memory_of
+from .._workers.literals import variable
 from .._workers.messages import Call
 from ..adapter import Phrases
 
@@ -88,7 +89,7 @@ def _computation(showing: Showing) -> Iterator[str]:
     whole = k >= primal and derivative is not Derivative.REVERSE
     if compiled != "{}" and not whole:
         yield f"f = {compiled.format('f')}"
-    yield f"xs = [{', '.join(call.wrt)}]"
+    yield f"xs = [{', '.join(map(variable, call.wrt))}]"
     if call.seed is not None and phrases.seed:
         yield phrases.seed.format(call.seed)
     if k < primal:
@@ -133,9 +134,10 @@ def _claim(showing: Showing) -> Iterator[str]:
     if judgement.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
         yield from (*statements, f"{numpy.format('result')}  # It does not get past here.")
     elif changed := re.match(r"overwrites its input (\w+)", judgement.message):
-        yield f"before = {numpy.format(changed[1])}.copy()"
+        values = numpy.format(variable(changed[1]))
+        yield f"before = {values}.copy()"
         yield from statements
-        yield f"np.testing.assert_array_equal({numpy.format(changed[1])}, before, 'overwritten')"
+        yield f"np.testing.assert_array_equal({values}, before, 'overwritten')"
     elif judgement.comparison:
         yield from (*statements, f"got = {numpy.format('result')}")
         yield from _on_values(judgement.comparison, call.dtype)
@@ -153,13 +155,13 @@ def _claim(showing: Showing) -> Iterator[str]:
         yield '    raise AssertionError("it raises on valid input") from error'
 
 
-def _their_import(path: str, name: str) -> tuple[str, str]:
+def _their_import(path: str, name: str, inputs: Collection[str]) -> tuple[str, str]:
     """Return the statements that import a user's function, and its name there."""
     file, first = Path(path), name.partition(".")[0]
     lines = f"sys.path.insert(0, {str(file.parent)!r})\n"
     plain = file.suffix == ".py" and file.stem.isidentifier() and not keyword.iskeyword(file.stem)
     if plain and not (file.parent / "__init__.py").exists():
-        if re.fullmatch(r"f|xs|ys|tensor|vjp|jvp|result|got|expected|np", first):
+        if variable(first) != first or first in inputs:
             return f"{lines}import {file.stem} as theirs", f"theirs.{name}"
         return f"{lines}from {file.stem} import {first}", name
     return f"{lines}function = runpy.run_path({path!r})[{first!r}]", "function" + name[len(first) :]
@@ -173,10 +175,14 @@ def script(showing: Showing) -> str:
     for module in sorted(phrases.modules, key=len, reverse=True):
         body = re.sub(rf"(?<![\w.]){re.escape(module)}\b", phrases.modules[module], body)
     if showing.implementation:
-        theirs, name = _their_import(*showing.implementation)
+        theirs, name = _their_import(*showing.implementation, call.arrays)
         body = body.replace("function(", f"adopt({name})(" if phrases.adopt else f"{name}(", 1)
-    forward = _defined(f"f({', '.join(call.wrt)})", "\n".join(_tidied(body.splitlines())))
-    inputs = [f"{name} = {_tensor(showing, array, name)}" for name, array in call.arrays.items()]
+    forward = _defined(
+        f"f({', '.join(map(variable, call.wrt))})", "\n".join(_tidied(body.splitlines()))
+    )
+    inputs = [
+        f"{variable(name)} = {_tensor(showing, array, name)}" for name, array in call.arrays.items()
+    ]
     main = "\n".join([*inputs, *_claim(showing)])
     helpers = {
         "tensor(values, dtype)": phrases.tensor.replace("{device}", device),

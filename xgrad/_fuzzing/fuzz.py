@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import traceback
+from collections.abc import Sequence
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
@@ -16,12 +17,38 @@ from .._runs.request import Request
 from .._specs.cases import space_of
 from .._tables import store
 from .._tables.diagnoses import Diagnosis
-from .._tables.records import Outcome
+from .._tables.records import Outcome, Result
 from .._tables.run import Record, count
 from .._workers.environments import cache
 from .search import Search
 
 _LONGEST = 30 * 24 * 3600
+_MOST_NOTES = 5
+
+
+def _search_all(
+    searches: Sequence[Search], laboratory: Laboratory, seconds: float
+) -> tuple[list[Search], list[str]]:
+    """Return the searches that the time did not reach, and what went wrong in the others."""
+    last, left, troubles = laboratory.now() + seconds, list(searches), []
+    while left and (now := laboratory.now()) < last:
+        end, search = now + (last - now) / len(left), left.pop(0)
+        try:
+            search.run(end, last)
+        except (UsageError, OSError):
+            raise
+        except Exception:  # An hour's findings on other ops must not go with it.
+            traceback.print_exc()
+            troubles.append(f"xgrad itself failed on {search.op}; please report that")
+    return left, troubles
+
+
+def _cut_off(row: Result) -> str:
+    case = ", ".join(filter(None, (row.shapes, row.params, row.dtype)))
+    return (
+        f"{row.op} on {row.backend} was cut off with {case}; it may hang. "
+        "To have that judged, give a --timeout of a few seconds"
+    )
 
 
 def fuzz(
@@ -42,32 +69,33 @@ def fuzz(
         panel.wait()
         manifest = manifest_of(request, selection, panel, command, 0)
         laboratory = Laboratory(panel, recorder)
-        started = laboratory.now()
-        last, cases, diagnoses = started + seconds, 0, list[Diagnosis]()
-        broken: list[str] = []
         with Keeper(manifest, destination, panel.logs) as keeper:
+            started = laboratory.now()
 
             def keep(outcome: Outcome) -> None:
-                nonlocal cases
                 keeper.add(outcome)
-                cases += 1
                 elapsed = min(total, math.ceil(laboratory.now() - started))
                 watch(elapsed, total, "s; " + "".join(row.op for row in outcome.results[:1]))
 
-            while spaces and (now := laboratory.now()) < last:
-                end = now + (last - now) / len(spaces)
-                search = Search(laboratory, spaces.pop(0), selection, manifest.deciding, keep)
-                try:
-                    diagnoses += search.run(end, last)
-                except (UsageError, OSError):
-                    raise
-                except Exception:  # An hour's findings on other ops must not go with it.
-                    traceback.print_exc()
-                    broken.append(f"xgrad itself failed on {search.op}; please report that")
-            names = ", ".join(space.spec.name for space in spaces[:3]) + ", ..." * (len(spaces) > 3)
-            notes = [f"the time ran out before {count(len(spaces), 'op')} ({names})"] * bool(spaces)
-            # Even among all ops, one that was never reached is not a pass.
-            ops = sorted({*manifest.ops, *(space.spec.name for space in spaces)})
+            searches = [Search(laboratory, s, selection, manifest.deciding, keep) for s in spaces]
+
+            def diagnoses(_: Record) -> list[Diagnosis]:
+                return [one for search in searches for one in search.diagnoses()]
+
+            try:
+                left, troubles = _search_all(searches, laboratory, seconds)
+            except KeyboardInterrupt:
+                keeper.finish(diagnoses, complete=False)
+                raise
+            cut = [row for search in searches for row in search.cut_off[:1]]
+            # A framework may just be compiling, but a user's function is not cleared.
+            hung = bool(cut and request.impls)
+            names = ", ".join(search.op for search in left[:3]) + ", ..." * (len(left) > 3)
+            notes = [f"the time ran out before {count(len(left), 'op')} ({names})"] * bool(left)
             return keeper.finish(
-                lambda _: diagnoses, tasks=cases, notes=notes + broken, ops=ops, complete=not broken
+                diagnoses,
+                notes=[*notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
+                # Even among all ops, one that was never reached is not a pass.
+                ops=sorted({*manifest.ops, *(search.op for search in left)}),
+                complete=not (troubles or hung),
             )

@@ -28,6 +28,7 @@ _SHRINKING_SHARE = 0.6
 @dataclass(eq=False)
 class _Lead:
     region: Region
+    shown: Key  # A row that is stored.
     members: list[Key] = field(default_factory=list)
     explanation: str = ""
     script: str = ""
@@ -52,7 +53,7 @@ class _Lead:
         if mine and theirs:
             return mine == theirs
         a, b = self.region, other.region
-        if not (a.core and b.core):
+        if not (a.core and b.core and b.explored):  # Then only the symptom can tell them apart.
             return bool(a.kinds & b.kinds) and (a.core == b.core or not b.explored)
         return any(all(map(x.core.holds, y.failing)) for x, y in ((a, b), (b, a)) if x.core)
 
@@ -93,7 +94,9 @@ class Leads:
     def _lesser(self, witness: Witness, row: Result) -> _Lead:
         symptom = Symptom.of(row)
         if symptom.kind not in self._lesser_leads:
-            self._lesser_leads[symptom.kind] = _Lead(Region(witness, symptom, self._passing))
+            self._lesser_leads[symptom.kind] = _Lead(
+                Region(witness, symptom, self._passing), key_of(vars(row))
+            )
         region = self._lesser_leads[symptom.kind].region
 
         def plainness(one: Witness, its: Symptom) -> tuple[int, ...]:
@@ -106,10 +109,11 @@ class Leads:
         if plainness(witness, symptom) < plainness(region.smallest, region.symptom):
             region.add(witness)
             region.smallest, region.symptom = witness, symptom
+            self._lesser_leads[symptom.kind].shown = key_of(vars(row))
         return self._lesser_leads[symptom.kind]
 
     def _new_failure(self, witness: Witness, row: Result, seconds: float) -> _Lead:
-        lead = _Lead(Region(witness, Symptom.of(row), self._passing))
+        lead = _Lead(Region(witness, Symptom.of(row), self._passing), key_of(vars(row)))
         self._work_out(lead, seconds, replay=True)
         if not (same := next((one for one in self._failures if one.is_like(lead)), None)):
             self._failures.append(lead)
@@ -121,7 +125,7 @@ class Leads:
         if other.region.explored and gist(other.explanation) and not gist(lead.explanation):
             lead.region, other.region = other.region, lead.region
             lead.explanation, lead.script = other.explanation, other.script
-            lead.explorer = other.explorer
+            lead.explorer, lead.shown = other.explorer, other.shown
         lead.members += other.members
         lead.region.absorb(other.region)
 
@@ -150,6 +154,7 @@ class Leads:
         assert row
         if smallest is not first:
             self._keep(smallest)
+            lead.shown = key_of(vars(row))
             kinds = (one for one in smallest.faults() if Symptom.of(one).kind == symptom.kind)
             lead.members += [key_of(vars(one)) for one in kinds]
         if row.known:
@@ -169,28 +174,28 @@ class Leads:
         """Count the findings that ``close`` has work on."""
         return len(self._lesser_leads) + len(self._failures)
 
-    def close(self, seconds: float) -> Iterator[Diagnosis]:
-        """Spend ``seconds`` on each finding, and return them all."""
-        leads: list[_Lead] = []
+    def close(self, seconds: float) -> None:
+        """Spend ``seconds`` on each finding."""
+        failures: list[_Lead] = []
         for lead in self._failures:  # Regions have grown since they were first held together.
-            if same := next((one for one in leads if one.is_like(lead)), None):
+            if same := next((one for one in failures if one.is_like(lead)), None):
                 self._merge(same, lead)
             else:
-                leads.append(lead)
-        for lead in (failures := leads.copy()):  # The search may have brought new conditions.
+                failures.append(lead)
+        self._failures = failures
+        for lead in failures:  # The search may have brought new conditions.
             assert lead.explorer
             self._laboratory.allow(seconds=seconds)
             lead.explorer.explore()
-        for lead in self._lesser_leads.values():
+        for kind, lead in list(self._lesser_leads.items()):
             if same := next((one for one in failures if one.causes(lead)), None):
-                same.members += lead.members
+                same.members += self._lesser_leads.pop(kind).members
             else:
                 self._work_out(lead, seconds)
-                leads.append(lead)
-        for lead in leads:
-            region = lead.region
-            region.infer()
-            row = region.smallest.showing(region.symptom)
-            assert row
-            text = region.describe()
-            yield Diagnosis(key_of(vars(row)), lead.explanation, lead.script, text, lead.members)
+
+    def diagnoses(self) -> Iterator[Diagnosis]:
+        for lead in (*self._failures, *self._lesser_leads.values()):
+            lead.region.infer()
+            yield Diagnosis(
+                lead.shown, lead.explanation, lead.script, lead.region.describe(), lead.members
+            )

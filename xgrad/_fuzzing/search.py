@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import hypothesis
 from hypothesis.errors import HypothesisException
@@ -15,16 +16,19 @@ from .._diagnosis.variations import Axes, Variations
 from .._dtypes import FLOAT32, FLOAT64
 from .._modes import Derivative, Mode
 from .._oracle.verdicts import PASSES
+from .._runs.answers import Answer
+from .._runs.lanes import CUT_OFF, TOO_LATE
 from .._runs.selection import Selection
 from .._runs.task import Task
+from .._runs.trial import Trial
 from .._specs.space import Space
 from .._tables.diagnoses import Diagnosis
-from .._tables.records import Outcome
+from .._tables.records import Outcome, Result
 from . import memory, strategies
 from .leads import Leads
 
-# Hypothesis explores with the first half of a round, and climbs with the second.
-_EXAMPLES_PER_ROUND = 60
+# Every second round spends its second half on climbing, which stays near one case.
+_EXAMPLES_PER_ROUND = 40
 # What each finding may take after the search, and all of them of an op's time.
 _CLOSING_SECONDS, _CLOSING_SHARE = 3.0, 0.3
 # A new failure may take as long as its op has, within these bounds, also from the ops that follow.
@@ -61,9 +65,9 @@ class Search:
         store: Callable[[Outcome], None],
     ) -> None:
         self._laboratory, self._space, self._selection = laboratory, space, selection
-        self.op = space.spec.name
+        self.op, self.cut_off = space.spec.name, list[Result]()
         self._store, self._scores = store, dict[object, float]()
-        self._stored: set[object] = set()
+        self._stored, self._finished = set[object](), list[Diagnosis]()
         self._end = self._last = self._span = 0.0
         self._leads = {
             lane.subject.label: Leads(
@@ -106,9 +110,22 @@ class Search:
         for lane in self._laboratory.panel.lanes:
             lane.deadline = moment + (_GRACE_TO_COMPILE if compiled else _GRACE)
 
+    def _record(self, trial: Trial, answers: Sequence[Answer]) -> list[Witness]:
+        """Store a task's rows, apart from those that a shrunk case has already brought."""
+        outcome, witnesses, rows = self._laboratory.recorder.outcome(trial, answers), [], []
+        for column in dict.fromkeys(answer.column for answer in answers):
+            own = [answer for answer in answers if answer.column == column]
+            witness = Witness(Probe(trial.task, column), trial, own, outcome)
+            if witness.probe.key not in self._stored:
+                self._stored.add(witness.probe.key)
+                witnesses.append(witness)
+                rows += [row for row in witness.rows if row.message != TOO_LATE]
+        self._store(replace(outcome, results=rows))
+        self.cut_off += [row for row in rows if row.message == CUT_OFF][:1]
+        return [one for one in witnesses if one.probe.column.backend in self._leads]
+
     def _run(self, tasks: Iterable[Task]) -> float:
         """Run what is new among some tasks, and return how near any came to failing."""
-        laboratory = self._laboratory
         keyed = {(t.case.id, t.dtype.name, t.seed, t.derivative, t.modes): t for t in tasks}
         fresh = [key for key in keyed if key not in self._scores]
         # A compiled call is too slow to queue others behind it.
@@ -117,27 +134,19 @@ class Search:
             if self._time_is_up() and self._scores:
                 break
             keys = fresh[at : at + step]
-            ran = list(laboratory.panel.run(keyed[key] for key in keys))
-            witnesses = []
-            for key, (trial, answers) in zip(keys, ran, strict=True):
-                outcome = laboratory.recorder.outcome(trial, answers)
-                self._store(outcome)
+            ran = list(self._laboratory.panel.run(keyed[key] for key in keys))
+            witnesses = [self._record(trial, answers) for trial, answers in ran]
+            for key, some in zip(keys, witnesses, strict=True):
                 # What already fails is no place to climb to.
-                rows = [
-                    r for r in outcome.results if r.backend in self._leads and r.verdict in PASSES
-                ]
-                excess = max((r.excess for r in rows if r.excess > 0), default=0)
-                self._scores[key] = max(_LEAST_SCORE, math.log10(min(excess, 1) or 1e-99))
-                for column in dict.fromkeys(answer.column for answer in answers):
-                    own = [answer for answer in answers if answer.column == column]
-                    witnesses.append(Witness(Probe(trial.task, column), trial, own, outcome))
-                    self._stored.add(witnesses[-1].probe.key)
-            for witness in witnesses:
-                if leads := self._leads.get(witness.probe.column.backend):
+                rows = (row for one in some for row in one.rows if row.verdict in PASSES)
+                excess = max((row.excess for row in rows if row.excess > 0), default=0)
+                self._scores[key] = math.log10(min(max(excess, 10**_LEAST_SCORE), 1))
+                for witness in some:
+                    leads = self._leads[witness.probe.column.backend]
                     leads.observe(witness, self._failure_seconds)
         return max((self._scores.get(key, _LEAST_SCORE) for key in keyed), default=_LEAST_SCORE)
 
-    def _round(self, seed: int) -> None:
+    def _round(self, seed: int, climbs: bool) -> None:
         @hypothesis.seed(seed)
         @_SETTINGS
         @hypothesis.given(strategies.tasks(self._space, self._selection))
@@ -148,7 +157,8 @@ class Search:
                 raise _Stop from error
             if self._time_is_up():
                 raise _Stop
-            hypothesis.target(score)
+            if climbs:
+                hypothesis.target(score)
 
         try:
             with contextlib.suppress(HypothesisException):  # It found no valid case this time.
@@ -157,7 +167,7 @@ class Search:
             if stop.__cause__:
                 raise stop.__cause__ from None
 
-    def run(self, end: float, last: float) -> Iterator[Diagnosis]:
+    def run(self, end: float, last: float) -> None:
         self._end, self._last, self._span = end, last, end - self._laboratory.now()
         self._cut_off_after(end)
         for task in memory.recalled(self._space, self._selection):
@@ -165,7 +175,7 @@ class Search:
         seed, idle = functools.reduce(lambda a, b: a * 2**64 + b, self._selection.seeds), 0
         for number in range(2**32):
             before = len(self._scores)
-            self._round(seed * 2**32 + number)
+            self._round(seed * 2**32 + number, climbs=number % 2 == 1)
             idle = (idle + 1) * (len(self._scores) == before)
             if self._time_is_up() or idle == _MOST_IDLE_ROUNDS:
                 break
@@ -173,4 +183,10 @@ class Search:
         self._cut_off_after(min(last, self._laboratory.now() + seconds))
         each = min(seconds, last - self._laboratory.now()) / max(count, 1)
         for leads in self._leads.values():
-            yield from leads.close(each)
+            leads.close(each)
+        # A finished search lets go of its cases.
+        self._finished, self._leads = self.diagnoses(), {}
+
+    def diagnoses(self) -> list[Diagnosis]:
+        """Return the findings, as far as they have been worked out."""
+        return self._finished + [one for its in self._leads.values() for one in its.diagnoses()]

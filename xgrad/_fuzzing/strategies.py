@@ -29,10 +29,10 @@ _NEAR_BLOCKS = st.builds(
 )
 # Beyond where a bfloat16 sum stalls, where a float16 one does, and where its count overflows.
 _LONG = {"long": st.sampled_from((2_500, 600, 5_000)), "longest": st.just(70_000)}
-_SIZINGS = ("usual", "small", "small", "small", "block", "block", "one", "long", "long", "longest")
+_SIZINGS = ("usual", "small", "small", "small", "block", "block", "one", "long", "longest")
 _STRENGTHS = (1.0, 1.0, 1.0, 0.5, 0.75, 1.25)
-# Some frameworks compile each shape, so one meets several kinds of values.
-_DRAWS_PER_SHAPE = 6
+# Some frameworks compile each shape in each dtype and derivative, so those meet several values.
+_DRAWS_PER_SHAPE, _WAYS_PER_SHAPE = 6, 3
 
 
 def _whole_numbers(levels: Sequence[Any]) -> list[int]:
@@ -128,7 +128,7 @@ def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
 
 @st.composite
 def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
-    """Return some tasks that share their shapes, parameters and way of running."""
+    """Return some tasks that share their shapes, parameters and mode."""
     wanted = selection.families
     values = [f.name for f in VALUE_FAMILIES if not wanted or f.name in wanted]
     values = ["normal"] * 2 * (not wanted or "normal" in wanted) + values
@@ -138,12 +138,12 @@ def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
     # Long axes are for 16-bit counts and sums above all, and the longest for nothing else.
     sizings = [s for s in sizings if s != "longest" or halves or wanted]
     sizing = draw(st.sampled_from(sizings or ["usual"]))
-    dtype = draw(st.sampled_from((sizing in _LONG and halves) or selection.dtypes))
-    case = _case(draw, space, sizing)
-    derivative = draw(st.sampled_from(selection.derivatives))
+    case, dtypes = _case(draw, space, sizing), (sizing in _LONG and halves) or selection.dtypes
+    ways = draw(st.permutations(list(itertools.product(dtypes, selection.derivatives))))
     mode, found = draw(st.sampled_from(selection.modes)), []
     families = [sizing] if sizing in _LONG or not values else draw(st.permutations(values))
-    for family in families[: 1 if space.pins.arrays else _DRAWS_PER_SHAPE]:
+    draws = families[: 1 if space.pins.arrays else _DRAWS_PER_SHAPE]
+    for family, (dtype, derivative) in zip(draws, itertools.cycle(ways[:_WAYS_PER_SHAPE])):
         one = case.in_family(family, everywhere=sizing in _LONG or draw(st.booleans()))
         loss = draw(st.sampled_from(selection.losses or (one.loss, one.loss, "random", "ones")))
         one = replace(one, loss=loss, strength=draw(st.sampled_from(_STRENGTHS)))

@@ -199,7 +199,7 @@ def _graded(name: str, its: Sequence[grades.Grade]) -> Iterator[RenderableType]:
 
 
 def _blocks(record: Record, folder: Path | None) -> list[list[RenderableType | str]]:
-    notes = [_labelled("note", f"{note[0].upper()}{note[1:]}.") for note in record.manifest.notes]
+    notes = [_labelled("note", f"{wording.sentence(note)}.") for note in record.manifest.notes]
     if record.manifest.by_tensor:
         return [[_tensors(record)], [*_causes(record), *notes]]
     if not (book := grades.grades(record.results, record.manifest)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 
 from .._oracle.approximation import BINS
@@ -28,6 +29,11 @@ def listed(words: Sequence[str], most: int = 4) -> str:
         list(words) if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1} more"]
     )
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def sentence(text: str) -> str:
+    """Give a text a capital, unless it starts with a name."""
+    return text[0].upper() + text[1:] if re.match(r"(the|a|an|with|it|no|there)\b", text) else text
 
 
 def ratio(value: float) -> str:

@@ -24,6 +24,7 @@ from .trial import Trial
 
 # Each death costs a restart or a timeout. If an op has given nothing else, stop here.
 _MOST_DEATHS = 5
+CUT_OFF, TOO_LATE = "cut off when the time was up; it may hang", "not run, since the time was up"
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,10 @@ class Lane:
     def _in_time(self, request: object) -> Any:
         left = self.deadline - time.monotonic()
         if left <= 0:
-            return Skipped("not run, since the time was up")
+            return Skipped(TOO_LATE)
         answer = self.worker.call(request, min(self.timeout, left))
         if isinstance(answer, Death) and answer.timed_out and left < self.timeout:
-            return Skipped(f"cut off after {left:.0f} s, when the time was up; it may hang")
+            return Skipped(CUT_OFF)
         return answer
 
     def _replies(self, trial: Trial, column: Column) -> Iterator[Reply]:

@@ -20,20 +20,20 @@ _ANY, _ANY_FILLED = "*", "n d"
 _LARGEST_SOLUTION = 2**31
 
 
-def _words(pattern: str) -> list[str]:
+def words_of(pattern: str) -> list[str]:
     return (_ANY_FILLED if pattern == _ANY else pattern).split()
 
 
 def names_in(patterns: Iterable[str]) -> list[str]:
     """Return the names in some patterns, in order of appearance."""
-    words = (word for pattern in patterns for word in _words(pattern))
+    words = (word for pattern in patterns for word in words_of(pattern))
     found = (name for w in words for name in ([w] if w == BATCH else expressions.variables(w)))
     return list(dict.fromkeys(found))
 
 
 def fill(pattern: str, names: Mapping[str, Any]) -> Shape:
     shape: list[int] = []
-    for word in _words(pattern):
+    for word in words_of(pattern):
         if word == BATCH:
             batch = names[BATCH]
             shape += batch if isinstance(batch, tuple) else [batch]

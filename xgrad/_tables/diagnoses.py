@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,11 +38,16 @@ def diagnosed(results: pd.DataFrame, diagnoses: Iterable[Diagnosis]) -> pd.DataF
     keys = faults[KEYS["results"]].itertuples(index=False, name=None)
     places = dict(zip(keys, faults.index, strict=True))
     cells = {name: results[name].tolist() for name in ("explanation", "region", "evidence")}
+
+    def note(key: Key, **more: object) -> None:
+        evidence = {**json.loads(cells["evidence"][places[key]]), **more}
+        cells["evidence"][places[key]] = json.dumps(evidence, separators=(",", ":"))
+
     for diagnosis in diagnoses:
-        at = places[diagnosis.row]
-        evidence = {**json.loads(cells["evidence"][at]), "script": diagnosis.script, "shown": True}
-        cells["evidence"][at] = json.dumps(evidence, separators=(",", ":"))
-        cells["explanation"][at] = diagnosis.explanation
-        for key in (diagnosis.row, *diagnosis.members):
+        note(diagnosis.row, script=diagnosis.script, shown=True)
+        cells["explanation"][places[diagnosis.row]] = diagnosis.explanation
+        name = hashlib.sha256(" ".join(map(str, diagnosis.row)).encode()).hexdigest()[:10]
+        for key in (diagnosis.row, *diagnosis.members) if diagnosis.region else ():
+            note(key, finding=name)
             cells["region"][places[key]] = diagnosis.region
     return results.assign(**{k: pd.Series(v, dtype=results[k].dtype) for k, v in cells.items()})

@@ -66,9 +66,10 @@ def kind_of(verdict: str, message: str, error: float, cause: str) -> str:
 
 
 def _kinds(rows: pd.DataFrame) -> list[str]:
-    """The fuzzer tells causes apart, and gives the rows of each one region."""
-    cells = rows[["region", "verdict", "message", "error", "cause"]]
-    return [rest[-1] or region or kind_of(*rest) for region, *rest in cells.itertuples(index=False)]
+    """The fuzzer tells causes apart better than their symptoms do."""
+    traced = rows["evidence"].str.extract(r'"finding":"(\w+)"}$')[0].fillna("")
+    cells = rows[["verdict", "message", "error", "cause"]].itertuples(index=False)
+    return [row[-1] or name or kind_of(*row) for name, row in zip(traced, cells, strict=True)]
 
 
 def _script_paths(findings: Sequence[Finding]) -> list[str]:
@@ -96,7 +97,7 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
         plain=rows["family"].isin(("normal", "given")),
         # A wrong output makes its derivatives wrong, so it is nearer the cause.
         first=rows["tensor"].str.startswith("output"),
-        shown=rows["evidence"].str.endswith('"shown":true}'),
+        shown=rows["evidence"].str.contains('"shown":true', regex=False),
     ).sort_values(["gravity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
     keys = ["op", "backend", "kind"]
     shown = rows.drop_duplicates(keys).to_dict("records")

@@ -16,6 +16,7 @@ class Evidence:
 
     ``heat`` has one digit per cell. A row without values has only its ``rerun`` command.
     A row that was diagnosed is the one ``shown`` for its finding, and may have a ``script``.
+    Rows that the fuzzer traced to one cause have the same ``finding``.
     """
 
     rerun: str
@@ -28,6 +29,7 @@ class Evidence:
     histogram: Sequence[int] = ()
     script: str = ""
     shown: bool = False
+    finding: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -107,7 +107,8 @@ class Record:
         found = ", ".join([count(new, "new failure") if new else "no new failure", *rest])
         if not manifest.complete:
             done = len(self.results.drop_duplicates(["op", "case", "seed", "dtype", "derivative"]))
-            return Status.INCOMPLETE, f"Incomplete: {done:,} of {manifest.tasks:,} cases; {found}."
+            total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
+            return Status.INCOMPLETE, f"Incomplete: {done:,}{total} cases; {found}."
         if untested := self._untested():
             return Status.BAD_USAGE, f"Not tested: {untested}." + f" Also {found}." * bool(new)
         if new or (manifest.strict and rest):

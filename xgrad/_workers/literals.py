@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import re
 import zlib
 from typing import Any
 
@@ -11,10 +12,19 @@ from .._dtypes import DTYPES, Array
 
 # Beyond this many elements, an array is packed rather than spelt out.
 _MOST_SPELT, _LONGEST_PERIOD = 400, 16
+TAKEN = re.compile(
+    r"f|F|[xy]s|t\d+|np|tf|mx|jnp|tensor|[vj][jv]p|adopt|function|result|got|expected|before"
+    r"|(co)?tangents|special|backward"
+)
 
 
 class Unwritable(Exception):
     """There is no source for a value."""
+
+
+def variable(name: str) -> str:
+    """Return what a script calls an input, which must not hide one of its own names."""
+    return name + "_" * bool(TAKEN.fullmatch(name))
 
 
 def number(value: float, dtype: str = "float64") -> str:

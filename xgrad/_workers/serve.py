@@ -48,7 +48,7 @@ def _ending(adapter: Adapter, request: Transcribe | RunScript, function: Any) ->
             return Failure(describe(error), fatal=True)
         got = names.get("got")
         values = np.array(got, np.float64) if isinstance(got, (np.ndarray, np.generic)) else None
-        return Ending(isinstance(error, AssertionError), describe(error), values)
+        return Ending(isinstance(error, AssertionError), describe(error.__cause__ or error), values)
     return Ending()
 
 

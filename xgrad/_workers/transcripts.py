@@ -258,5 +258,6 @@ def transcribe(
     )
     adapter.select(call.device)
     function = callee(twin, call, implementation and theirs)
-    outputs = function(*(_Stand(transcript, k, x) for k, x in tensors_of(adapter, call).items()))
+    tensors = tensors_of(adapter, call).items()
+    outputs = function(*(_Stand(transcript, literals.variable(k), x) for k, x in tensors))
     transcript.write(f"return {_source(outputs)}")
