@@ -121,7 +121,10 @@ def var(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool 
 @xgrad.spec(inputs=_INPUTS, params=_SPREAD, examples=long_axis())
 def std(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False) -> Array:
     """The square root of var."""
-    return np.sqrt(_variance(input, dim, correction, keepdim))
+    # Equal values have no spread, and no slope here, even where their mean is rounded.
+    axes = axes_of(input, dim)
+    varies = input.max(axes, keepdims=keepdim) != input.min(axes, keepdims=keepdim)
+    return np.sqrt(_variance(input, dim, correction, keepdim) * varies)
 
 
 @xgrad.spec(

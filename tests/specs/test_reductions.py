@@ -112,3 +112,11 @@ def test_long_products_stay_in_range():
 def test_invalid_parameters_are_refused(op, params, message):
     with pytest.raises(InvalidCase, match=message):
         getattr(reductions, op)(np.ones((2, 3)), **params)
+
+
+def test_equal_values_have_no_spread_even_if_their_mean_is_rounded():
+    from xgrad_specs.reductions import std
+
+    values = np.full(3, 0.1)
+    assert values.mean() != 0.1
+    assert std(values) == 0
