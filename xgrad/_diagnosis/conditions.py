@@ -87,10 +87,11 @@ def _of_param(seen: _Seen) -> Candidates:
         text = f"{seen.name} is {' or '.join(sorted(map(repr, seen.failing)))}"
         yield text, seen.failing.__contains__, 0.85 if numeric else 1.1
     for value in seen.others:
+        default = value == seen.case.spec.defaults.get(seen.name, ...)
         # "stride > 1" reads better than "stride != 1", and "eps != 1e-05" than "eps > 1e-05".
-        usual = 0.95 if type(value) is int else 1.05
-        rank = usual if value == seen.case.spec.defaults.get(seen.name, ...) else 0.7
-        yield f"{seen.name} != {value!r}", partial(ne, value), rank
+        rank = 0.7 if not default else 0.95 if type(value) is int else 1.05
+        if default or type(value) not in (int, float, tuple):  # One odd number says nothing.
+            yield f"{seen.name} != {value!r}", partial(ne, value), rank
 
 
 def _size_words(case: Case, name: str) -> str:
@@ -133,7 +134,7 @@ def _of_magnitude(seen: _Seen) -> Candidates:
     if seen.kind == "top":
         yield f"{seen.name} reaches {low:g} in magnitude", partial(le, low), 0.75
         yield f"{seen.name} stays within {high:g} in magnitude", partial(ge, high), 0.6
-    else:
+    elif high < 1:
         yield f"{seen.name} comes within {high:g} of zero", partial(ge, high), 0.65
 
 

@@ -141,6 +141,7 @@ class Explorer:
         self._origin = region.smallest.probe
         self._random, self._tried = random.Random(0), {self._origin.key}
         self._anchors, self._moves = list[Probe](), list[tuple[str, object]]()
+        self._attempts = Counter[Condition]()
         self.roomy: Witness | None = None  # The smallest case in usual sizes, if that fails too.
 
     def _run(self, probe: Probe | None) -> Witness | None:
@@ -161,11 +162,14 @@ class Explorer:
                 self._run(self._variations.moved(self._anchors[0], *self._moves[-1]))
                 self._moves.pop()
             region.infer()
-            while open_ := [one for one in region.conditions if region.survived[one] < _CHALLENGES]:
-                condition = min(open_, key=region.survived.__getitem__)
-                self._run(next(self._breaking(condition, self._anchors), None))
-                region.survived[condition] += 1
-                if region.survived[condition] % _LEAST_EVIDENCE == 0:
+            attempts = self._attempts
+            while open_ := [one for one in region.conditions if attempts[one] < _CHALLENGES]:
+                condition = min(open_, key=attempts.__getitem__)
+                # It has survived only if a case that breaks it could be made.
+                if self._run(next(self._breaking(condition, self._anchors), None)):
+                    region.survived[condition] += 1
+                attempts[condition] += 1
+                if attempts[condition] % _LEAST_EVIDENCE == 0:
                     region.infer()
             region.explored = True
         region.infer()
