@@ -62,3 +62,9 @@ def test_a_tie_in_a_huge_log_sum_is_shared_out():
         "logsumexp", backend="numpy", dtype="float64", inputs={"input": x}, params={"dim": -1}
     )
     assert set(run.results["verdict"]) == {"agree"}
+
+
+def test_differences_do_not_judge_a_soft_tie_among_huge_inputs():
+    x = np.array([[3e19, 3e19, -1e19, 2e19]] * 4)
+    run = xgrad.compare("log_softmax", backend="numpy", inputs={"input": x}, params={"dim": -1})
+    assert set(run.results.query("tensor == 'grad:input'")["verdict"]) == {"inconclusive"}

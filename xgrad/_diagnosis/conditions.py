@@ -64,8 +64,10 @@ _RUN_WORDS = {
 
 
 def _of_running(seen: _Seen) -> Candidates:
-    if len(seen.failing) <= 2:
-        rank = {"family": 0.5, "loss": 0.7}.get(seen.name, 1.2 if len(seen.failing) == 1 else 0.8)
+    if len(seen.failing) <= (3 if seen.name == "layout" else 2):
+        single = 1.2 if len(seen.failing) == 1 else 0.8
+        layouts = single if "contiguous" in seen.failing else 1.2
+        rank = {"family": 0.5, "loss": 0.7, "layout": layouts}.get(seen.name, single)
         text = _RUN_WORDS[seen.name].format(" or ".join(sorted(seen.failing)))
         yield text, seen.failing.__contains__, rank
     if seen.name == "layout" and "contiguous" in seen.others:

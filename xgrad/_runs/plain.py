@@ -81,8 +81,15 @@ def _differenced(trial: Trial, k: int) -> Judgement:
         found.append(_against(line, slope, trial.reference.vanishes(k, GROSS * SIGMAS)))
         if found[-1].verdict is Verdict.AGREE:
             return found[-1]
-    # Where even zeros would pass, the rules judge nobody, and rounding may have swamped them.
-    if found and found[-1].verdict is Verdict.MISMATCH and not trial.oracle.blind(k):
+    # A soft maximum rounds its corner off within a distance of about 1, which no step resolves
+    # among huge inputs. And where even zeros would pass, rounding may have swamped the rules.
+    largest = max(abs(finite(x)).max() for x in trial.reals.values())
+    unresolved = one_sided and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
+    if (
+        found
+        and found[-1].verdict is Verdict.MISMATCH
+        and not (unresolved or trial.oracle.blind(k))
+    ):
         return found[-1]
     return Judgement(Verdict.INCONCLUSIVE, "finite differences cannot resolve the slope here")
 
