@@ -1,8 +1,8 @@
 """Fuzz twenty drop-ins for PyTorch's ops: ``python benchmarks/regions.py [NAME...]``.
 
 Each gets 30 seconds, and no memory of earlier failures. A faulty one must give one to three
-failures, with scripts that fail by an assertion and a region that has the words below. A correct
-one must give no failure.
+failures, known ones too, with scripts that fail by an assertion and a region that has the words
+below. A correct one must give no failure.
 """
 
 import os
@@ -15,6 +15,7 @@ from pathlib import Path
 from corpus import dropins
 
 import xgrad
+from xgrad._oracle.verdicts import FAILURES
 
 # The stated condition of each fault, in a region's words.
 REGIONS = {
@@ -50,13 +51,13 @@ def is_right(case, folder):
         check=False,
     )
     findings = [finding for finding in xgrad.load(out)._record.findings if finding.decides]
-    failures = [finding for finding in findings if finding.standing == "failure"]
+    failures = [finding for finding in findings if finding.verdict in FAILURES]
     others = [finding.verdict for finding in findings if finding not in failures]
     print(f"{name} ({case['why']}): exit status {done.returncode}; also {others}")
     for finding in failures:
         print(f"    {finding.region}\n    {finding.explanation}", flush=True)
     if not case["faulty"]:
-        return done.returncode == 0
+        return done.returncode == 0 and not failures
     regions = [re.sub(r" \(axis .*?\)", "", finding.region) for finding in failures]
     scripts = list(out.glob("repro/*.py"))
     return (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -165,10 +166,26 @@ def group_norm(
     return _affine(x, *_per_channel(x, weight, bias))
 
 
+def _by_rsqrt(
+    input: Array,
+    normalized_shape: Sequence[int],
+    weight: Array = None,
+    bias: Array = None,
+    *,
+    eps: float,
+    centre: bool = True,
+) -> Array:
+    """The slope of rsqrt is a power of -1.5, which leaves a dtype's range long before a root's."""
+    axes = tuple(range(-len(normalized_shape), 0))
+    x = input - input.mean(axes, keepdims=True) if centre else input
+    return _affine(x * (np.mean(x * x, axes, keepdims=True) + eps) ** -0.5, weight, bias)
+
+
 @xgrad.spec(
     inputs={"input": _SAMPLES, "weight": _FEATURES, "bias": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": _EPS},
     sizes={"d": 10, "h": 3, "c": [2]},
+    spellings=[_by_rsqrt],
 )
 def layer_norm(
     input: Array,
@@ -188,6 +205,7 @@ def layer_norm(
     inputs={"input": _SAMPLES, "weight": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": [1e-6, 0.25, 0.1]},
     sizes={"d": 10, "h": 3, "c": [2]},
+    spellings=[functools.partial(_by_rsqrt, centre=False)],
 )
 def rms_norm(
     input: Array, normalized_shape: Sequence[int], weight: Array = None, *, eps: float

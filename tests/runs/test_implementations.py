@@ -121,3 +121,21 @@ def test_a_named_op_that_was_not_judged_is_no_pass(write, needs):
 def test_wrong_arguments_raise_a_usage_error(options):
     with pytest.raises(xgrad.UsageError):
         xgrad.compare("relu", backend="numpy", **options)
+
+
+def test_a_norm_by_rsqrt_that_leaves_the_range_is_no_mismatch(needs, write):
+    needs("torch")
+    kernel = write(
+        "k.py",
+        """
+        import torch
+
+        def norm(x, shape, *, eps):
+            return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+        """,
+    )
+    x = 1e15 * np.random.default_rng(0).standard_normal((4, 10))
+    options = {"inputs": {"input": x}, "params": {"normalized_shape": 10}, "dtype": "float32"}
+    rows = xgrad.compare("rms_norm", impl=f"{kernel}:norm", **options).results
+    verdicts = rows.query("backend == 'norm'").groupby("tensor")["verdict"].agg(set)
+    assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"inconclusive"})
