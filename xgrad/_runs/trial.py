@@ -160,7 +160,8 @@ class Trial:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """What the condition of a known finding may name: the case, and its inputs' ranges."""
-        usual = {k: x[np.isfinite(x)] for k, x in self.reals.items() if np.isfinite(x).any()}
+        arrays = {k: np.asarray(self.arguments[k], float) for k in self.task.case.shapes}
+        usual = {k: x[np.isfinite(x)] for k, x in arrays.items() if np.isfinite(x).any()}
         return {
             "least": {k: x.min() for k, x in usual.items()},
             "most": {k: x.max() for k, x in usual.items()},
