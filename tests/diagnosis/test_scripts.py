@@ -120,7 +120,8 @@ def test_compare_writes_a_script_that_fails_until_the_fault_is_mended(needs, wri
         "tanh", impl=f"{kernel}:{name}", shapes={"input": (2, 3)}, family="normal",
         dtype="float32", out=out,
     )  # fmt: skip
-    (path,) = (out / "repro").glob("*.py")
+    path, *others = sorted((out / "repro").glob("*.py"))
+    assert len(others) == (name == "dtype")  # Its gradient is rounded to half too.
     assert path.stat().st_size < 3000
 
     def run():

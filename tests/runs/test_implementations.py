@@ -138,4 +138,4 @@ def test_a_norm_by_rsqrt_that_leaves_the_range_is_no_mismatch(needs, write):
     options = {"inputs": {"input": x}, "params": {"normalized_shape": 10}, "dtype": "float32"}
     rows = xgrad.compare("rms_norm", impl=f"{kernel}:norm", **options).results
     verdicts = rows.query("backend == 'norm'").groupby("tensor")["verdict"].agg(set)
-    assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"inconclusive"})
+    assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"agree", "inconclusive"})

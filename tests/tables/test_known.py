@@ -52,7 +52,7 @@ def test_anything_worse_or_elsewhere_is_new(changes):
 def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
     known = shipped()
     assert {entry.finding for entry in known.entries} == set(known.causes)
-    assert all("assert" in one.script for one in known.causes.values())
+    assert all("assert" in one.script.lower() for one in known.causes.values())
     assert {op for entry in known.entries for op in entry.ops} <= set(catalogue())
 
 

@@ -92,7 +92,8 @@ def test_each_test_has_its_own_rows_of_one_seeded_run(write, session, tmp_path):
         "test_check": "FAILED",
         "test_own_seed[relu-numpy]": "PASSED",
     }, done.stdout
-    assert (tmp_path / "starts").read_text() == "xx"  # Two workers for four tests.
+    # Two workers for four tests, and the failure's script, which imports the file once more.
+    assert (tmp_path / "starts").read_text() == "xxx"
     failures = re.split(r"\n_+ test_", done.stdout.partition("short test summary")[0])[1:]
     assert ["--xgrad-seed=7" in text for text in failures] == [True] * 3
     assert ["grad:" in text for text in failures] == [True] * 3
