@@ -50,7 +50,6 @@ TIES = [
     ("`amin` of three equals", "amin", TIED, {"dim": -1}),
     ("infinity norm of three equals", "vector_norm", {"x": TIED["input"]}, {"ord": np.inf}),
     ("`max_pool2d` of a flat 2x2 window", "max_pool2d", FLAT, {"kernel_size": 2}),
-    ("`adaptive_max_pool2d` of the same", "adaptive_max_pool2d", FLAT, {"output_size": 1}),
 ]
 DEFAULTS = {
     "Epsilon and momentum": {
