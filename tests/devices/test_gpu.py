@@ -6,10 +6,13 @@ import xgrad
 
 
 @pytest.fixture(scope="module", params=["torch", "jax"])
-def gpu(request):
+def gpu(request, needs):
+    needs(request.param)
     try:
         xgrad.compare("relu", backend=request.param, device="gpu", family="normal")
     except xgrad.UsageError as error:
+        if "no backend has the device" not in str(error):  # A broken backend is no missing GPU.
+            raise
         pytest.skip(f"{request.param} has no GPU here: {error}")
     return request.param
 
