@@ -114,6 +114,11 @@ _QUERY, _KEY = "n h*(1+enable_gqa*extra) l d", "n h s d"
             prepare=_left_padded,
         ),
     ],
+    workloads=[
+        Example(
+            "causal", dict.fromkeys(("query", "key", "value"), (1, 8, 256, 64)), {"is_causal": True}
+        )
+    ],
     spellings=[_unfused],
 )
 def scaled_dot_product_attention(

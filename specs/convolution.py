@@ -98,6 +98,15 @@ def _winograd(
             "small", {"input": (2, 3, 5, 5), "weight": (4, 3, 3, 3), "bias": (4,)}, {"padding": 1}
         ),
     ],
+    workloads=[
+        Example(
+            "image",
+            {"input": (1, 3, 255, 255), "weight": (16, 3, 3, 3), "bias": (16,)},
+            {"padding": 1},
+        ),
+        # A 3x3 layer of ResNet-18's third stage.
+        Example("resnet", {"input": (2, 256, 14, 14), "weight": (256, 256, 3, 3)}, {"padding": 1}),
+    ],
     spellings=[_winograd],
 )
 def conv2d(
@@ -174,6 +183,9 @@ def conv3d(
         Example(
             "small", {"input": (2, 3, 5, 5), "weight": (12, 1, 3, 3), "bias": (12,)}, {"padding": 1}
         )
+    ],
+    workloads=[
+        Example("mobilenet", {"input": (2, 128, 28, 28), "weight": (128, 1, 3, 3)}, {"padding": 1})
     ],
 )
 def depthwise_conv2d(
@@ -264,6 +276,13 @@ def conv_transpose1d(
             "doubling",
             {"input": (2, 2, 3, 3), "weight": (2, 2, 3, 3), "bias": (2,)},
             {"stride": 2, "padding": 1, "output_padding": 1},
+        )
+    ],
+    workloads=[
+        Example(
+            "upsampling",
+            {"input": (2, 64, 16, 16), "weight": (64, 32, 4, 4)},
+            {"stride": 2, "padding": 1},
         )
     ],
     spellings=[_transposed_winograd],

@@ -97,6 +97,7 @@ def _example(
         _example("offset rows", (20, 100), *_RUNNING, family="offset", training=True),
         _example("long columns", (2500, 3), *_RUNNING, family="long", training=True),
     ],
+    workloads=[_example("resnet", (4, 64, 56, 56), *_RUNNING, training=True)],
 )
 def batch_norm(
     input: Array,
@@ -185,6 +186,7 @@ def _by_rsqrt(
     inputs={"input": _SAMPLES, "weight": _FEATURES, "bias": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": _EPS},
     sizes={"d": 10, "h": 3, "c": [2]},
+    workloads=[Example("tokens", {"input": (1024, 768), "weight": (768,), "bias": (768,)})],
     spellings=[_by_rsqrt],
 )
 def layer_norm(

@@ -92,6 +92,11 @@ def max_pool1d(
         Example("padded", {"input": (2, 2, 4, 4)}, {"kernel_size": 2, "stride": 2, "padding": 1}),
         Example("image", {"input": (1, 3, 32, 32)}, {"kernel_size": 2, "stride": 2}),
     ],
+    workloads=[
+        Example(
+            "resnet", {"input": (1, 64, 112, 112)}, {"kernel_size": 3, "stride": 2, "padding": 1}
+        )
+    ],
 )
 def max_pool2d(
     input: Array,

@@ -15,6 +15,7 @@ from xgrad import Array, Example, require
         Example("batch", {"input": (3, 100), "weight": (10, 100), "bias": (10,)}),
         Example("row", {"input": (1, 30), "weight": (10, 30), "bias": (10,)}),
     ],
+    workloads=[Example("tokens", {"input": (512, 768), "weight": (768, 768), "bias": (768,)})],
 )
 def linear(input: Array, weight: Array, bias: Array = None) -> Array:
     """An affine layer."""

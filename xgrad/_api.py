@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ._conduct import conduct
+from ._conduct.compare import compare as conduct
 from ._oracle.approximation import Approximate
 from ._runs.keeping import Destination
 from ._runs.request import DEFAULT_TIMEOUT, PathLike, Request
@@ -42,6 +42,7 @@ def compare(
     impl: Names | None = None,
     approximate: Approximate | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    baseline: PathLike | None = None,
     strict: bool = False,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -76,6 +77,7 @@ def compare(
         timeout=timeout,
         strict=strict,
         tf32=tf32,
+        baseline=baseline,
     )
     folder = None if out is None else Path(out)
     destination = Destination(folder, overwrite) if folder else None

@@ -1,18 +1,25 @@
-"""Importing users' files, and the modules of plug-ins."""
+"""Users' files: importing them, reading TOML, and writing a file whole."""
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import importlib.machinery
 import importlib.util
+import os
 import pkgutil
 import sys
+import tomllib
 import traceback
+from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ._errors import UsageError, describe
+
+LONGEST_TOML = 2**26
 
 
 def import_file(path: Path, *, first: bool = False) -> ModuleType:
@@ -50,3 +57,36 @@ def modules_of(package: ModuleType) -> list[ModuleType]:
     """Return a module and, if it is a package, the modules directly inside it."""
     names = [found.name for found in pkgutil.iter_modules(getattr(package, "__path__", []))]
     return [package, *(importlib.import_module(f"{package.__name__}.{name}") for name in names)]
+
+
+def decoded(data: bytes) -> str:
+    """Read text as editors save it: also with a byte-order mark, or as UTF-16."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as stream:
+            if os.fstat(stream.fileno()).st_size > LONGEST_TOML:
+                raise UsageError(f"it is larger than the limit of {LONGEST_TOML // 2**20} MB")
+            data = stream.read(LONGEST_TOML)
+        return tomllib.loads(decoded(data))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"cannot read {path}: save it as UTF-8") from None
+    except RecursionError:
+        raise UsageError(f"cannot read {path}: it is nested too deeply") from None
+    except ValueError as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Write a file so that a reader, or a crash, sees it whole or not at all."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        write(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

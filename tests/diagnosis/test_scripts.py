@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import xgrad
-from xgrad._conduct import recorder_for
+from xgrad._conduct.station import Station, known_to
 from xgrad._diagnosis.laboratory import Laboratory, Probe
 from xgrad._diagnosis.reproduction import showings
 from xgrad._diagnosis.scripts import script
 from xgrad._dtypes import DTYPES, FLOAT32
 from xgrad._modes import Derivative, Mode
-from xgrad._runs.panel import Panel
 from xgrad._runs.request import Request
 from xgrad._runs.task import Task
 from xgrad._specs.cases import default_cases
@@ -25,9 +24,9 @@ from xgrad._workers.messages import Ending, RunScript
 @pytest.fixture(scope="module")
 def laboratory(framework):
     request = Request(ops=["relu"], backends=[framework])
-    with Panel(roster := request.roster(), 120) as panel:
-        panel.wait()
-        yield Laboratory(panel, recorder_for(request, request.selection(), roster))
+    with Station(request, request.selection(), known_to(None)) as station:
+        station.muster("")
+        yield Laboratory(station.panel, station.recorder)
 
 
 def scripts(laboratory, op, derivative=Derivative.REVERSE, mode=Mode.EAGER, family="normal"):

@@ -15,7 +15,7 @@ from xgrad._oracle.verdicts import Verdict
 from xgrad._report import wording
 from xgrad._report.page import render
 from xgrad._runs.evidence import evidence
-from xgrad._tables import frames
+from xgrad._tables import changes, frames
 from xgrad._tables.records import DECADES, Evidence
 from xgrad._tables.run import Record, merge
 
@@ -333,3 +333,23 @@ def test_many_findings_are_drawn_only_when_asked_for(visit, faulty):
     expect(page.locator("#entries summary")).to_have_count(30)
     page.keyboard.press("Enter")
     expect(page.locator(".heat")).to_have_count(2)
+
+
+def test_changes_stand_first_and_lead_to_their_op(visit, faulty):
+    passed = faulty.results.assign(verdict="agree", evidence="")
+    earlier = Record(faulty.manifest, {**faulty.tables, "results": passed})
+    page = visit(changes.after(faulty, changes.after(earlier, earlier)))
+    (line,) = page.locator("#changes li").all_inner_texts()
+    assert "softmax on bad: agree → mismatch" in line
+    assert page.locator("#changes").bounding_box()["y"] < page.locator("#grid").bounding_box()["y"]
+    assert page.locator("#trend svg").first.get_attribute("aria-label").endswith("0, 0, 1")
+    page.locator("#changes a").click()
+    assert page.locator("#text").input_value() == "softmax"
+
+
+def test_a_benchmark_s_chart_shows_its_noise_and_marks_a_wrong_kernel(visit, faulty):
+    timings = faulty.tables["timings"].assign(alone=True)
+    page = visit(Record(faulty.manifest, {**faulty.tables, "timings": timings}))
+    chart = page.locator(".chart").first
+    assert chart.locator(".whisker").count() == 3
+    assert chart.locator("tr.wrong th").all_inner_texts() == ["bad\nwrong"]

@@ -5,9 +5,10 @@ import pytest
 
 import xgrad
 from xgrad._specs.registry import catalogue
-from xgrad._tables.known import Known, shipped
+from xgrad._tables.known import read, shipped
 
 ROW = {
+    "case": "any",
     "op": "layer_norm",
     "backend": "mxnet",
     "dtype": "float64",
@@ -68,4 +69,4 @@ def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
 def test_a_loose_or_misspelt_entry_is_refused(write, extra, message):
     entry = "finding='f'\nops=['relu']\ndtypes=['float32']\ntensors=['output']\nverdict='mismatch'"
     with pytest.raises(xgrad.UsageError, match=message):
-        Known([write("known.toml", f"[[entry]]\n{entry}\n{extra}")])
+        read(write("known.toml", f"[[entry]]\n{entry}\n{extra}"))

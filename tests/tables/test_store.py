@@ -54,8 +54,8 @@ def test_a_torn_last_line_costs_only_itself(run, tmp_path):
     folder, manifest = tmp_path / "killed", store.read(run.folder).manifest
     store.claim(folder, dataclasses.replace(manifest, complete=False), overwrite=False)
     with store.journal(folder) as append:
-        for row in run.results.head(3).to_dict("records"):
-            append(frames.rows_of(Outcome([Result(**row)])))
+        for number, row in enumerate(run.results.head(3).to_dict("records")):
+            append(number, frames.rows_of(Outcome([Result(**row)])))
     journal = folder / store.JOURNAL
     journal.write_bytes(journal.read_bytes()[:-20])
     pd.testing.assert_frame_equal(xgrad.load(folder).results, run.results.head(2))

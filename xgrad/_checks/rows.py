@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .._dtypes import shape_text
 from .._oracle.judge import Judgement
-from .._oracle.verdicts import FAILURES, WARNINGS
+from .._oracle.verdicts import FAILURES, GRAVITY, WARNINGS
 from .._runs.environment import describe_environment, in_process
 from .._runs.evidence import evidence
 from .._runs.keeping import Destination, keep
@@ -74,8 +74,9 @@ def record(
     ]
     forward, backward = observed.seconds
     timing = Timing(
-        **shared,
+        **shared,  # type: ignore[arg-type]
         seed=heading.seed,
+        verdict=max((one.verdict for one in judgements), key=GRAVITY.__getitem__),
         forward=forward,
         backward=backward,
         first=forward + backward,

@@ -6,13 +6,14 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
 
 from .. import __version__
 from .._errors import UsageError
-from . import comparing, fuzzing, grading, listing
+from . import comparing, fuzzing, grading, installing, listing, nightly
 
 _BAD_USAGE, _INCOMPLETE = 2, 3
 
@@ -24,13 +25,15 @@ app = typer.Typer(
     epilog="Exit status: 0, no new failure; 1, a new failure; 2, bad usage or input, or "
     "nothing was tested; 3, xgrad failed or the run is incomplete.",
 )
-app.command()(comparing.compare)
-app.command()(fuzzing.fuzz)
-app.command("list")(listing.list_ops)
-app.command()(listing.backends)
-app.command()(listing.install)
-app.command()(grading.grade)
-app.command()(comparing.report)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Judge": [comparing.compare, fuzzing.fuzz, comparing.bench, grading.grade],
+    "Nightly": [nightly.matrix, comparing.report, nightly.diff, nightly.accept],
+    "Set up": [listing.backends, installing.install, installing.environments, installing.uninstall],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+app.command("list", rich_help_panel="Set up")(listing.list_ops)
 
 
 def _version(asked: bool) -> None:

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import shlex
-import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from . import options as o
-
-if TYPE_CHECKING:
-    from .._tables.run import Record
+from .endings import conclude, interruptible, publish_apart
 
 
 def compare(
@@ -36,6 +30,7 @@ def compare(
     spec: o.Specs = None,
     impl: o.Impls = None,
     approximate: o.Limits = None,
+    baseline: o.Baseline = None,
     strict: o.Strict = False,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
@@ -44,7 +39,7 @@ def compare(
 
     Most options may be repeated.
     """
-    from .._conduct import conduct
+    from .._conduct.compare import compare as conduct
     from .._report.progress import progress
     from .._runs.keeping import Destination
     from .._tables.store import default_folder
@@ -56,8 +51,46 @@ def compare(
     conclude(record, folder)
 
 
+def bench(
+    ops: o.Ops = None,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="For every backend. Default: all the cores.")
+    ] = None,
+    backend: o.Backends = None,
+    device: o.Devices = None,
+    tf32: o.Tf32 = False,
+    dtype: o.TimedDtypes = None,
+    mode: o.Modes = None,
+    derivative: o.Derivatives = None,
+    timeout: o.Timeout = None,
+    seed: o.Seeds = None,
+    shape: o.Shapes = None,
+    param: o.Params = None,
+    inputs: o.Inputs = None,
+    spec: o.Specs = None,
+    impl: o.Impls = None,
+    approximate: o.Limits = None,
+    baseline: o.Baseline = None,
+    strict: o.Strict = False,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Time some ops at realistic sizes, one backend at a time, and judge what they gave."""
+    from .._conduct.bench import bench as conduct
+    from .._report.progress import progress
+    from .._runs.keeping import Destination
+    from .._tables.store import default_folder
+
+    request = o.request(locals())
+    folder = out or default_folder(f"bench-{ops[0]}" if ops and len(ops) == 1 else "bench")
+    with interruptible(folder), progress() as watch:
+        record = conduct(request, threads, Destination(folder, overwrite), o.command(), watch)
+    conclude(record, folder)
+
+
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    against: o.Against = None,
     strict: o.Strict = False,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
@@ -65,37 +98,14 @@ def report(
     """Merge runs into a new run folder, with its tables and report."""
     import dataclasses
 
-    from .._errors import UsageError
-    from .._runs.keeping import Destination, publish
-    from .._tables import store
+    from .._tables import changes, store
     from .._tables.run import Record, merge
 
     record = merge([store.read(run) for run in runs])
     if strict:
         record = Record(dataclasses.replace(record.manifest, strict=True), record.tables)
+    if against:
+        record = changes.after(record, store.read(against))
     folder = out or store.default_folder("report")
-    if folder.resolve() in [run.resolve() for run in runs]:
-        raise UsageError(f"{folder} is one of the runs to read; choose another --out")
-    publish(record, Destination(folder, overwrite))
+    publish_apart(record, folder, overwrite, [*runs, *filter(None, [against])])
     conclude(record, folder)
-
-
-@contextlib.contextmanager
-def interruptible(folder: Path) -> Iterator[None]:
-    from .._runs.keeping import Interrupted
-    from .._tables.run import Status
-
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        kept = f" To see what was finished: xgrad report {shlex.quote(str(folder))}"
-        print("xgrad: interrupted." + kept * isinstance(stop, Interrupted), file=sys.stderr)
-        raise typer.Exit(Status.INCOMPLETE) from None
-
-
-def conclude(record: Record, folder: Path) -> NoReturn:
-    from .._report.terminal import print_summary
-
-    with contextlib.suppress(BrokenPipeError):  # `| head` must not change the exit status.
-        print_summary(record, folder)
-    raise typer.Exit(record.conclusion[0])

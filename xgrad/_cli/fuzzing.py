@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from . import options as o
-from .comparing import conclude, interruptible
+from .endings import conclude, interruptible
 
 
 def fuzz(
@@ -30,6 +30,7 @@ def fuzz(
     inputs: o.Inputs = None,
     spec: o.Specs = None,
     impl: o.Impls = None,
+    baseline: o.Baseline = None,
     strict: o.Strict = False,
     out: o.Out = None,
     overwrite: o.Overwrite = False,

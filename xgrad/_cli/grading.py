@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from . import options as o
-from .comparing import conclude, interruptible
+from .endings import conclude, interruptible
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="The submissions.", show_default=False)

@@ -1,15 +1,12 @@
-"""The commands that show, or add to, what is available."""
+"""The commands that show what is available."""
 
 from __future__ import annotations
 
 import json
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .._errors import UsageError
 from . import options as o
 
 if TYPE_CHECKING:
@@ -61,8 +58,8 @@ def backends() -> None:
     from .._runs.rosters import roster_for
     from .._workers import discovery, environments
 
-    roster = roster_for((), (), ())
-    pinned = (label.split("@") for label in environments.installed() if "@" in label)
+    roster = roster_for((), (), ["cpu"])
+    pinned = (label.split("@") for label in environments.names() if "@" in label)
     found = (
         discovery.locate(discovery.backends()[k], v) for k, v in pinned if k in discovery.backends()
     )
@@ -77,37 +74,3 @@ def backends() -> None:
     widths = [max(len(row[k]) for row in rows) for k in range(2)]
     for name, version, rest in rows:
         print(f"{name:{widths[0]}}  {version:{widths[1]}}  {rest}")
-
-
-def install(
-    names: Annotated[
-        list[str], typer.Argument(metavar="NAME[@VERSION]...", help="As in mxnet or jax@0.4.30.")
-    ],
-) -> None:
-    """Install a framework into an isolated environment in your cache."""
-    from .._workers import discovery, environments
-    from .._workers.messages import Start
-    from .._workers.worker import Worker
-    from ..adapter import Options
-
-    choices = [discovery.parse(text) for text in names]
-    if any(name == discovery.NUMPY for name, _ in choices):
-        raise UsageError("numpy comes with xgrad, and needs no environment")
-    for name, version in choices:
-        backend = discovery.backends()[name]
-        label = environments.label(backend, version)
-
-        def verify(python: Path, label: str = label, backend: Any = backend) -> None:
-            installation = discovery.Installation(label, backend, str(python))
-            worker = Worker(installation, Start(backend.adapter, Options()))
-            try:
-                worker.start()
-            except UsageError as error:
-                raise UsageError(f"{label} was installed but cannot start: {error}") from None
-            finally:
-                worker.close()
-
-        if not environments.interpreter(label):
-            print(f"Installing {label}...", file=sys.stderr)
-        python = environments.install(backend, version, verify)
-        print(f"{label} is installed in {python.parents[1]}")

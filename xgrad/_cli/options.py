@@ -32,7 +32,8 @@ Backends = Annotated[
     _option(
         "--backend",
         "NAME",
-        "numpy, torch, tensorflow, jax, mxnet, or NAME@VERSION. Default: all that are installed.",
+        "numpy, torch, tensorflow, jax, mxnet, NAME@VERSION or NAME=PYTHON. "
+        "Default: all that are installed.",
         _WHERE,
     ),
 ]
@@ -49,6 +50,7 @@ Dtypes = Annotated[
         _WHERE,
     ),
 ]
+TimedDtypes = Annotated[Words, _option("--dtype", "NAME", "Default: float32.", _WHERE)]
 Modes = Annotated[Words, _option("--mode", "NAME", "eager (default) or compiled.", _WHERE)]
 Derivatives = Annotated[
     Words, _option("--derivative", "NAME", "reverse (default), forward or second.", _WHERE)
@@ -89,6 +91,15 @@ Limits = Annotated[
         _YOURS,
     ),
 ]
+Baseline = Annotated[
+    str | None,
+    _option(
+        "--baseline", "FILE", "Accepted failures, or none. Default: xgrad-baseline.toml.", _OUTCOME
+    ),
+]
+Against = Annotated[
+    Path | None, _option("--against", "RUN", "Show what has changed since this run.", _OUTCOME)
+]
 Strict = Annotated[
     bool, _option("--strict", "", "Also fail on warnings and known findings.", _OUTCOME)
 ]
@@ -121,24 +132,27 @@ def seeds(texts: Sequence[str] | None) -> list[int]:
     return [int(word) for word in words]
 
 
-def request(given: Mapping[str, Any]) -> Request:
-    """Read a command's options, given by name. One that it lacks is at its default."""
-    from .._runs.request import DEFAULT_TIMEOUT, Request
+def fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a request that a command's options, given by name, have set."""
+    plural = {"backend": "backends", "device": "devices", "dtype": "dtypes", "mode": "modes"}
+    plural |= {"derivative": "derivatives", "loss": "losses", "case": "cases"}
+    plural |= {"family": "families", "spec": "specs", "impl": "impls"}
+    same = ("ops", "inputs", "approximate", "tf32", "strict", "baseline")
+    values = {
+        **{field: given.get(option) for option, field in plural.items()},
+        **{name: given.get(name) for name in same},
+        "seeds": seeds(given.get("seed")),
+        "shapes": assignments("--shape", "input=2x3x8x8", given.get("shape")),
+        "params": assignments("--param", "stride=2", given.get("param")),
+    }
+    timeout = {} if given.get("timeout") is None else {"timeout": given["timeout"]}
+    return {name: value for name, value in values.items() if value} | timeout
 
-    lists = {"ops": "ops", "backends": "backend", "devices": "device", "dtypes": "dtype"}
-    lists |= {"modes": "mode", "derivatives": "derivative", "losses": "loss", "cases": "case"}
-    lists |= {"families": "family", "specs": "spec", "impls": "impl"}
-    return Request(
-        **{field: given.get(option) or () for field, option in lists.items()},
-        seeds=seeds(given.get("seed")),
-        shapes=assignments("--shape", "input=2x3x8x8", given.get("shape")),
-        params=assignments("--param", "stride=2", given.get("param")),
-        inputs=given.get("inputs"),
-        approximate=given.get("approximate"),
-        timeout=DEFAULT_TIMEOUT if given.get("timeout") is None else given["timeout"],
-        tf32=given.get("tf32", False),
-        strict=given.get("strict", False),
-    )
+
+def request(given: Mapping[str, Any]) -> Request:
+    from .._runs.request import Request
+
+    return Request(**fields(given))
 
 
 def command() -> str:

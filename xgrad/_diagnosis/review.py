@@ -12,9 +12,9 @@ from .._oracle.verdicts import FAILURES, Verdict
 from .._runs.task import Task
 from .._specs.pins import Pins
 from .._specs.space import Space
+from .._tables import frames
 from .._tables.diagnoses import Diagnosis, key_of
 from .._tables.findings import Finding, kind_of
-from .._tables.run import Record
 from .laboratory import Laboratory, Probe, Symptom
 from .reproduction import script_of
 from .samples import explanation_of
@@ -29,12 +29,14 @@ _DEATHS = (Verdict.CRASH, Verdict.TIMEOUT)
 
 
 def _probe(laboratory: Laboratory, tasks: Sequence[Task], row: Mapping[str, Any]) -> Probe | None:
-    wanted = tuple(row[name] for name in ("op", "case", "dtype", "seed", "derivative"))
-    lane = laboratory.lane(row["backend"])
-    for task in tasks if lane else ():
-        if lane and (task.op, task.case.id, task.dtype.name, task.seed, task.derivative) == wanted:
+    wanted, lane = tuple(row[name] for name in frames.TASK), laboratory.lane(row["backend"])
+    for task in tasks:
+        if lane and task.key == wanted:
             mode = Mode(row["mode"])
-            return Probe(replace(task, modes=(mode,), repeats=0), lane.column(row["device"], mode))
+            return Probe(
+                replace(task, modes=(mode,), repeats=0, duration=0.0),
+                lane.column(row["device"], mode),
+            )
     return None
 
 
@@ -66,8 +68,10 @@ def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagno
     return Diagnosis(key_of(shown), explanation, script)
 
 
-def review(laboratory: Laboratory, tasks: Sequence[Task], record: Record) -> Iterator[Diagnosis]:
-    failures = [f for f in record.findings if f.decides and f.verdict in FAILURES]
+def review(
+    laboratory: Laboratory, tasks: Sequence[Task], findings: Sequence[Finding]
+) -> Iterator[Diagnosis]:
+    failures = [f for f in findings if f.decides and f.verdict in FAILURES]
     causes = laboratory.recorder.known.causes
     for finding in failures:
         if finding.known:

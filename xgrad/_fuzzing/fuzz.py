@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from .._conduct import Watcher, manifest_of, recorder_for
+from .._conduct.station import Station, Watcher, known_to, manifest_of
 from .._diagnosis.laboratory import Laboratory
 from .._errors import UsageError
 from .._runs.keeping import Destination, Keeper
-from .._runs.panel import Panel
 from .._runs.request import Request
 from .._specs.cases import space_of
 from .._tables import store
+from .._tables.baseline import Baseline
 from .._tables.diagnoses import Diagnosis
 from .._tables.records import Outcome, Result
 from .._tables.run import Record, count
@@ -57,19 +57,18 @@ def fuzz(
     """The time counts from when the frameworks have loaded, and the ops share it equally."""
     if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
-    selection, roster = request.selection(), request.roster()
-    recorder = recorder_for(request, selection, roster, reruns=False)
+    selection, baseline = request.selection(), Baseline.chosen(request.baseline)
+    station = Station(request, selection, known_to(baseline), reruns=False)
     store.check_free(destination.folder, destination.overwrite)
     pins = selection.pins.for_each(selection.specs)
     spaces = [space_of(spec, its) for spec, its in zip(selection.specs, pins, strict=True)]
     set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes where the user stands.
-    with Panel(roster, request.timeout) as panel:
-        total = math.ceil(seconds)
-        watch(0, total, "starting " + ", ".join(panel.labels))
-        panel.wait()
-        manifest = manifest_of(request, selection, panel, command, 0)
-        laboratory = Laboratory(panel, recorder)
-        with Keeper(manifest, destination, panel.logs) as keeper:
+    with station:
+        total, ops = math.ceil(seconds), {spec.name for spec in selection.specs}
+        watch(0, total, f"starting {station.company}")
+        manifest = manifest_of(request, ops, station.muster(command), baseline, None)
+        laboratory = Laboratory(station.panel, station.recorder)
+        with Keeper(manifest, destination, station.logs) as keeper:
             started = laboratory.now()
 
             def keep(outcome: Outcome) -> None:

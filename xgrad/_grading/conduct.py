@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._conduct import Watcher
+from .._conduct.station import Watcher
 from .._errors import UsageError
 from .._runs.environment import describe_environment
 from .._runs.keeping import Destination, keep

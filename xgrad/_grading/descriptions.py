@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .._errors import UsageError, choose
+from .._files import read_toml
 from .layers import COURSE, Layer
 
 T = TypeVar("T")
@@ -38,13 +38,11 @@ _KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table
 
 def read_layers(path: Path) -> list[Layer]:
     """Return the layers to grade. What the file leaves unsaid is as usual."""
+    document = read_toml(path)
     try:
-        layers = _layers(tomllib.loads(path.read_text("utf-8-sig")))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:  # Ours, TOML's and Unicode's.
+        return _layers(document)
+    except ValueError as error:
         raise UsageError(f"{path}: {error}") from None
-    return layers
 
 
 def _layers(document: Mapping[str, Any]) -> list[Layer]:

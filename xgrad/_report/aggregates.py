@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import GRAVITY, Verdict
 from .._tables.frames import column_names
 from .._tables.run import Record, count
 from . import wording
+from .races import unranked
 from .tallies import tallies
 
 # A refusal may quote the case, and then there are as many reasons as cases.
@@ -68,10 +69,15 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Bar:
+    """``whiskers`` span its noise. ``note`` is why it does not count, or its speed-up."""
+
     column: str
     composed: bool
     seconds: Sequence[float]
     labels: Sequence[str]
+    whiskers: Sequence[float]
+    note: str
+    wrong: bool
 
 
 @dataclass(frozen=True)
@@ -81,11 +87,8 @@ class Chart:
     op: str
     dtype: str
     setting: str
+    alone: bool
     bars: Sequence[Bar]
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def columns(rows: pd.DataFrame, record: Record) -> list[Column]:
@@ -150,7 +153,7 @@ def _reasons(rows: pd.DataFrame, verdict: Verdict) -> dict[tuple[str, ...], list
         ranked = sorted(messages.items(), key=lambda item: -sum(item[1].values()))
         reasons[place] = [
             Reason(
-                clipped(message, _LONGEST_REASON),
+                wording.clipped(message, _LONGEST_REASON),
                 f"{count(sum(dtypes.values()), 'tensor')} in {wording.listed(list(dtypes))}",
             )
             for message, dtypes in ranked[:_MOST_REASONS]
@@ -183,20 +186,38 @@ def agreements(pairs: pd.DataFrame, names: Sequence[str]) -> list[Agreement]:
 
 def charts(timings: pd.DataFrame) -> list[Chart]:
     """Return one chart per timed case. A case timed with several seeds shows their median."""
-    case = ["op", "dtype", "shapes", "params", "derivative"]
+    case = ["op", "dtype", "alone", "shapes", "params", "derivative"]
+    figures = {"forward": "median", "backward": "median", "low": "min", "high": "max"}
     medians = (
-        timings.assign(column=column_names(timings))
-        .groupby([*case, "column", "binding"], sort=False)[["forward", "backward"]]
-        .median()
+        timings.assign(column=column_names(timings), gravity=timings["verdict"].map(GRAVITY))
+        .sort_values("alone", ascending=False, kind="stable")
+        .groupby([*case, "column", "binding"], sort=False)
+        .agg({**figures, "speedup": "median", "gravity": "max"})
         .reset_index()
     )
     bars = defaultdict(list)
-    for *key, column, binding, forward, backward in medians.itertuples(index=False):
-        times = (forward, backward)
-        seconds = [0 if math.isnan(time) else float(f"{time:.3g}") for time in times]
-        labels = [wording.duration(time) for time in times]
-        bars[tuple(key)].append(Bar(column, binding == "composed", seconds, labels))
+    for *key, column, binding, forward, backward, low, high, speedup, gravity in medians.itertuples(
+        index=False
+    ):
+        seconds = [
+            0 if math.isnan(t) else float(f"{t:.3g}") for t in (forward, backward, low, high)
+        ]
+        labels = [wording.duration(time) for time in (forward, backward)]
+        barred = unranked(list(Verdict)[gravity])
+        note = barred or f"{speedup:.2g}× the CPU's speed" * (not math.isnan(speedup))
+        whiskers = seconds[2:] if key[2] else []
+        bars[tuple(key)].append(
+            Bar(
+                column,
+                binding == "composed",
+                seconds[:2],
+                labels,
+                whiskers,
+                note,
+                barred == "wrong",
+            )
+        )
     return [
-        Chart(op, dtype, ", ".join(p for p in setting if p not in ("", "reverse")), its)
-        for (op, dtype, *setting), its in bars.items()
+        Chart(op, dtype, ", ".join(p for p in setting if p not in ("", "reverse")), alone, its)
+        for (op, dtype, alone, *setting), its in bars.items()
     ]

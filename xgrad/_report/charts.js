@@ -54,22 +54,29 @@ function histogram({ histogram: counts }) {
   );
 }
 
-function timingChart({ op, dtype, setting, bars }) {
+function whisker([low, high], longest) {
+  const node = bar("whisker", (high - low) / longest);
+  node.style.left = `${(100 * low) / longest}%`;
+  return node;
+}
+
+function timingChart({ op, dtype, setting, alone, bars }) {
   const passes = ["forward", "backward"];
-  const longest = Math.max(...bars.map(({ seconds }) => sum(seconds)));
-  const rows = bars.map(({ column, composed, seconds, labels }) => {
+  const longest = Math.max(...bars.flatMap(({ seconds, whiskers }) => [sum(seconds), ...whiskers]));
+  const rows = bars.map(({ column, composed, seconds, labels, whiskers, note, wrong }) => {
     const name = composed ? `${column} (composed)` : column;
+    const parts = seconds.map((time, k) => time && bar(passes[k], time / longest));
     return el(
-      "tr",
-      el("th", { scope: "row", title: name }, name),
-      el("td", el("div.stack", seconds.map((time, k) => time && bar(passes[k], time / longest)))),
+      wrong ? "tr.wrong.failure" : "tr",
+      el("th", { scope: "row", title: name }, name, note && el("small", note)),
+      el("td", el("div.stack", parts, whiskers.length && whisker(whiskers, longest))),
       labels.map((label) => el("td", label)),
     );
   });
   const keys = passes.map((pass) => el("th", el(`span.key.${pass}`), pass));
   return el(
     "figure.card.chart",
-    el("figcaption", op, el("span.tag", dtype), el("small", setting)),
+    el("figcaption", op, el("span.tag", dtype), alone && el("span.tag", "benchmark"), el("small", setting)),
     el("table", el("tr", el("td"), el("td"), keys), rows),
   );
 }

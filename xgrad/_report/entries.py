@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from .._tables.findings import Finding
 from .._tables.records import DECADES, Evidence
 from . import wording
-from .aggregates import clipped
 
 _LONGEST_MESSAGE = 1500
 _FLOAT64_DIGITS = 17
@@ -129,7 +128,7 @@ def entries(findings: Sequence[Finding]) -> list[Entry]:
             verdict=f.verdict,
             decides=f.decides,
             headline=wording.headline(f),
-            message=clipped(f"{f.row['tensor']}: {f.row['message']}", _LONGEST_MESSAGE),
+            message=wording.clipped(f"{f.row['tensor']}: {f.row['message']}", _LONGEST_MESSAGE),
             cause=f.explanation or f.cause,
             region=f.region,
             script=f.evidence.script,

@@ -126,7 +126,7 @@ function drawTimings({ rows, columns, dtype }) {
     .map((chart) => ({ ...chart, bars: chart.bars.filter((b) => names.includes(b.column)) }))
     .filter((chart) => rows.has(chart.op) && chart.bars.length);
   const shown = dtype || timed[0]?.dtype;
-  const charts = timed.filter((chart) => chart.dtype === shown);
+  const charts = timed.filter((chart) => chart.dtype === shown || (chart.alone && !dtype));
   const others = !dtype && charts.length < timed.length;
   byId("timed").textContent = others ? "The dtype filter shows the other dtypes." : "";
   byId("charts").replaceChildren(
@@ -176,6 +176,13 @@ if (run.cells.length) {
     byId("text").focus();
     draw();
   };
+  for (const link of document.querySelectorAll("#changes a")) {
+    link.onclick = () => {
+      byId("filters").reset();
+      byId("text").value = link.dataset.op;
+      draw();
+    };
+  }
   // A click on the backdrop counts as one on the dialog, left of its edge.
   byId("cell").onclick = ({ target, offsetX }) => target === byId("cell") && offsetX < 0 && target.close();
   navigateGrid(byId("grid"));

@@ -15,7 +15,7 @@ import jinja2
 
 from .._tables import grades
 from .._tables.run import Record, Status, count
-from . import aggregates, entries, wording
+from . import aggregates, changes, entries, wording
 from .tallies import classified
 
 # They run as one module, in this order.
@@ -66,7 +66,9 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals.update(zip=zip, count=count, passed=grades.passed)
-    environment.filters.update(listed=wording.listed, duration=wording.duration)
+    environment.filters.update(
+        listed=wording.listed, duration=wording.duration, moment=wording.moment
+    )
     environment.policies["json.dumps_kwargs"] = {
         "default": vars,
         "allow_nan": False,
@@ -88,6 +90,11 @@ def render(record: Record) -> str:
         conclusion=conclusion,
         scope=wording.scope(record),
         manifest=record.manifest,
+        accounts=changes.accounts(record),
+        nights=changes.nights(record),
+        trend=changes.trend_lines(record),
+        trend_titles=changes.TREND_TITLES,
+        notes=wording.notes(record)[len(record.manifest.missing) :],
         statistics=wording.statistic_lines(record),
         statistic_titles=wording.STATISTIC_TITLES,
         bins=wording.bin_labels(),

@@ -6,6 +6,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -18,19 +19,32 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
     """Yield a function that takes the cases done, their total, and what is happening."""
     console = Console(stderr=True)
     if not console.is_interactive:
-        last = time.monotonic()
+        last, start = time.monotonic(), None
 
         def line(done: int, total: int, text: str) -> None:
-            nonlocal last
-            if not done or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-                print(f"{done:,}/{total:,} {text}", file=sys.stderr, flush=True)
-                last = time.monotonic()
+            nonlocal last, start
+            now = time.monotonic()
+            start = start or (done and (now, done)) or None  # A resumed run starts midway.
+            if not done or now - last > _SECONDS_BETWEEN_LINES:
+                pace = (now - start[0]) / (done - start[1]) if start and done > start[1] else 0
+                left = f"; about {timedelta(seconds=round(pace * (total - done)))} left" * bool(
+                    pace
+                )
+                print(f"{done:,}/{total:,} {text}{left}", file=sys.stderr, flush=True)
+                last = now
 
         yield line
         return
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     label = TextColumn("{task.description}", markup=False)
-    with Progress(*columns, label, console=console, transient=True, refresh_per_second=4) as bar:
+    with Progress(
+        *columns,
+        label,
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        speed_estimate_period=600,
+    ) as bar:
         task = bar.add_task("choosing cases", total=None)
         yield lambda done, total, text: bar.update(
             task, completed=done, total=total, description=text

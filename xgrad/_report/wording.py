@@ -31,6 +31,26 @@ def listed(words: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def moment(started: str) -> str:
+    return started[:16].replace("T", " ") + " UTC"
+
+
+def notes(record: Record) -> list[str]:
+    """Return what there is to say about a run as a whole."""
+    manifest = record.manifest
+    shards = [f"{part.shard}/{part.shards}" for part in manifest.parts if part.shards > 1]
+    partial = bool(manifest.absent_shards) and manifest.complete
+    return [
+        *(f"{name} did not run: {hint}" for name, hint in manifest.missing.items()),
+        *(f"{sentence(note)}." for note in manifest.notes),
+        *[f"This is shard {listed(shards)}; `xgrad report` joins it with the others."] * partial,
+    ]
+
+
 def sentence(text: str) -> str:
     """Give a text a capital, unless it starts with a name."""
     return text[0].upper() + text[1:] if re.match(r"(the|a|an|with|it|no|there)\b", text) else text

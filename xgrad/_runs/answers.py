@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import errno
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from .._dtypes import FLOAT32, Array, shape_text
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import Judgement
-from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, PASSES, Verdict
+from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, GRAVITY, PASSES, Verdict
 from .._workers.messages import Failure, Observation, Observed
 from .._workers.worker import Death
 from .draws import recovered
@@ -38,7 +40,8 @@ class Reply:
 class Answer:
     """One backend's judgements on one trial, in the order of its tensors.
 
-    One that ``drew`` its own mask cannot be held against another backend's.
+    One that ``drew`` its own mask cannot be held against another backend's. One that was
+    timed alone has the warm calls of its ``rounds``.
     """
 
     column: Column
@@ -46,6 +49,13 @@ class Answer:
     judgements: Mapping[int, Judgement]
     seconds: tuple[tuple[float, float], ...] = ()
     drew: bool = False
+    rounds: Sequence[Sequence[tuple[float, float]]] = ()
+
+    @property
+    def gravest(self) -> Verdict:
+        """The gravest verdict. Where nothing is amiss but a part is refused, that counts."""
+        verdicts = {judgement.verdict for judgement in self.judgements.values()}
+        return max(verdicts - PASSES or verdicts, key=GRAVITY.__getitem__)
 
 
 def judged(trial: Trial, reply: Reply) -> Answer:
@@ -64,6 +74,9 @@ def judged(trial: Trial, reply: Reply) -> Answer:
 
 
 def _failed(trial: Trial, failure: Failure) -> Judgement:
+    for code in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(code) in failure.message:  # A compiler's, which is no verdict on the op.
+            raise OSError(code, os.strerror(code))
     if failure.out_of_memory:
         return Judgement(Verdict.INCONCLUSIVE, f"out of memory: {failure.message}")
     if failure.refused:

@@ -16,16 +16,26 @@ from .._tables.records import Outcome
 from .._tables.run import Record
 
 Diagnose = Callable[[Record], Iterable[Diagnosis]]
+Settle = Callable[[Record], Record]
+
+_SECONDS_BETWEEN_LOGS = 10
 
 
 @dataclass(frozen=True)
 class Destination:
+    """With ``resume``, the folder holds the start of this very run."""
+
     folder: Path
     overwrite: bool = False
+    resume: bool = False
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a stored run, whose finished rows are in its folder."""
+
+
+class Stopped(OSError):
+    """Likewise, a full disk or a lost cluster."""
 
 
 class Keeper:
@@ -38,42 +48,67 @@ class Keeper:
         logs: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
         self._manifest, self._destination, self._logs = manifest, destination, logs
-        self._started, self._exits = time.monotonic(), contextlib.ExitStack()
-        self._held: list[frames.Rows] = []
-        self._append: Callable[[frames.Rows], None] = self._held.append
+        self._started = self._logged = time.monotonic()
+        self._exits, self._count = contextlib.ExitStack(), 0
+        self._held: dict[int, frames.Rows] = {}
+        self._append: Callable[[int, frames.Rows], None] = self._held.__setitem__
+        self._suffix = ""
 
     def __enter__(self) -> Self:
         if self._destination:
             folder = self._destination.folder
-            store.claim(folder, self._manifest, self._destination.overwrite)
+            if not self._destination.resume:
+                store.claim(folder, self._manifest, self._destination.overwrite)
             self._append = self._exits.enter_context(store.journal(folder))
+            if self._destination.resume:
+                store.write_manifest(folder, self._manifest)
+                self._suffix = f".{len(self._manifest.environments)}"
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._destination:
             with contextlib.suppress(OSError):  # A full disk must not hide why the run stopped.
                 self._exits.close()
-                for label, text in self._logs().items():
-                    store.keep_log(self._destination.folder, label, text)
+            self._keep_logs()
             if isinstance(error, KeyboardInterrupt):
-                raise Interrupted from None
+                raise Interrupted("interrupted") from None
+            if isinstance(error, OSError):
+                raise Stopped(f"stopped: {error.strerror or error}") from error
+
+    def _keep_logs(self) -> None:
+        self._logged = time.monotonic()
+        if self._destination:
+            with contextlib.suppress(OSError):
+                for label, text in self._logs().items():
+                    store.keep_log(self._destination.folder, label + self._suffix, text)
 
     def add(self, outcome: Outcome) -> None:
-        self._append(frames.rows_of(outcome))
+        self.add_rows(self._count, frames.rows_of(outcome))
 
-    def finish(self, diagnose: Diagnose | None = None, **changes: Any) -> Record:
-        """Complete the run, with some ``changes`` to its manifest."""
+    def add_rows(self, task: int, rows: frames.Rows) -> None:
+        """Store the rows of the task with a number, which gives their place in the tables."""
+        self._append(task, rows)
+        self._count += 1
+        if time.monotonic() > self._logged + _SECONDS_BETWEEN_LOGS:
+            self._keep_logs()
+
+    def finish(
+        self, diagnose: Diagnose | None = None, settle: Settle | None = None, **changes: Any
+    ) -> Record:
+        """Complete the run, with some ``changes`` to its manifest. ``settle`` has the last word."""
         folder = self._destination.folder if self._destination else None
-        tables = store.read(folder).tables if folder else frames.tables_of(self._held)
+        tables = store.read(folder).tables if folder else frames.tables_of(self._held.values())
         manifest = replace(self._manifest, **{"complete": True, **changes})
         if diagnose:
             results = diagnosed(tables["results"], diagnose(Record(manifest, tables)))
             tables = {**tables, "results": results}
         *earlier, last = manifest.environments
         timed = replace(last, seconds=round(time.monotonic() - self._started, 1))
-        record = Record(replace(manifest, environments=[*earlier, timed]), tables)
+        parts = [replace(part, complete=manifest.complete) for part in manifest.parts]
+        record = Record(replace(manifest, environments=[*earlier, timed], parts=parts), tables)
+        record = settle(record) if settle else record
         if folder:
-            store.finish(folder, record, _page(record))
+            store.finish(folder, record, _reports(record))
         return record
 
 
@@ -82,22 +117,22 @@ def keep(
     outcomes: Iterable[Outcome],
     destination: Destination | None,
     logs: Callable[[], Mapping[str, str]] = dict,
-    diagnose: Diagnose | None = None,
 ) -> Record:
     with Keeper(manifest, destination, logs) as keeper:
         for outcome in outcomes:
             keeper.add(outcome)
-        return keeper.finish(diagnose)
+        return keeper.finish()
 
 
-def _page(record: Record) -> str:
-    from .._report.page import render
+def _reports(record: Record) -> dict[str, str]:
+    from .._report import junit, markdown, page
 
-    return render(record)
+    kinds = {store.REPORT: page, store.JUNIT: junit, store.SUMMARY: markdown}
+    return {name: module.render(record) for name, module in kinds.items()}
 
 
 def publish(record: Record, destination: Destination) -> None:
     """Write a run that already has its rows as a folder of its own."""
-    page = _page(record)
-    store.claim(destination.folder, record.manifest, destination.overwrite)
-    store.finish(destination.folder, record, page)
+    reports = _reports(record)
+    store.claim(destination.folder, replace(record.manifest, complete=False), destination.overwrite)
+    store.finish(destination.folder, record, reports)

@@ -45,20 +45,22 @@ def _refusals(content: Observation | Death | Skipped) -> int:
 
 
 class Lane:
-    """Starts its worker at once, in the background."""
+    """Starts its worker at once, in the background. One that runs ``alone`` is being timed."""
 
-    def __init__(self, subject: Subject, threads: int, timeout: float) -> None:
+    def __init__(self, subject: Subject, threads: int, timeout: float, alone: bool = False) -> None:
         installation = subject.installation
         self.subject, self.threads, self.timeout = subject, threads, timeout
         self.deadline = math.inf  # A call that would go on beyond it is cut off.
-        cache = environments.cache() / "compiled" / installation.label
+        cache = environments.compiled(installation.label)
         options = Options(threads=threads, tf32=subject.tf32, cache=str(cache))
-        start = Start(installation.backend.adapter, options, subject.implementation)
+        start = Start(installation.backend.adapter, options, subject.implementation, alone)
         self.worker = Worker(installation, start)
         self._thread = ThreadPoolExecutor(1, f"xgrad-{subject.label}")
         self._ready = self._thread.submit(self.worker.start)
-        self._deaths: Counter[tuple[str, Column]] = Counter()
-        self._alive: set[tuple[str, Column]] = set()
+        # Both by op, device and mode.
+        self._deaths: Counter[tuple[str, str, str]] = Counter()
+        self._alive: set[tuple[str, str, str]] = set()
+        self._op = ""
 
     @property
     def ready(self) -> Ready:
@@ -71,14 +73,26 @@ class Lane:
     def column(self, device: str, mode: Mode) -> Column:
         subject, stock = self.subject, not self.subject.implementation
         framework, tf32 = subject.installation.label, subject.tf32 and device.startswith("gpu")
-        return Column(subject.label, framework, self.ready.version, device, mode, stock, tf32)
+        return Column(
+            subject.label, framework, self.ready.version, device, mode, stock, tf32, self.threads
+        )
 
     def device(self, column: Column) -> str:
         """Return a column's device as the adapter names it."""
         return column.device if column.device in self.ready.devices else f"{column.device}:0"
 
+    def columns(self, devices: Sequence[str], modes: Sequence[Mode]) -> list[Column]:
+        return [self.column(device, mode) for device in filter(self.has, devices) for mode in modes]
+
+    def note(self, op: str, device: str, mode: str, *, died: bool) -> None:
+        """Count a call, which may also be one from before the run was resumed."""
+        if died:
+            self._deaths[op, device, mode] += 1
+        else:
+            self._alive.add((op, device, mode))
+
     def submit(self, trial: Trial, devices: Sequence[str]) -> Future[list[Reply]]:
-        columns = [self.column(d, m) for d in filter(self.has, devices) for m in trial.task.modes]
+        columns = self.columns(devices, trial.task.modes)
         return self._thread.submit(lambda: [r for c in columns for r in self._replies(trial, c)])
 
     def replies(self, trial: Trial, column: Column) -> list[Reply]:
@@ -121,15 +135,15 @@ class Lane:
     def _call(
         self, trial: Trial, column: Column, program: Program | None
     ) -> Observation | Death | Skipped:
-        key = trial.task.op, column
+        if trial.task.op != self._op:
+            self._op = trial.task.op
+            self.worker.relieve()
+        key = trial.task.op, column.device, column.mode
         if self._deaths[key] >= _MOST_DEATHS and key not in self._alive:
             return Skipped(f"not run, since the first {_MOST_DEATHS} calls all crashed or hung")
         call = trial.call(self.device(column), column.mode, program, self.timeout)
         content: Observation | Death | Skipped = self._in_time(call)
-        if isinstance(content, Death):
-            self._deaths[key] += 1
-        else:
-            self._alive.add(key)
+        self.note(*key, died=isinstance(content, Death))
         return content
 
     def close(self) -> None:

@@ -49,7 +49,7 @@ def _alone(trial: Trial, name: str, arguments: dict[str, Any]) -> Iterator[Trial
     except UsageError:  # The call lies outside the patterns that its spec declares.
         return
     for loss in ("random", "ones"):
-        yield Trial(replace(trial.task, case=replace(case, loss=loss), repeats=0))
+        yield Trial(replace(trial.task, case=replace(case, loss=loss), repeats=0, duration=0.0))
 
 
 def localized(trial: Trial, answer: Answer, run: Callable[[Trial], Answer]) -> Answer:

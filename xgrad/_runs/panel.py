@@ -43,17 +43,20 @@ def cores() -> int:
 
 
 class Panel:
-    """The workers start when it is entered, and are gone when it is left."""
+    """The workers start when it is entered, and are gone when it is left.
 
-    def __init__(self, roster: Roster, timeout: float) -> None:
-        self.roster, self._timeout = roster, timeout
+    They share the cores, unless each is to be timed ``alone``, on that many.
+    """
+
+    def __init__(self, roster: Roster, timeout: float, *, alone: int = 0) -> None:
+        self.roster, self._timeout, self._alone = roster, timeout, alone
         self.lanes: list[Lane] = []
         self.missing = dict(roster.missing)
 
     def __enter__(self) -> Self:
         subjects = self.roster.subjects
-        threads = max(1, cores() // max(1, len(subjects)))
-        self.lanes = [Lane(subject, threads, self._timeout) for subject in subjects]
+        threads = self._alone or max(1, cores() // max(1, len(subjects)))
+        self.lanes = [Lane(one, threads, self._timeout, bool(self._alone)) for one in subjects]
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -101,9 +104,8 @@ class Panel:
 
         for task in tasks:
             trial = telling_trial(task)
-            pending.append(
-                (trial, [lane.submit(trial, self.roster.devices) for lane in self.lanes])
-            )
+            devices = task.devices or self.roster.devices
+            pending.append((trial, [lane.submit(trial, devices) for lane in self.lanes]))
             while pending and (must_wait() or all(future.done() for future in pending[0][1])):
                 yield self._answers(*pending.popleft())
         while pending:
@@ -112,7 +114,9 @@ class Panel:
     def _answers(
         self, trial: Trial, futures: Sequence[Future[list[Reply]]]
     ) -> tuple[Trial, list[Answer]]:
-        answers = [plain_answer(trial)] if self.numpy and Mode.EAGER in trial.task.modes else []
+        task = trial.task
+        plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
+        answers = [plain_answer(trial)] if plain else []
         for lane, future in zip(self.lanes, futures, strict=True):
             for reply in future.result():
                 answer = judged(trial, reply)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import shlex
-import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -13,10 +11,11 @@ from .._modes import Derivative, Mode
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
 from .._tables.known import Known
-from .._tables.records import Outcome, Pair, Result, Statistic, Timing
+from .._tables.records import Outcome, Pair, Result, Statistic
 from .answers import NATIVE, Answer
 from .evidence import evidence
 from .pairs import alike, outvoted, widest_gaps
+from .timings import timings_of
 from .trial import Trial
 
 
@@ -24,17 +23,18 @@ from .trial import Trial
 class Recorder:
     """``arguments`` are the options that an op's rerun needs; None if they cannot be typed.
 
-    ``implementations`` gives the value of ``--impl`` for each user's function.
+    ``spellings`` gives the value of ``--impl`` for each user's function, and that of
+    ``--backend`` for each backend in an interpreter of the user's.
     """
 
     known: Known
     arguments: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
-    implementations: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, str] = field(default_factory=dict)
 
     def outcome(self, trial: Trial, answers: Sequence[Answer]) -> Outcome:
         results = [row for answer in answers for row in self._results(trial, answer, answers)]
         judgements = (j for answer in answers for j in answer.judgements.values())
-        pairs, timings = list(_pairs(trial, answers)), list(_timings(trial, answers))
+        pairs, timings = list(_pairs(trial, answers)), timings_of(trial.task, answers)
         return Outcome(results, pairs, timings, list(statistics_of(results, judgements)))
 
     def _results(self, trial: Trial, answer: Answer, answers: Sequence[Answer]) -> Iterator[Result]:
@@ -75,8 +75,8 @@ class Recorder:
         task, column = trial.task, answer.column
         options = {
             "--case": task.case.id,
-            "--backend": column.framework,
-            "--impl": self.implementations.get(column.backend),
+            "--backend": self.spellings.get(column.framework, column.framework),
+            "--impl": not column.stock and self.spellings.get(column.backend),
             "--dtype": task.dtype.name,
             "--seed": task.seed,
             "--device": column.device != "cpu" and column.device,
@@ -142,28 +142,3 @@ def _pairs(trial: Trial, answers: Sequence[Answer]) -> Iterator[Pair]:
             error=gap.error,
             excess=gap.excess,
         )
-
-
-def _timings(trial: Trial, answers: Sequence[Answer]) -> Iterator[Timing]:
-    task = trial.task
-    for answer in answers:
-        if len(answer.seconds) > 1:
-            cold, *warm = answer.seconds
-            forward, backward = map(statistics.median, zip(*warm, strict=True))
-            yield Timing(
-                op=task.op,
-                case=task.case.id,
-                seed=task.seed,
-                shapes=task.case.shapes_text,
-                params=task.case.params_text,
-                backend=answer.column.backend,
-                device=answer.column.device,
-                dtype=task.dtype.name,
-                mode=answer.column.mode,
-                derivative=task.derivative,
-                binding=answer.binding,
-                forward=forward,
-                backward=backward,
-                first=math.fsum(s for s in cold if not math.isnan(s)),
-                repeats=len(warm),
-            )

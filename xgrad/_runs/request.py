@@ -18,8 +18,9 @@ from .._specs.losses import LOSS_ALIASES, LOSSES
 from .._specs.pins import Pins, checked_array, parse_shape, parse_value, read_arrays
 from .._specs.registry import catalogue, read_specs
 from .._specs.spec import Spec
+from .._workers.discovery import names_interpreter
 from .panel import Roster
-from .rosters import Implementation, parse_implementation, roster_for
+from .rosters import Implementation, parse_device, parse_implementation, roster_for
 from .selection import Selection
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -53,6 +54,7 @@ class Request:
     approximate: str | Approximate | None = None
     strict: bool = False
     tf32: bool = False
+    baseline: PathLike | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, (int, float)) and 0 < self.timeout <= _LONGEST_TIMEOUT):
@@ -99,8 +101,17 @@ class Request:
         given = self.approximate
         return parse_limits(given) if isinstance(given, str) else given
 
+    def places(self) -> list[str]:
+        return list(dict.fromkeys(map(parse_device, _words(self.devices)))) or ["cpu"]
+
+    def backend_names(self) -> list[str]:
+        """A path may hold a comma."""
+        whole = [isinstance(text, str) and names_interpreter(text) for text in self.backends]
+        pairs = zip(self.backends, whole, strict=True)
+        return [name for text, path in pairs for name in ([text] if path else _words([text]))]
+
     def roster(self) -> Roster:
-        roster = roster_for(_words(self.backends), self.implementations(), _words(self.devices))
+        roster = roster_for(self.backend_names(), self.implementations(), self.places())
         if self.tf32 and not any(device.startswith("gpu") for device in roster.devices):
             raise UsageError("TF32 is a GPU's format; add --device gpu")
         return replace(roster, subjects=[replace(one, tf32=self.tf32) for one in roster.subjects])

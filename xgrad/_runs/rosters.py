@@ -42,6 +42,14 @@ def parse_implementation(text: str) -> Implementation:
     return Implementation((label or name).strip(), path, name)
 
 
+def anchored_implementation(text: str, folder: Path) -> str:
+    """Return the value of ``--impl`` with its path taken from a folder."""
+    if not (found := _IMPLEMENTATION.fullmatch(text.strip())):
+        return text
+    path = folder / Path(found["path"]).expanduser()
+    return f"{found['label'] or found['name']}={path}:{found['name']}"
+
+
 def parse_device(text: str) -> str:
     kind, colon, number = text.strip().partition(":")
     kind = choose("device", kind, ("cpu", "gpu"), _DEVICE_ALIASES)
@@ -74,6 +82,23 @@ def _installed(name: str, version: str | None) -> Installation:
     return installation
 
 
+def _named(texts: Sequence[str]) -> tuple[list[Installation], bool]:
+    """Return the frameworks that are named, and whether numpy is."""
+    found: dict[str, Installation] = {}
+    numpy = False
+    for text in texts:
+        if discovery.names_interpreter(text):
+            one = discovery.in_interpreter(text)
+        elif (choice := discovery.parse(text))[0] == NUMPY:
+            numpy = True
+            continue
+        else:
+            one = _installed(*choice)
+        if found.setdefault(one.label, one) != one:
+            raise UsageError(f"two backends are called {one.label}; write NAME@TAG=PYTHON for each")
+    return list(found.values()), numpy
+
+
 def _home(
     implementation: Implementation, named: Sequence[Installation], numpy: bool
 ) -> Installation:
@@ -93,14 +118,11 @@ def _home(
 
 
 def roster_for(
-    backends: Sequence[str], implementations: Sequence[Implementation], devices: Sequence[str]
+    backends: Sequence[str], implementations: Sequence[Implementation], places: Sequence[str]
 ) -> Roster:
     """Users' functions run beside their frameworks' own ops; otherwise all that is there."""
-    choices = list(dict.fromkeys(map(discovery.parse, backends)))
-    named = [_installed(*choice) for choice in choices if choice[0] != NUMPY]
-    numpy = (NUMPY, None) in choices
-    places = list(dict.fromkeys(map(parse_device, devices))) or ["cpu"]
-    if not choices and not implementations:
+    named, numpy = _named(backends)
+    if not backends and not implementations:
         found = {name: discovery.locate(b) for name, b in discovery.backends().items()}
         missing = {
             name: f"not installed; run: {discovery.install_command(discovery.backends()[name])}"

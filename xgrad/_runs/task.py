@@ -8,10 +8,15 @@ from .._dtypes import Dtype
 from .._modes import Derivative, Mode
 from .._specs.case import Case
 
+TaskKey = tuple[str, str, int, str, str]
+
 
 @dataclass(frozen=True)
 class Task:
-    """One set of arrays with one reference. ``repeats`` warm calls are timed."""
+    """One set of arrays with one reference. ``repeats`` warm calls are timed.
+
+    Those go on for at least ``duration`` seconds. Without ``devices``, it runs on the run's.
+    """
 
     case: Case
     dtype: Dtype
@@ -19,10 +24,22 @@ class Task:
     derivative: Derivative = Derivative.REVERSE
     modes: tuple[Mode, ...] = (Mode.EAGER,)
     repeats: int = 0
+    duration: float = 0.0
+    devices: tuple[str, ...] = ()
 
     @property
     def op(self) -> str:
         return self.case.spec.name
+
+    @property
+    def key(self) -> TaskKey:
+        """Its rows' values in the columns ``frames.TASK``."""
+        return self.op, self.case.id, self.seed, self.dtype.name, str(self.derivative)
+
+    @property
+    def setting(self) -> tuple[str, str, str]:
+        """Tasks with one setting share what frameworks compile, so they stay together."""
+        return self.op, self.case.shapes_text, self.case.params_text
 
 
 @dataclass(frozen=True)
@@ -36,3 +53,4 @@ class Column:
     mode: Mode = Mode.EAGER
     stock: bool = True
     tf32: bool = False
+    threads: int = 1

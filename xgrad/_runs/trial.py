@@ -86,6 +86,11 @@ class Trial:
         twin._refer()
         return twin
 
+    def timed(self, repeats: int, duration: float) -> Trial:
+        twin = copy.copy(self)
+        twin.task = replace(self.task, repeats=repeats, duration=duration)
+        return twin
+
     def with_mask(self, name: str, mask: Array) -> Trial:
         """Return the trial with another mask, but the same cotangents and tangents."""
         twin = copy.copy(self)
@@ -195,6 +200,7 @@ class Trial:
             mode=mode,
             program=program,
             repeats=task.repeats,
+            duration=task.duration,
             patience=timeout / 2,
             seed=int(self.random("draws").randint(2**31)) if self.drawn else None,
         )

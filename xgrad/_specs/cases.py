@@ -20,7 +20,7 @@ from .stretching import stretched_cases
 def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
     """Return the examples, every pair of parameter values, and every input family."""
     pins = pins or Pins()
-    space, rows = _covered(spec, pins)
+    space, rows = covered(spec, pins)
     cases = [space.case(space.choice(row)) for row in rows]
     if pins.arrays:
         return _distinct([dataclasses.replace(case, family=GIVEN.name) for case in cases])
@@ -37,14 +37,14 @@ def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
 def space_of(spec: Spec, pins: Pins) -> Space:
     """Return a space that has a valid case, or raise UsageError with the reason."""
     proven = not pins and catalogue().get(spec.name) is spec
-    return Space(spec, pins) if proven else _covered(spec, pins)[0]
+    return Space(spec, pins) if proven else covered(spec, pins)[0]
 
 
 def _distinct(cases: Sequence[Case]) -> list[Case]:
     return list({case.id: case for case in cases}.values())
 
 
-def _covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
+def covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
     reasons: list[str] = []
     for solve_params in (False, True):
         space = Space(spec, pins, solve_params=solve_params)

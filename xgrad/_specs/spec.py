@@ -33,12 +33,14 @@ class Spec:
         state: Sequence[str],
         loss: str,
         examples: Sequence[Example],
+        workloads: Sequence[Example],
         spellings: Sequence[Callable[..., Any]],
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name, self.loss = function, name, loss
         self.sizes, self.outputs, self.state = dict(sizes), tuple(outputs), tuple(state)
         self.examples, self.spellings = tuple(examples), tuple(spellings)
+        self.workloads = tuple(workloads)
         self.summary = (inspect.getdoc(function) or "").partition("\n")[0]
         self.signature = inspect.signature(function)
         arguments = self.signature.parameters
@@ -149,6 +151,7 @@ def spec(
     state: Sequence[str] = (),
     loss: str = "random",
     examples: Sequence[Example] = (),
+    workloads: Sequence[Example] = (),
     spellings: Sequence[Callable[..., Any]] = (),
     name: str | None = None,
 ) -> Callable[[Callable[..., Any]], Spec]:
@@ -165,6 +168,7 @@ def spec(
             values last, under the same names.
         loss: What generated cases differentiate through.
         examples: Named cases that always run.
+        workloads: The cases that ``xgrad bench`` times. Without any, it enlarges one.
         spellings: Other standard algorithms for the op, with the same signature. The
             budget also covers their rounding.
         name: The op's name, if not the function's.
@@ -181,6 +185,7 @@ def spec(
             state=state,
             loss=loss,
             examples=examples,
+            workloads=workloads,
             spellings=spellings,
         )
 

@@ -20,7 +20,7 @@ from .records import Evidence
 SCRIPTS = "repro"
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
 _TELLING_CHARACTERS = 60
-_FIGURES = re.compile(r"scalar|[\d.x]*\d")
+_FIGURES = re.compile(r"0x[0-9a-f]+\b|scalar|[\d.x]*\d")
 _SPREAD = ("case", "column", "tensor", "dtype", "family")
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .records import Evidence, Outcome, Pair, Result, Statistic, Timing
+from .records import Change, Evidence, Outcome, Pair, Result, Statistic, Timing
 
 Rows: TypeAlias = Mapping[str, Sequence[Sequence[Any]]]
 Tables: TypeAlias = Mapping[str, pd.DataFrame]
@@ -23,15 +23,18 @@ COLUMNS = {
         ("pairs", Pair),
         ("timings", Timing),
         ("statistics", Statistic),
+        ("changes", Change),
     )
 }
 # What tells one row from another.
-_TASK = ("op", "case", "seed", "dtype", "derivative", "backend", "device", "mode")
+TASK = ["op", "case", "seed", "dtype", "derivative"]
+_CALL = [*TASK, "backend", "device", "mode"]
 KEYS = {
-    "results": [*_TASK, "binding", "tensor"],
-    "pairs": [*_TASK, "other_backend", "other_device", "other_mode"],
-    "timings": [*_TASK, "binding"],
-    "statistics": [*_TASK, "tensor"],
+    "results": [*_CALL, "binding", "tensor"],
+    "pairs": [*_CALL, "other_backend", "other_device", "other_mode"],
+    "timings": [*_CALL, "binding", "alone"],
+    "statistics": [*_CALL, "tensor"],
+    "changes": [*_CALL, "binding", "tensor", "since", "change"],
 }
 _TEXT = "str" if int(pd.__version__.partition(".")[0]) >= 3 else "object"
 _OUTCOMES_PER_PART = 500
@@ -83,6 +86,11 @@ class _Part(Mapping[str, pd.DataFrame]):
 
     def __len__(self) -> int:
         return len(COLUMNS)
+
+
+def typed(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """Give a table its stored columns and types."""
+    return table[list(COLUMNS[name])].astype(COLUMNS[name]).reset_index(drop=True)
 
 
 def joined(parts: Sequence[Tables]) -> Tables:

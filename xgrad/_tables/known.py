@@ -6,9 +6,8 @@ import dataclasses
 import fnmatch
 import functools
 import math
-import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,11 +15,13 @@ from typing import Any, TypeVar
 from .. import _expressions as expressions
 from .._dtypes import DTYPES
 from .._errors import UsageError, choose
+from .._files import read_toml
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
 from .records import Result
 
 T = TypeVar("T", "Cause", "Entry")
 
+FORMAT = 1
 KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
 _WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW})
 
@@ -66,6 +67,7 @@ class Entry:
     excess: float = -1.0
     message: str = ""
     when: str = "True"
+    cases: Sequence[str] = ()
     families: Sequence[str] = ()
     modes: Sequence[str] = ()
     derivatives: Sequence[str] = ()
@@ -89,6 +91,7 @@ class Entry:
     def covers(self, row: Result, facts: Mapping[str, Any]) -> bool:
         limits = (
             (row.dtype, self.dtypes),
+            (row.case, self.cases),
             (row.family, self.families),
             (row.mode, self.modes),
             (row.derivative, self.derivatives),
@@ -115,15 +118,19 @@ class Entry:
             return False
 
 
+Content = tuple[Sequence[Cause], Sequence[Entry]]
+
+
 class Known:
-    def __init__(self, paths: Iterable[Path] = ()) -> None:
-        self.causes: dict[str, Cause] = {}
-        self.entries: list[Entry] = []
-        for path in paths:
-            causes, entries = _read(path)
+    """The findings of some files, ``after`` others."""
+
+    def __init__(self, contents: Iterable[Content] = (), after: Known | None = None) -> None:
+        self.causes: dict[str, Cause] = dict(after.causes) if after else {}
+        self.entries: list[Entry] = list(after.entries) if after else []
+        for causes, entries in contents:
             for cause in causes:
                 if self.causes.setdefault(cause.id, cause) != cause:
-                    raise UsageError(f"{path}: another finding has the id {cause.id!r}")
+                    raise UsageError(f"two findings have the id {cause.id!r}")
             self.entries += entries
         for cause in self.causes.values():
             choose("finding", cause.same_as or cause.id, self.causes)
@@ -133,38 +140,60 @@ class Known:
             for op in entry.ops:
                 self._places[backend, op].append(entry)
 
+    def _entries(self, backend: str, op: str) -> list[Entry]:
+        """A finding stays known in later versions, unless it names its release."""
+        names = dict.fromkeys((backend.partition("@")[0], backend))
+        return [entry for name in names for entry in self._places.get((name, op), ())]
+
     def concerns(self, backend: str, op: str) -> bool:
-        return (backend.partition("@")[0], op) in self._places
+        return bool(self._entries(backend, op))
 
     def cause(self, row: Result, facts: Mapping[str, Any]) -> str:
-        """Return the id of a row's finding, or nothing. It stays known in later versions."""
-        entries = self._places.get((row.backend.partition("@")[0], row.op), ())
+        """Return the id of a row's finding, or nothing."""
+        entries = self._entries(row.backend, row.op)
         return next((entry.finding for entry in entries if entry.covers(row, facts)), "")
 
 
-def _record(kind: type[T], table: Mapping[str, Any]) -> T:
+def _checked(name: str, kind: str, value: Any) -> Any:
+    if kind == "float" and type(value) not in (int, float):
+        raise UsageError(f"{name} must be a number, not {value!r}")
+    if kind == "str" and not isinstance(value, str):
+        raise UsageError(f"{name} must be a text in quotes, not {value!r}")
+    if kind == "Sequence[str]" and not (
+        isinstance(value, list) and all(isinstance(word, str) for word in value)
+    ):
+        raise UsageError(f"{name} must be a list of texts in quotes, not {value!r}")
+    return value
+
+
+def _records(kind: type[T], name: str, tables: Any) -> Iterator[T]:
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise UsageError(f"write each {name} under [[{name}]]")
     fields = {field.name: field for field in dataclasses.fields(kind)}
-    values = {choose("key", key, fields): value for key, value in table.items()}
-    for name, field in fields.items():
-        if name not in values and field.default is dataclasses.MISSING:
-            raise UsageError(f"the key {name} is missing")
-        if name in values and isinstance(values[name], list) != str(field.type).startswith("Seq"):
-            raise UsageError(f"{name} must {'not ' * isinstance(values[name], list)}be a list")
-    return kind(**values)
+    for number, table in enumerate(tables, start=1):
+        try:
+            values = {choose("key", key, fields): value for key, value in table.items()}
+            for key, field in fields.items():
+                if key not in values and field.default is dataclasses.MISSING:
+                    raise UsageError(f"the key {key} is missing")
+            yield kind(**{k: _checked(k, str(fields[k].type), v) for k, v in values.items()})
+        except UsageError as error:
+            raise UsageError(f"{name} {number}: {error}") from None
 
 
-def _read(path: Path) -> tuple[list[Cause], list[Entry]]:
+def read(path: Path) -> Content:
+    content = read_toml(path)
     try:
-        data = tomllib.loads(path.read_text("utf-8-sig"))
-        for key in data:
-            choose("table", key, ("finding", "entry"))
-        causes = [_record(Cause, table) for table in data.get("finding", ())]
-        return causes, [_record(Entry, table) for table in data.get("entry", ())]
-    except (OSError, ValueError) as error:
+        data = {choose("table", k, ("finding", "entry", "format")): v for k, v in content.items()}
+        if data.get("format", FORMAT) != FORMAT:
+            raise UsageError(f"its format is {data['format']}, and this xgrad reads {FORMAT}")
+        causes = list(_records(Cause, "finding", data.get("finding", [])))
+        return causes, list(_records(Entry, "entry", data.get("entry", [])))
+    except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
 @functools.cache
 def shipped() -> Known:
     """Return the known findings of the stock frameworks."""
-    return Known(sorted((Path(__file__).parents[1] / "known").glob("*.toml")))
+    return Known(map(read, sorted((Path(__file__).parents[1] / "known").glob("*.toml"))))

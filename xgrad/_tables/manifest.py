@@ -11,6 +11,7 @@ from typing import Any
 from .._errors import UsageError
 
 FORMAT = 1
+CPU = "CPU"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,29 @@ class Environment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Part:
+    """One shard of a ``plan``, which is a digest of all the tasks and backends."""
+
+    plan: str
+    shard: int = 1
+    shards: int = 1
+    tasks: int
+    complete: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Night:
+    """A run in brief. The counts are of findings, but ``judged`` is of tensors."""
+
+    started: str
+    versions: Mapping[str, str]
+    judged: int
+    failures: int
+    known: int
+    warnings: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """Only the rows of ``deciding`` backends decide the exit status.
 
@@ -46,6 +70,9 @@ class Manifest:
     a conclusive row. ``causes`` keeps the text of the known findings that occurred. A run
     of one case is shown ``by_tensor``. In a run of ``xgrad grade``, ``layers`` gives the
     class that stands for each op.
+
+    ``settings`` are a matrix's, and ``baseline`` is the file that was read. ``compared`` has
+    what the table of changes refers to, and ``trend`` the runs before this one, oldest first.
     """
 
     environments: Sequence[Environment]
@@ -61,6 +88,32 @@ class Manifest:
     strict: bool = False
     tasks: int = 0
     complete: bool = False
+    parts: Sequence[Part] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    baseline: str = ""
+    compared: Mapping[str, Night] = field(default_factory=dict)
+    trend: Sequence[Night] = ()
+
+    @property
+    def absent_shards(self) -> list[str]:
+        held = {(part.plan, part.shard, part.shards) for part in self.parts}
+        plans = dict.fromkeys((part.plan, part.shards) for part in self.parts)
+        return [f"{k}/{n}" for p, n in plans for k in range(1, n + 1) if (p, k, n) not in held]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of the backends and of what they stand on."""
+        found: dict[str, set[str]] = {}
+        for one in self.environments:
+            pairs = [(label, backend.version) for label, backend in one.backends.items()]
+            for name, version in (
+                *pairs,
+                ("xgrad", one.xgrad),
+                ("Python", one.python),
+                (CPU, one.cpu),
+            ):
+                found.setdefault(name, set()).add(version)
+        return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1) + "\n"
@@ -76,7 +129,21 @@ def parse(text: str) -> Manifest:
         )
         for one in data.pop("environments")
     ]
+    data["parts"] = [Part(**one) for one in data["parts"]]
+    data["compared"] = {since: Night(**one) for since, one in data["compared"].items()}
+    data["trend"] = [Night(**one) for one in data["trend"]]
     return Manifest(environments=environments, **data)
+
+
+def _parts(manifests: Sequence[Manifest]) -> list[Part]:
+    """Return each shard once. A finished one stands in for a killed run of the same."""
+    found: dict[tuple[str, int, int], Part] = {}
+    for one in manifests:
+        origin = "".join(e.started + e.command for e in one.environments)
+        for part in one.parts or [Part(plan=origin, tasks=one.tasks, complete=one.complete)]:
+            key = part.plan, part.shard, part.shards
+            found[key] = part if part.complete else found.get(key, part)
+    return list(found.values())
 
 
 def merged(manifests: Sequence[Manifest]) -> Manifest:
@@ -85,7 +152,8 @@ def merged(manifests: Sequence[Manifest]) -> Manifest:
 
     environments = [e for one in manifests for e in one.environments]
     present = {label for environment in environments for label in environment.backends}
-    return Manifest(
+    parts = _parts(manifests)
+    whole = Manifest(
         environments=[e for k, e in enumerate(environments) if e not in environments[:k]],
         deciding=union("deciding"),
         required=union("required"),
@@ -98,6 +166,11 @@ def merged(manifests: Sequence[Manifest]) -> Manifest:
         if all(one.layers for one in manifests)
         else {},
         strict=any(one.strict for one in manifests),
-        tasks=sum(one.tasks for one in manifests),
-        complete=all(one.complete for one in manifests),
+        tasks=sum(part.tasks for part in parts),
+        parts=parts,
+        baseline=next((one.baseline for one in manifests if one.baseline), ""),
+        compared={k: v for one in manifests for k, v in one.compared.items()},
+        trend=max((one.trend for one in manifests), key=len),
     )
+    complete = all(part.complete for part in parts) and not whole.absent_shards
+    return dataclasses.replace(whole, complete=complete)

@@ -84,10 +84,15 @@ class Pair:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """Medians of the warm calls, and the whole first call, in seconds."""
+    """Medians of the warm calls, and the whole first call, in seconds.
+
+    ``spread`` is the interquartile range of forward plus backward. The quartiles of every
+    round of calls lie from ``low`` to ``high``. ``alone`` says that nothing else was running.
+    """
 
     op: str
     case: str
+    example: str = ""
     seed: int
     shapes: str
     params: str
@@ -97,10 +102,42 @@ class Timing:
     mode: str
     derivative: str
     binding: str
+    verdict: str
     forward: float
     backward: float
+    spread: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
     first: float
+    speedup: float = math.nan
     repeats: int
+    threads: int = 0
+    alone: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A tensor, or a timing, that is not as it was ``since`` the baseline or an earlier run.
+
+    One that ``fails`` is a new failure, or was judged then and is not now.
+    """
+
+    since: str
+    change: str
+    fails: bool
+    op: str
+    case: str
+    seed: int
+    backend: str
+    device: str
+    dtype: str
+    mode: str
+    derivative: str
+    binding: str
+    tensor: str
+    before: str
+    after: str
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,3 +170,4 @@ class Outcome:
     pairs: Sequence[Pair] = ()
     timings: Sequence[Timing] = ()
     statistics: Sequence[Statistic] = ()
+    changes: Sequence[Change] = ()

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
+from .._oracle.verdicts import CONCLUSIVE, Verdict
 from . import frames
 from .findings import Finding, findings_in
-from .manifest import Manifest, merged
+from .manifest import Manifest, Night, merged
 
 NUMPY = "numpy"
+# What a change is counted from.
+BASELINE, EARLIER = "baseline", "earlier run"
 
 
 class Status(IntEnum):
@@ -53,6 +57,11 @@ class Run:
     def statistics(self) -> pd.DataFrame:
         """One row per tensor that was judged as approximate."""
         return self._record.tables["statistics"].copy()
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """One row per tensor or timing that differs from the baseline or an earlier run."""
+        return self._record.tables["changes"].copy()
 
     @property
     def ok(self) -> bool:
@@ -96,30 +105,65 @@ class Record:
         return findings_in(self.results, self.manifest)
 
     @cached_property
+    def night(self) -> Night:
+        standings = Counter(finding.standing for finding in self.findings if finding.decides)
+        return Night(
+            started=min((one.started for one in self.manifest.environments), default=""),
+            versions=self.manifest.versions,
+            judged=int(self.results["verdict"].isin(CONCLUSIVE).sum()),
+            failures=standings["failure"],
+            known=standings["known"],
+            warnings=standings["warning"],
+        )
+
+    def cases_lost(self, since: str) -> int:
+        """Count the cases in which something was judged then, and is not now."""
+        if since not in self.manifest.compared:
+            return 0
+        changes = self.tables["changes"]
+        lost = (changes["since"] == since) & (changes["change"] == "unjudged") & changes["fails"]
+        return len(changes.loc[lost, ["op", "case"]].drop_duplicates())
+
+    @cached_property
     def conclusion(self) -> tuple[Status, str]:
         """Return the exit status, and a sentence that says why."""
-        manifest = self.manifest
-        ours = [finding for finding in self.findings if finding.decides]
-        new = sum(f.verdict in FAILURES and not f.known for f in ours)
-        known = sum(f.known for f in ours)
-        warned = sum(f.verdict in WARNINGS and not f.known for f in ours)
-        rest = [count(n, noun) for n, noun in ((known, "known finding"), (warned, "warning")) if n]
-        found = ", ".join([count(new, "new failure") if new else "no new failure", *rest])
+        manifest, lost = self.manifest, self.cases_lost(BASELINE)
+        standings = Counter(finding.standing for finding in self.findings if finding.decides)
+        new, others = standings["failure"], (("known", "known finding"), ("warning", "warning"))
+        rest = [
+            count(standings[standing], noun) for standing, noun in others if standings[standing]
+        ]
+        first = [count(new, "new failure") if new else "no new failure"]
+        found = ", ".join(
+            [*first, *[f"{count(lost, 'case')} no longer judged"] * bool(lost), *rest]
+        )
         if not manifest.complete:
-            done = len(self.results.drop_duplicates(["op", "case", "seed", "dtype", "derivative"]))
-            total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
-            return Status.INCOMPLETE, f"Incomplete: {done:,}{total} cases; {found}."
+            return Status.INCOMPLETE, f"Incomplete: {self._progress()}; {found}."
         if untested := self._untested():
             return Status.BAD_USAGE, f"Not tested: {untested}." + f" Also {found}." * bool(new)
-        if new or (manifest.strict and rest):
-            return Status.FAILED, f"Failed{' under --strict' * (not new)}: {found}."
+        if new or lost or (manifest.strict and rest):
+            return Status.FAILED, f"Failed{' under --strict' * (not new and not lost)}: {found}."
         return Status.PASSED, f"Passed: {found}.{self._without_derivatives()}"
+
+    def _progress(self) -> str:
+        manifest = self.manifest
+        if all(part.complete for part in manifest.parts) and (absent := manifest.absent_shards):
+            return f"missing shard{'s' * (len(absent) > 1)} {', '.join(absent)}"
+        done = len(self.results.drop_duplicates(frames.TASK))
+        total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
+        return f"{done:,}{total} cases"
 
     def _untested(self) -> str:
         """Say what was asked for and gave no conclusive row."""
         manifest, results = self.manifest, self.results
         raised = (results["verdict"] == Verdict.NONFINITE) & results["error"].isna()
-        rows = results[results["verdict"].isin(CONCLUSIVE) & ~raised]
+        rows = results.loc[
+            results["verdict"].isin(CONCLUSIVE) & ~raised, ["op", "backend", "device"]
+        ]
+        if manifest.absent_shards:  # Another shard may judge what this one could not.
+            manifest = replace(
+                manifest, required=[NUMPY] * (NUMPY in manifest.required), devices=(), ops=()
+            )
         for backend in manifest.required:
             if not (rows["backend"] == backend).any():
                 reasons = results.loc[results["backend"] == backend, "message"].mode()
@@ -138,7 +182,8 @@ class Record:
         return f"{', '.join(idle)} gave no conclusive result" if idle else ""
 
     def _without_derivatives(self) -> str:
-        rows = self.results[self.results["backend"].isin(self.manifest.deciding)]
+        rows = self.results[["backend", "verdict", "tensor"]]
+        rows = rows[rows["backend"].isin(self.manifest.deciding)]
         judged = rows["verdict"].isin(CONCLUSIVE) & ~rows["tensor"].str.startswith("output")
         names = sorted(set(rows["backend"].unique()) - set(rows["backend"][judged].unique()))
         return f" No derivative was judged on {', '.join(names)}." * bool(names)

@@ -1,41 +1,54 @@
 """Run folders.
 
-While a run is under way, each task's rows are appended to a journal as one line. A
-finished run has its tables in the journal's place.
+While a run is under way, each task's rows are appended to a journal as one line, with
+the task's number. The run holds a lock on it. A finished run has its tables in its place.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
-import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 
+from .. import _locks as locks
 from .._errors import UsageError, describe
+from .._files import write_whole
 from . import frames, grades, manifest
 from .findings import SCRIPTS
 from .manifest import Manifest
 from .run import Record
 
-MANIFEST, JOURNAL, REPORT, LOGS = "run.json", "journal.jsonl", "report.html", "logs"
+MANIFEST, JOURNAL, REPORT, LOGS = "run.json", "journal.txt", "report.html", "logs"
 _EVIDENCE, _LOG = "evidence.parquet", ".worker.log"
-GRADES = "grades.csv"
+GRADES, JUNIT, SUMMARY = "grades.csv", "junit.xml", "summary.md"
 _TABLES = [f"{name}.{kind}" for name in frames.COLUMNS for kind in ("csv", "parquet")]
-_OURS = (MANIFEST, JOURNAL, REPORT, GRADES, _EVIDENCE, *_TABLES)
+_OURS = (MANIFEST, JOURNAL, REPORT, GRADES, JUNIT, SUMMARY, _EVIDENCE, *_TABLES)
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA = r"^([=+\-@\t\r])"
+_ROWS_AT_ONCE = 10_000
 
 
 def default_folder(title: str) -> Path:
     """Return a name in ``reports`` that no other run has, even one of the same second."""
-    stem = re.sub(r"\W+", "-", title)
-    return Path("reports", f"{stem}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
+    return Path("reports", f"{_stem(title)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
+
+
+def latest_folder(title: str) -> Path | None:
+    """Return the last run that got a default folder under this title."""
+    manifests = Path("reports").glob(f"{_stem(title)}-{'[0-9]' * 8}-*/{MANIFEST}")
+    return max((path.parent for path in manifests), default=None)
+
+
+def _stem(title: str) -> str:
+    return re.sub(r"\W+", "-", title)
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
@@ -44,6 +57,18 @@ def check_free(folder: Path, overwrite: bool) -> None:
     if not overwrite and (taken := [name for name in _OURS if (folder / name).exists()]):
         what = "a run" if MANIFEST in taken else taken[0]
         raise UsageError(f"{folder} already holds {what}; choose another --out, or add --overwrite")
+    with contextlib.suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as stream:
+        _lock(stream, folder, shared=True)
+
+
+def _lock(stream: IO[bytes], folder: Path, *, shared: bool = False) -> None:
+    if not locks.take(stream, shared=shared):
+        raise UsageError(f"the run in {folder} is still under way")
+
+
+def is_stillborn(folder: Path) -> bool:
+    """Say whether a run took the folder, and was stopped before it had said what it is."""
+    return [name for name in _OURS if (folder / name).exists()] == [JOURNAL]
 
 
 def _scripts(folder: Path) -> list[Path]:
@@ -67,64 +92,77 @@ def claim(folder: Path, content: Manifest, overwrite: bool) -> None:
             for path in [*_scripts(folder), *(folder / name for name in _OURS), *logs]:
                 path.unlink(missing_ok=True)
         (folder / JOURNAL).touch(exist_ok=False)  # Of two runs that race, one fails here.
-        _replace(folder / MANIFEST, lambda path: path.write_text(content.to_json()))
+        write_manifest(folder, content)
     except FileExistsError:
         raise UsageError(f"another run has just taken {folder}") from None
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
 
 
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
-    """Write a file so that a reader, or a crash, sees it whole or not at all."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        write(temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def write_manifest(folder: Path, content: Manifest) -> None:
+    write_whole(folder / MANIFEST, lambda path: path.write_text(content.to_json()))
 
 
 @contextlib.contextmanager
-def journal(folder: Path) -> Iterator[Callable[[frames.Rows], None]]:
-    with (folder / JOURNAL).open("ab") as stream:
+def journal(folder: Path) -> Iterator[Callable[[int, frames.Rows], None]]:
+    """Yield a function that appends a task's rows, after those that are there."""
+    with (folder / JOURNAL).open("r+b") as stream:
+        _lock(stream, folder)
+        stream.truncate(stream.seek(_lines(stream)[1]))
 
-        def append(rows: frames.Rows) -> None:
-            stream.write(json.dumps(rows, separators=(",", ":")).encode() + b"\n")
+        def append(task: int, rows: frames.Rows) -> None:
+            stream.write(f"{task} {json.dumps(rows, separators=(',', ':'))}\n".encode())
             stream.flush()
 
         yield append
 
 
-def _entries(lines: Iterable[bytes]) -> Iterator[frames.Rows]:
-    # A last line without its end was being written when the run stopped.
-    return (json.loads(line) for line in lines if line.endswith(b"\n"))
+def _lines(stream: IO[bytes]) -> tuple[dict[int, int], int]:
+    """Return where each task's rows start, and where the last whole line ends."""
+    starts, end = {}, 0
+    for line in stream:
+        # That one was being written when the run stopped. A power cut may leave zeros.
+        if not line.endswith(b"\n") or b"\0" in line:
+            break
+        number, _, _ = line.partition(b" ")
+        starts[int(number)], end = end + len(number), end + len(line)
+    return starts, end
 
 
-def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
-    texts = [name for name in table if pd.api.types.is_string_dtype(table[name])]
-    return table.assign(
-        **{str(k): table[k].str.replace(_FORMULA, r"'\1", regex=True) for k in texts}
-    )
+def _entries(stream: IO[bytes]) -> Iterator[frames.Rows]:
+    """Yield the rows in the order of the tasks, whichever order they were finished in."""
+    for _, start in sorted(_lines(stream)[0].items()):
+        stream.seek(start)
+        yield json.loads(stream.readline())
 
 
-def finish(folder: Path, record: Record, page: str) -> None:
-    """Write the tables and the report. An incomplete run keeps its journal, if it has one."""
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
+    texts = [str(name) for name in table if pd.api.types.is_string_dtype(table[name])]
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        for start in range(0, len(table) or 1, _ROWS_AT_ONCE):
+            part = table.iloc[start : start + _ROWS_AT_ONCE]
+            escaped = {k: part[k].str.replace(_FORMULA, r"'\1", regex=True) for k in texts}
+            part.assign(**escaped).to_csv(stream, index=False, header=not start)
+
+
+def finish(folder: Path, record: Record, reports: Mapping[str, str]) -> None:
+    """Write the tables and the reports. An incomplete run keeps its journal, if it has one."""
     results = record.tables["results"]
     public = {**record.tables, "results": results.drop(columns="evidence")}
     for name, table in public.items():
-        _replace(folder / f"{name}.parquet", table.to_parquet)
-        escaped = _for_spreadsheets(table)
-        _replace(folder / f"{name}.csv", lambda path, t=escaped: t.to_csv(path, index=False))  # type: ignore[misc]
+        write_whole(folder / f"{name}.parquet", table.to_parquet)
+        write_whole(folder / f"{name}.csv", functools.partial(_write_csv, table))
     if record.manifest.layers:
-        sheet = _for_spreadsheets(grades.sheet(results, record.manifest))
-        _replace(folder / GRADES, lambda path: sheet.to_csv(path, index=False))
+        sheet = grades.sheet(results, record.manifest)
+        write_whole(folder / GRADES, functools.partial(_write_csv, sheet))
     for finding in record.findings:
         if finding.script_path:
             (path := folder / finding.script_path).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(finding.evidence.script, "utf-8")
-    _replace(folder / _EVIDENCE, results[["evidence"]].to_parquet)
-    _replace(folder / REPORT, lambda path: path.write_text(page, "utf-8"))
-    _replace(folder / MANIFEST, lambda path: path.write_text(record.manifest.to_json()))
+    write_whole(folder / _EVIDENCE, results[["evidence"]].to_parquet)
+    for name, text in reports.items():
+        write_whole(folder / name, functools.partial(Path.write_text, data=text, encoding="utf-8"))
+    write_manifest(folder, record.manifest)
     if record.manifest.complete or not (folder / JOURNAL).stat().st_size:
         (folder / JOURNAL).unlink()
 
@@ -136,12 +174,13 @@ def keep_log(folder: Path, label: str, text: str) -> None:
         (folder / LOGS / f"{name}{_LOG}").write_text(text, "utf-8")
 
 
-def _tables(folder: Path) -> frames.Tables:
-    with contextlib.suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as lines:
-        return frames.tables_of(_entries(lines))
+def _tables(folder: Path, complete: bool) -> frames.Tables:
+    if not complete:
+        with contextlib.suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as stream:
+            return frames.tables_of(_entries(stream))
     tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in frames.COLUMNS}
     tables["results"]["evidence"] = pd.read_parquet(folder / _EVIDENCE)["evidence"]
-    return {name: tables[name].astype(columns) for name, columns in frames.COLUMNS.items()}
+    return {name: frames.typed(name, table) for name, table in tables.items()}
 
 
 def read(folder: Path) -> Record:
@@ -151,8 +190,9 @@ def read(folder: Path) -> Record:
         hint = f"; did you mean {inside[-1]}?" if inside else ""
         raise UsageError(f"{folder} is not a run folder: it has no {MANIFEST}{hint}")
     try:
-        return Record(manifest.parse((folder / MANIFEST).read_text("utf-8-sig")), _tables(folder))
+        content = manifest.parse((folder / MANIFEST).read_text("utf-8-sig"))
+        return Record(content, _tables(folder, content.complete))
     except UsageError as error:
         raise UsageError(f"cannot open the run in {folder}: {error}") from None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"the run in {folder} is damaged: {describe(error)}") from None

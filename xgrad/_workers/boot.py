@@ -11,6 +11,10 @@ import sys
 
 
 def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (the user names this interpreter)
+        sys.exit("xgrad needs Python 3.11 or later, and this is " + sys.version.split()[0])
+    if not importlib.util.find_spec("numpy"):
+        sys.exit("NumPy is not installed in " + sys.executable)
     for name, origin in json.loads(sys.argv[1]).items():
         spec = importlib.util.spec_from_file_location(name, origin)
         assert spec

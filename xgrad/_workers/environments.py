@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 import platformdirs
 
-from .._errors import UsageError
+from .. import _locks as locks
+from .._errors import UsageError, choose
 from ..adapter import Backend
 
 VERSION = re.compile(r"\d[\w.+!-]*")
-# Written last, so that an interrupted install does not count.
+# Written last and removed first, so that half an environment does not count.
 _MARKER = "installed"
 
 
@@ -28,26 +31,60 @@ def label(backend: Backend, version: str | None) -> str:
     return f"{backend.name}@{version}" if version else backend.name
 
 
-def _folder(name: str) -> Path:
+def folder(name: str) -> Path:
     return cache() / "environments" / name
 
 
+def compiled(name: str) -> Path:
+    """Return where a backend's compiler keeps its work."""
+    return cache() / "compiled" / name
+
+
 def interpreter(name: str) -> Path | None:
-    python = _folder(name) / "bin" / "python"
-    return python if (_folder(name) / _MARKER).exists() and python.exists() else None
+    python = folder(name) / "bin" / "python"
+    return python if (folder(name) / _MARKER).exists() and python.exists() else None
 
 
-def installed() -> list[str]:
-    return sorted(
-        path.name for path in (cache() / "environments").glob("*") if interpreter(path.name)
-    )
+def names() -> list[str]:
+    """Return the environments, with those that an interrupted install left behind."""
+    return sorted(path.name for path in (cache() / "environments").glob("*") if path.is_dir())
 
 
-def _uv(*arguments: str | Path) -> None:
+def size(name: str) -> int:
+    files = (path for root in (folder(name), compiled(name)) for path in root.rglob("*"))
+    return sum(path.lstat().st_size for path in files)
+
+
+@contextlib.contextmanager
+def _changing(name: str) -> Iterator[IO[bytes]]:
+    """Wait until no one else installs or removes an environment."""
+    try:
+        folder(name).parent.mkdir(parents=True, exist_ok=True)
+        lock = folder(name).with_name(f"{name}.lock").open("ab")
+    except OSError as error:
+        raise UsageError(f"cannot write to {cache()}: {error.strerror}; set XGRAD_CACHE") from None
+    with lock:
+        locks.take(lock, wait=True)
+        yield lock
+
+
+@contextlib.contextmanager
+def using(name: str) -> Iterator[None]:
+    """Keep an environment, if there is one of this name, from being removed."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            locks.take(stack.enter_context((folder(name) / _MARKER).open("rb")), shared=True)
+        yield
+
+
+def _uv(lock: IO[bytes], *arguments: str | Path) -> None:
     from uv import find_uv_bin
 
     command = [find_uv_bin(), "--quiet", "--color=never", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    # If xgrad is killed, uv goes on writing, and must keep the next install waiting.
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, pass_fds=[lock.fileno()]
+    )
     if done.returncode:
         raise UsageError(f"uv {' '.join(command[3:])} failed:\n{done.stderr.strip()}")
 
@@ -57,34 +94,35 @@ def install(backend: Backend, version: str | None, verify: Callable[[Path], obje
 
     It counts as installed only once ``verify`` has accepted that interpreter.
     """
-    from filelock import FileLock
-
     if not backend.requirements:
         raise UsageError(f"{backend.name} has no isolated environment; install it with pip")
     requirements, name = backend.requirements(version), label(backend, version)
-    folder = _folder(name)
-    python = folder / "bin" / "python"
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot write to {cache()}: {error.strerror}; set XGRAD_CACHE") from None
-    with FileLock(folder.with_name(f"{name}.lock")):
+    home = folder(name)
+    python = home / "bin" / "python"
+    with _changing(name) as lock:
         if interpreter(name):
             return python
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(home, ignore_errors=True)
         try:
-            _uv("venv", "--no-project", "--python", sys.executable, folder)
-            _uv(
-                "pip",
-                "install",
-                "--python",
-                python,
-                *["--no-deps"] * (not backend.resolve),
-                *requirements,
-            )
+            _uv(lock, "venv", "--no-project", "--python", sys.executable, home)
+            alone = ["--no-deps"] * (not backend.resolve)
+            _uv(lock, "pip", "install", "--python", python, *alone, *requirements)
             verify(python)
         except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(home, ignore_errors=True)
             raise
-        (folder / _MARKER).write_text("\n".join(requirements))
+        (home / _MARKER).write_text("\n".join(requirements))
     return python
+
+
+def remove(name: str) -> None:
+    """Remove an environment and its compiler's cache, unless a run is using it."""
+    marker = folder(name := choose("environment", name, names())) / _MARKER
+    with _changing(name):
+        with contextlib.suppress(FileNotFoundError), marker.open("rb") as stream:
+            if not locks.take(stream):
+                raise UsageError(f"{name} is in use by a run; try again when that has ended")
+            marker.unlink()
+        for path in (folder(name), compiled(name)):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(path)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +57,8 @@ def execute(
 def _failure(adapter: Adapter, error: BaseException) -> Failure:
     reason = adapter.refusal(error) if isinstance(error, Exception) else None
     if reason is None:
-        traceback.print_exception(error)  # To the worker's log.
+        with contextlib.suppress(OSError):  # The log's disk may be full.
+            traceback.print_exception(error)
     message = (
         " ".join(reason.split())
         if reason
@@ -140,9 +143,31 @@ class _Execution:
         return self._outputs(outputs)
 
     def with_derivatives(self) -> Observation:
+        call, times = self._call, list[tuple[float, float]]()
+        deadline = time.monotonic() + call.patience
+
+        def run() -> tuple[dict[str, Tensor], list[Tensor], Sequence[Tensor | None]]:
+            tensors = tensors_of(self._adapter, call)
+            outputs, derivatives, seconds = self._run(tensors)
+            times.append(seconds)
+            return tensors, outputs, derivatives
+
+        observation, warm = self._observation(*run()), time.monotonic()
+        while (now := time.monotonic()) + sum(times[-1]) < deadline and (
+            len(times) <= call.repeats or now < warm + call.duration
+        ):
+            run()
+        if call.duration:  # A kernel may change once it is warm, as a tuned one does.
+            observation = self._observation(*run())
+        return replace(observation, seconds=times)
+
+    def _observation(
+        self,
+        tensors: dict[str, Tensor],
+        outputs: list[Tensor],
+        derivatives: Sequence[Tensor | None],
+    ) -> Observation:
         call = self._call
-        deadline, tensors = time.monotonic() + call.patience, tensors_of(self._adapter, self._call)
-        outputs, derivatives, seconds = self._run(tensors)
         shapes = (
             [self._arrays[k].shape for k in call.wrt] if call.derivative.reverse else call.shapes
         )
@@ -158,11 +183,7 @@ class _Execution:
                 self._adapter.numpy(tensors[name]).ravel(), array.ravel(), equal_nan=is_real(array)
             )
         ]
-        results = self._outputs(outputs)
-        times = [seconds]
-        while len(times) <= call.repeats and time.monotonic() + sum(times[-1]) < deadline:
-            times.append(self._run(tensors_of(self._adapter, self._call))[2])
-        return Observation(results, observed, changed, times)
+        return Observation(self._outputs(outputs), observed, changed)
 
     def _run(
         self, tensors: dict[str, Tensor]

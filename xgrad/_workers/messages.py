@@ -22,11 +22,15 @@ HEADER = struct.Struct("<Q")
 
 @dataclass(frozen=True)
 class Start:
-    """``implementation`` is a user's file, and the name of a function in it."""
+    """``implementation`` is a user's file, and the name of a function in it.
+
+    A ``confined`` worker may use only as many cores as it has threads.
+    """
 
     adapter: str
     options: Options
     implementation: tuple[str, str] | None = None
+    confined: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,8 @@ class Call:
 
     ``shapes`` are those of the outputs, which end with the ``state``. ``defaults``
     lets a user's function be spared the keywords that it need not know. Warm
-    ``repeats`` are made only while the whole takes less than ``patience`` seconds.
+    ``repeats`` are made only while the whole takes less than ``patience`` seconds. With a
+    ``duration``, they go on for at least that long, and the last one is what is observed.
     """
 
     op: str
@@ -77,6 +82,7 @@ class Call:
     mode: Mode = Mode.EAGER
     program: Program | None = None
     repeats: int = 0
+    duration: float = 0.0
     patience: float = math.inf
     seed: int | None = None
 

@@ -58,6 +58,8 @@ def serve(descriptor: int) -> None:
     connection = socket.socket(fileno=descriptor)
     stream = connection.makefile("rb")
     start: Start = receive(stream)
+    if start.confined and hasattr(os, "sched_setaffinity"):  # XLA heeds nothing else.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: start.options.threads])
     try:
         adapter: Adapter = pkgutil.resolve_name(start.adapter)()
         settings = adapter.configure(start.options)

@@ -18,13 +18,16 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
+from . import environments
 from .discovery import Installation
 from .messages import HEADER, Failure, Observation, Ready, Start, encode
 
 # Importing a framework from a cold disk can take minutes on a busy machine.
 _START_SECONDS = 600.0
 _POLL_SECONDS = 0.2
-_LOG_TAIL = 4000
+_LOG_TAIL, _LONGEST_LOG = 4000, 2**21
+# Frameworks keep what they compile for each shape. Once that is this many bytes, start afresh.
+_MOST_GROWTH = 2**30
 # The leader of the worker's process group. Its input closes when xgrad ends, however
 # that happens, and it then kills the group: even a worker stuck in native code.
 _SENTINEL = ("/bin/sh", "-c", "read _; kill -9 0")
@@ -46,17 +49,37 @@ class Worker:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed in close)
         self._processes: list[subprocess.Popen[bytes]] = []
         self._connection: socket.socket | None = None
-        self._lock, self._closed = threading.Lock(), False
+        self._lock, self._closed, self._fresh = threading.Lock(), False, 0
+        self._holds = contextlib.ExitStack()
+        self._holds.enter_context(environments.using(installation.label))
 
     def start(self) -> Ready:
         """Start the process, or raise UsageError with the reason why it cannot run."""
-        self._spawn()
+        try:
+            self._spawn()
+        except OSError as error:
+            self._stop()
+            raise UsageError(f"cannot run {self._installation.python}: {error.strerror}") from None
         answer = self._exchange(self._start, _START_SECONDS)
         if not isinstance(answer, Ready):
             self._stop()
             tail = "" if isinstance(answer, Failure) else f"\n{self.log()[-_LOG_TAIL:]}".rstrip()
             raise UsageError(answer.message + tail)
+        self._fresh = self._resident()
         return answer
+
+    def _resident(self) -> int:
+        """Return the process's memory in bytes, where the system tells it."""
+        try:
+            pages = Path(f"/proc/{self._processes[-1].pid}/statm").read_text().split()[1]
+        except (OSError, IndexError):
+            return 0
+        return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    def relieve(self) -> None:
+        """End a process that has grown large. The next call starts another."""
+        if self._resident() > self._fresh + _MOST_GROWTH:
+            self._stop()
 
     def call(self, request: object, timeout: float) -> Any:
         """Return the answer to a message, or a Death."""
@@ -74,9 +97,9 @@ class Worker:
         return answer
 
     def log(self) -> str:
-        """Return all that the process and its predecessors printed."""
-        size = os.fstat(self._log.fileno()).st_size
-        return os.pread(self._log.fileno(), size, 0).decode(errors="replace")
+        """Return what the process and its predecessors printed, or the end of it."""
+        start = max(0, os.fstat(self._log.fileno()).st_size - _LONGEST_LOG)
+        return os.pread(self._log.fileno(), _LONGEST_LOG, start).decode(errors="replace")
 
     def interrupt(self) -> None:
         """Kill the process for good. Any thread may do so; a waiting call then returns."""
@@ -88,6 +111,7 @@ class Worker:
         self.interrupt()
         self._stop()
         self._log.close()
+        self._holds.close()
 
     def _spawn(self) -> None:
         installation = self._installation

@@ -1,0 +1,103 @@
+import tomllib
+
+import pytest
+
+import xgrad
+
+
+@pytest.mark.parametrize("fault", ["bad", "raise", "die"])
+def test_an_accepted_failure_passes_and_still_shows(night, xg, fault):
+    assert not night("first", fault).ok
+    assert "1 finding added" in xg("accept", "first")[1]
+    assert "0 findings added" in xg("accept", "first")[1]
+    second = night("second", fault)
+    assert second.ok
+    assert second.results["known"].any()
+    assert not night("strict", fault, strict=True).ok
+    assert not night("without", fault, baseline="none").ok
+
+
+@pytest.mark.parametrize("fault", ["worse", "wider", "raise"])
+def test_an_entry_covers_nothing_beyond_what_was_seen(night, xg, fault):
+    night("first", "bad")
+    xg("accept", "first")
+    assert not night("second", fault).ok
+
+
+def test_entries_are_narrow_and_the_user_s_own_text_stays(night, xg, tmp_path):
+    path = tmp_path / "ours.toml"
+    path.write_bytes("# Café, with no newline\r\nformat = 1".encode("utf-8-sig"))
+    night("first", "bad")
+    xg("accept", "first", "--baseline", path, "--reason", 'It is "fine"\\ for now')
+    assert path.read_bytes().startswith("# Café, with no newline\r\n".encode())
+    content = tomllib.loads(path.read_text())
+    (finding,), (entry,) = content["finding"], content["entry"]
+    assert finding["cause"] == 'It is "fine"\\ for now'
+    assert (entry["ops"], entry["tensors"], entry["relative"]) == (["relu"], ["grad:input"], 0.02)
+    assert len(entry["cases"]) == 4
+    assert night("second", "bad", baseline=path).ok
+
+
+def test_a_case_that_is_no_longer_judged_fails_until_it_is_accepted(night, xg):
+    night("first")
+    xg("accept", "first")
+    second = night("second", "refuse")
+    assert not second.ok
+    assert "4 cases no longer judged" in repr(second)
+    assert set(second.changes["message"]) == {"too large"}
+    assert not night("another seed", "refuse", seed=5).ok
+    assert night("fewer cases", family="ties", dtype="float32").ok
+    xg("accept", "second")
+    assert night("third", "refuse").ok
+
+
+def test_a_framework_that_stops_loading_fails_the_run(needs, xg, command, write, monkeypatch):
+    needs("torch", "jax")
+    for name in ("tensorflow", "keras"):  # Only to save its start.
+        write(f"{name}.py", "raise ImportError('absent')")
+    monkeypatch.setenv("PYTHONPATH", ".")
+    words = ("compare", "relu", "--family", "normal")
+    assert xg(*words, "--out", "first")[0] == 0
+    xg("accept", "first")
+    write("torch.py", "raise ImportError('libtorch.so is missing')")
+    status, text = xg(*words, "--out", "second")
+    assert status == 1
+    assert "no longer judged relu on torch: agree → not run" in text
+    assert "libtorch.so is missing" in text
+
+
+def test_accepting_some_rows_leaves_the_others_due(night, xg):
+    night("first")
+    xg("accept", "first")
+    night("part", family="ties")
+    xg("accept", "part")
+    night("refusing", "refuse")
+    xg("accept", "refusing", "--backend", "numpy")
+    assert not night("last", "refuse").ok
+
+
+def test_a_finding_that_is_fixed_is_pointed_out(night, xg):
+    night("first", "bad")
+    xg("accept", "first")
+    assert set(night("second").changes["change"]) == {"fixed"}
+    night("part", family="ties")
+    assert "No longer fails" not in xg("accept", "part")[1]
+    assert "No longer fails: mine-relu-" in xg("accept", "second")[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format = 2", "its format is 2"),
+        ("[[entry]]\nfinding = 3", "entry 1: the key ops is missing"),
+        ("[finding]", r"under \[\[finding\]\]"),
+        ("[[", "cannot read"),
+    ],
+)
+def test_a_broken_baseline_is_explained_and_left_alone(night, xg, write, text, message):
+    night("first", "bad", family="block")
+    path = write("xgrad-baseline.toml", text)
+    for act in (lambda: night("second"), lambda: xg("accept", "first")):
+        with pytest.raises(xgrad.UsageError, match=message):
+            act()
+    assert path.read_text() == text

@@ -1,0 +1,47 @@
+"""How the commands that make a run folder end."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from .._errors import UsageError
+
+if TYPE_CHECKING:
+    from .._tables.run import Record
+
+
+@contextlib.contextmanager
+def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
+    from .._runs.keeping import Interrupted, Stopped
+    from .._tables.run import Status
+
+    hint = hint or f"To see them: xgrad report {shlex.quote(str(folder))}"
+    try:
+        yield
+    except (KeyboardInterrupt, Stopped) as stop:
+        kept = f" The finished rows are kept. {hint}" * isinstance(stop, (Interrupted, Stopped))
+        print(f"xgrad: {str(stop) or 'interrupted'}.{kept}", file=sys.stderr)
+        raise typer.Exit(Status.INCOMPLETE) from None
+
+
+def publish_apart(record: Record, folder: Path, overwrite: bool, sources: Sequence[Path]) -> None:
+    from .._runs.keeping import Destination, publish
+
+    if folder.resolve() in [source.resolve() for source in sources]:
+        raise UsageError(f"{folder} is one of the runs to read; choose another --out")
+    publish(record, Destination(folder, overwrite))
+
+
+def conclude(record: Record, folder: Path) -> NoReturn:
+    from .._report.terminal import print_summary
+
+    with contextlib.suppress(BrokenPipeError):  # `| head` must not change the exit status.
+        print_summary(record, folder)
+    raise typer.Exit(record.conclusion[0])

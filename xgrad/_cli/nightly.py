@@ -1,0 +1,137 @@
+"""The commands of a nightly job."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .._errors import UsageError
+from . import options as o
+from .endings import conclude, interruptible
+
+
+def matrix(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")],
+    plan: Annotated[
+        bool, typer.Option("--plan", "--dry-run", help="Print what would run, and stop.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in --out, or with the latest.")
+    ] = False,
+    shard: Annotated[
+        str,
+        typer.Option(metavar="I/N", help="Run one of N parts, counted from 1.", show_default=False),
+    ] = "1/1",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    backend: o.Backends = None,
+    device: o.Devices = None,
+    tf32: o.Tf32 = False,
+    dtype: o.Dtypes = None,
+    mode: o.Modes = None,
+    derivative: o.Derivatives = None,
+    timeout: o.Timeout = None,
+    seed: o.Seeds = None,
+    family: o.Families = None,
+    spec: o.Specs = None,
+    impl: o.Impls = None,
+    baseline: o.Baseline = None,
+    against: o.Against = None,
+    strict: o.Strict = False,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run the ops, backends, devices, dtypes, modes and derivatives of a TOML file.
+
+    An option takes the place of the file's top-level key.
+    """
+    from .._nightly import matrix as nightly
+    from .._nightly.configuration import read_matrix
+    from .._nightly.plan import Shard
+    from .._report.progress import progress
+    from .._runs.keeping import Destination
+    from .._tables import store
+
+    if resume and overwrite:
+        raise UsageError("give --resume to go on, or --overwrite to start afresh, but not both")
+    part = Shard.parse(shard)
+    order = nightly.Order(read_matrix(config, o.fields(locals())), part, scheduler, against)
+    if plan:
+        print(nightly.plan(order))
+        return
+    title = config.stem + f"-{part.number}of{part.of}" * (part.of > 1)
+    folder = out or (resume and store.latest_folder(title)) or store.default_folder(title)
+    hint = f"To go on, add: --resume --out {shlex.quote(str(folder))}"
+    with interruptible(folder, hint), progress() as watch:
+        record = nightly.conduct(order, Destination(folder, overwrite, resume), o.command(), watch)
+    conclude(record, folder)
+
+
+def diff(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="OLD NEW", help="Run folders. More, oldest first, give a trend."),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write NEW, with its changes, as a run folder."),
+    ] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Show what is new, fixed, changed in convention, no longer judged, or slower.
+
+    The exit status is 1 for a new failure, or a case that is no longer judged.
+    """
+    from .._report.terminal import print_changes
+    from .._tables import changes, store
+    from .endings import publish_apart
+
+    if len(runs) < 2:
+        raise UsageError("name two run folders: xgrad diff OLD NEW")
+    *earliest, old, new = runs
+    trend = [store.read(folder).night for folder in earliest]
+    record = changes.after(store.read(new), store.read(old), trend)
+    if out:
+        publish_apart(record, out, overwrite, runs)
+    status, sentence = changes.verdict_on_changes(record)
+    print_changes(record, status, sentence, out, new)
+    raise typer.Exit(status)
+
+
+def accept(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Default: the one that the run read, or xgrad-baseline.toml."
+        ),
+    ] = None,
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for the reports to show.", show_default=False)
+    ] = "",
+    op: Annotated[o.Words, typer.Option(metavar="NAME", help="Only this op's rows.")] = None,
+    backend: Annotated[o.Words, typer.Option(metavar="NAME", help="Only this backend's.")] = None,
+) -> None:
+    """Record a run's failures as known, and what it judged as due in later runs."""
+    from .._report.wording import headline
+    from .._tables import acceptance, store
+    from .._tables.baseline import DEFAULT, Baseline
+    from .._tables.run import count
+
+    record = store.read(run)
+    path = baseline or Path(record.manifest.baseline or DEFAULT)
+    done = acceptance.accept(record, Baseline(path), reason, op or (), backend or ())
+    for finding in done.findings:
+        print(f"Accepted: {headline(finding)}.")
+    for name in done.stale:
+        print(f"No longer fails: {name}. Delete it, or the fault can return unseen.")
+    print(
+        f"{count(len(done.findings), 'finding')} added to {path}; "
+        f"{count(done.judged, 'judged tensor')} noted in {Baseline(path).companion}."
+    )
+    if path != Path(DEFAULT) and str(path) != record.manifest.baseline:
+        print(f"Runs read it with: --baseline {shlex.quote(str(path))}")

@@ -1,0 +1,1 @@
+"""Conducting a run from start to end: check, start, judge, store, report."""

@@ -1,0 +1,67 @@
+"""``xgrad compare``, and the loop that it shares with the matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from .._runs.keeping import Destination, Keeper, Settle
+from .._runs.request import Request
+from .._runs.task import Task
+from .._tables import frames, store
+from .._tables.baseline import Baseline
+from .._tables.diagnoses import Diagnosis
+from .._tables.findings import Finding
+from .._tables.manifest import Manifest, Part
+from .._tables.run import Record
+from .station import Station, Watcher, digest, known_to, manifest_of
+
+
+class Crew(Protocol):
+    """Whoever works off tasks: a station, or a cluster of them."""
+
+    def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]: ...
+
+    def review(self, tasks: Sequence[Task], findings: Sequence[Finding]) -> list[Diagnosis]: ...
+
+    def logs(self) -> Mapping[str, str]: ...
+
+
+def work_off(
+    crew: Crew,
+    tasks: Sequence[Task],
+    manifest: Manifest,
+    destination: Destination | None,
+    settle: Settle | None,
+    watch: Watcher | None,
+    done: frozenset[int] = frozenset(),
+) -> Record:
+    """Run and store the tasks that are not ``done``, and finish the run."""
+    left = {number: task for number, task in enumerate(tasks) if number not in done}
+    with Keeper(manifest, destination, crew.logs) as keeper:
+        for count, (number, rows) in enumerate(crew.run(left), start=len(done) + 1):
+            keeper.add_rows(number, rows)
+            if watch:
+                watch(count, len(tasks), tasks[number].op)
+        return keeper.finish(lambda record: crew.review(tasks, record.findings), settle)
+
+
+def compare(
+    request: Request, destination: Destination | None, command: str, watch: Watcher | None = None
+) -> Record:
+    """Run a request. Bad input raises UsageError before anything is written."""
+    selection, baseline = request.selection(), Baseline.chosen(request.baseline)
+    station = Station(request, selection, known_to(baseline))
+    if destination:
+        store.check_free(destination.folder, destination.overwrite)
+    # A user's shapes may be impossible. Default cases are chosen while the frameworks load.
+    tasks = selection.tasks() if selection.pins or selection.ids else []
+    with station:
+        tasks = tasks or selection.tasks()
+        if watch:
+            watch(0, len(tasks), f"starting {station.company}")
+        muster = station.muster(command)
+        part = Part(plan=digest(tasks, muster) + "".join(request.places()), tasks=len(tasks))
+        manifest = manifest_of(request, {task.op for task in tasks}, muster, baseline, part)
+        settle = baseline.held_against if baseline else None
+        return work_off(station, tasks, manifest, destination, settle, watch)

@@ -1,0 +1,1 @@
+"""``xgrad matrix``: its configuration and plan, resuming, and Dask."""

@@ -1,0 +1,89 @@
+"""Conducting a matrix: here or on a cluster, whole or in part, afresh or from where it stopped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._conduct.compare import work_off
+from .._conduct.station import Station, Watcher, digest, known_to, manifest_of
+from .._errors import UsageError
+from .._runs.keeping import Destination
+from .._tables import changes, store
+from .._tables.baseline import Baseline
+from .._tables.manifest import Part
+from .._tables.run import Record
+from . import resumption
+from .configuration import Matrix
+from .plan import Shard, outline, tasks_of
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Order:
+    """``against`` is the run that changes are counted from."""
+
+    matrix: Matrix
+    shard: Shard
+    scheduler: str | None = None
+    against: Path | None = None
+
+
+def _crew(order: Order, baseline: Baseline | None) -> Station | Cluster:
+    request = order.matrix.whole
+    if not order.scheduler:
+        return Station(request, request.selection(), known_to(baseline))
+    try:
+        from .cluster import Cluster
+    except ImportError:
+        raise UsageError("--scheduler needs Dask. Run: pip install 'xgrad[cluster]'") from None
+    return Cluster(order.scheduler, order.matrix, baseline)
+
+
+def plan(order: Order) -> str:
+    crew = _crew(order, Baseline.chosen(order.matrix.whole.baseline))
+    return outline(order.shard.share(tasks_of(order.matrix)), crew.company)
+
+
+def conduct(order: Order, destination: Destination, command: str, watch: Watcher) -> Record:
+    """With ``destination.resume``, a folder that holds no run yet is started afresh."""
+    request, shard, folder = order.matrix.whole, order.shard, destination.folder
+    baseline = Baseline.chosen(request.baseline)
+    settings = resumption.settings_of(order.matrix, shard, baseline)
+    resume = destination.resume and (folder / store.MANIFEST).exists()
+    store.check_free(folder, destination.overwrite or destination.resume)
+    if stopped := store.read(folder) if resume else None:
+        resumption.check_settings(stopped.manifest, settings, folder)
+    if order.against and order.against.resolve() == folder.resolve():
+        raise UsageError(f"{folder} is the run to compare with; choose another --out")
+    if order.against:
+        store.read(order.against)  # Better to fail now than in the morning.
+
+    def settle(record: Record) -> Record:
+        record = baseline.held_against(record) if baseline else record
+        return changes.after(record, store.read(order.against)) if order.against else record
+
+    with _crew(order, baseline) as crew:
+        everything = tasks_of(order.matrix)
+        tasks = shard.share(everything)
+        watch(0, len(tasks), f"starting {crew.company}")
+        muster = crew.muster(command)
+        name = digest(everything, muster)
+        part = Part(plan=name, shard=shard.number, shards=shard.of, tasks=len(tasks))
+        manifest = manifest_of(request, {task.op for task in everything}, muster, baseline, part)
+        manifest, done = replace(manifest, settings=settings), frozenset[int]()
+        if stopped:
+            manifest = resumption.continued(stopped.manifest, manifest, folder)
+            if stopped.manifest.complete:
+                return stopped
+            done = resumption.finished(stopped, tasks)
+            crew.recall(stopped.results)
+            del stopped
+        # A run that was killed before it had a manifest leaves an empty journal.
+        overwrite = destination.overwrite or (destination.resume and store.is_stillborn(folder))
+        return work_off(
+            crew, tasks, manifest, Destination(folder, overwrite, resume), settle, watch, done
+        )

@@ -1,0 +1,123 @@
+"""What has changed since the baseline or an earlier run, in words, and the trend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from .._oracle.verdicts import FAILURES
+from .._tables.changes import CONVENTION, FIXED, NEW, SLOWER, UNJUDGED
+from .._tables.frames import column_names
+from .._tables.manifest import CPU, Night
+from .._tables.run import BASELINE, EARLIER, Record, count
+from . import wording
+
+# In the order in which they are shown, with the standing that gives them their colour.
+_LABELS = {
+    NEW: ("new", "warning"),
+    UNJUDGED: ("no longer judged", "warning"),
+    FIXED: ("fixed", "pass"),
+    CONVENTION: ("convention", "known"),
+    SLOWER: ("slower", "warning"),
+}
+# A backend that is lost in more ops than this is one line.
+_MOST_OPS_APART = 3
+_LONGEST_DETAIL = 300
+TREND_TITLES = ("started", "judged", "failures", "known", "warnings", "versions")
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    standing: str
+    op: str
+    backend: str
+    sentence: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Account:
+    title: str
+    versions: str
+    lines: Sequence[Line]
+
+
+def _line(change: str, rows: pd.DataFrame) -> Line:
+    # The commonest transition speaks for the rest; a failure before any other.
+    rows = rows.assign(share=rows.groupby(["before", "after"])["op"].transform("size"))
+    grave = rows.assign(grave=rows["after"].isin(FAILURES)).sort_values(
+        ["grave", "share"], ascending=False, kind="stable"
+    )
+    first, (label, standing) = grave.iloc[0], _LABELS[change]
+    ops, cases = list(rows["op"].unique()), len(rows[["op", "case"]].drop_duplicates())
+    place = f"{wording.listed(ops)} on {wording.listed(list(column_names(rows).unique()))}"
+    extent = [wording.listed([*filter(None, rows[name].unique())]) for name in ("tensor", "dtype")]
+    transition = (
+        f"{first['before']} → {first['after']}"
+        if first["before"] != first["after"]
+        else first["after"]
+    )
+    sentence = (
+        f"{place}: {transition} in {count(cases, 'case')} ({'; '.join(filter(None, extent))})"
+    )
+    if rows["fails"].any():
+        standing = "failure"
+    elif change == NEW and first["after"].startswith("known"):
+        standing = "known"
+    detail = wording.clipped(first["message"], _LONGEST_DETAIL)
+    return Line(label, standing, first["op"], first["backend"], sentence, detail)
+
+
+def _lines(changes: pd.DataFrame) -> Iterator[Line]:
+    for change in _LABELS:
+        lines = []
+        for _, its in changes[changes["change"] == change].groupby("backend", sort=False):
+            whole = change == UNJUDGED and its["op"].nunique() > _MOST_OPS_APART
+            groups = its.groupby("backend" if whole else "op", sort=False)
+            lines += [_line(change, rows) for _, rows in groups]
+        yield from sorted(lines, key=lambda line: (line.standing != "failure", line.op))
+
+
+def moved_versions(old: Night, new: Night) -> str:
+    pairs = {
+        k: (old.versions.get(k, "absent"), new.versions.get(k, "absent"))
+        for k in {**old.versions, **new.versions}
+    }
+    return ", ".join(f"{name} {then} → {now}" for name, (then, now) in pairs.items() if then != now)
+
+
+def accounts(record: Record) -> list[Account]:
+    """Beside an earlier run, the baseline speaks only of what makes the run fail."""
+    compared, changes, found = record.manifest.compared, record.tables["changes"], list[Account]()
+    for since in filter(compared.__contains__, (EARLIER, BASELINE)):
+        night, rows = compared[since], changes[changes["since"] == since]
+        if found and (rows := rows[(rows["change"] == UNJUDGED) & rows["fails"]]).empty:
+            continue
+        moved = moved_versions(night, record.night)
+        versions = f"Versions: {moved}." if moved else "No version has changed."
+        if since == EARLIER and night.versions.get(CPU) != record.night.versions.get(CPU):
+            versions += " Timings from another CPU are not compared."
+        name = "baseline" if since == BASELINE else "run"
+        title = f"Since the {name} of {wording.moment(night.started)}"
+        found.append(Account(title, versions, list(_lines(rows))))
+    return found
+
+
+def nights(record: Record) -> list[Night]:
+    return [*record.manifest.trend, record.night] if record.manifest.trend else []
+
+
+def trend_lines(record: Record) -> list[list[str]]:
+    """Return a line for each run, the latest first, with the versions that changed on it."""
+    runs = nights(record)
+    return [
+        [
+            wording.moment(night.started),
+            *(f"{n:,}" for n in (night.judged, night.failures, night.known, night.warnings)),
+            moved_versions(before, night),
+        ]
+        for before, night in reversed([*zip([*runs[:1], *runs], runs, strict=False)])
+    ]

@@ -1,0 +1,73 @@
+"""JUnit XML: a test for each op and backend, which fails only if the run does."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from .._tables.changes import UNJUDGED
+from .._tables.findings import Finding
+from .._tables.frames import column_names
+from .._tables.run import BASELINE, Record, Status
+from . import wording
+from .tallies import classified, tallies
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def _xml(text: str) -> str:
+    return _NOT_XML.sub(" ", text)
+
+
+def _story(finding: Finding) -> str:
+    lines = [
+        f"{wording.headline(finding)}.",
+        f"With {wording.setting(finding)}: {finding.row['tensor']}: {finding.row['message']}",
+        finding.explanation and f"Cause: {finding.explanation}",
+        finding.script_path and f"Reproduce: python {finding.script_path}",
+        finding.evidence.rerun,
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _cases(record: Record) -> Iterator[TestCase]:
+    failing: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    others: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for f in record.findings:
+        fails = f.decides and (f.standing == "failure" or record.manifest.strict)
+        for column in f.columns:
+            (failing if fails else others)[f.op, column].append(_story(f))
+    changes = record.tables["changes"]
+    lost = changes[
+        (changes["since"] == BASELINE) & (changes["change"] == UNJUDGED) & changes["fails"]
+    ]
+    for place, rows in lost.groupby(["op", column_names(lost)], sort=False):
+        why = rows["message"].iloc[0] or rows["after"].iloc[0]
+        failing[tuple(map(str, place))].append(f"{len(rows):,} tensors are no longer judged: {why}")
+    counted = tallies(classified(record.results), ["op", "column"])
+    for op, column in dict.fromkeys([*counted, *failing]):
+        case = TestCase(_xml(column), _xml(f"xgrad.{op}"))
+        if stories := failing.get((op, column)):
+            failure = Failure(_xml(stories[0].partition("\n")[0]))
+            failure.text = _xml("\n\n".join(stories))
+            case.result = [failure]
+        elif not counted[op, column].judged:
+            case.result = [Skipped("unsupported")]
+        if stories := others.get((op, column)):
+            case.system_out = _xml("\n\n".join(stories))
+        yield case
+
+
+def render(record: Record) -> str:
+    status, sentence = record.conclusion
+    run = TestCase("is complete, and tested what was asked", "xgrad.run")
+    if status in (Status.BAD_USAGE, Status.INCOMPLETE):
+        run.result = [Error(_xml(sentence))]
+    suite, document = TestSuite("xgrad"), JUnitXml("xgrad")
+    suite.add_testcases([run, *_cases(record)])
+    document.add_testsuite(suite)
+    document.update_statistics()
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{document.tostring().decode()}\n'

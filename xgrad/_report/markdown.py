@@ -1,0 +1,67 @@
+"""A summary for a CI job's page, in GitHub's Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from .._tables.findings import Finding
+from .._tables.run import Record
+from . import changes, races, wording
+from .tallies import STANDINGS, classified, tallies
+
+# GitHub shows a summary of up to 1 MB.
+_MOST_ITEMS, _MOST_NIGHTS = 40, 14
+_MARKUP = re.compile(r"([\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_]))")
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub(r"\\\1", " ".join(text.split()))
+
+
+def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [[*map(_plain, titles)], ["---"] * len(titles), *([*map(_plain, row)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _items(items: Sequence[str]) -> str:
+    more = [f"{len(items) - _MOST_ITEMS:,} more in the report."] * (len(items) > _MOST_ITEMS)
+    return "\n".join(f"- {item}" for item in (*items[:_MOST_ITEMS], *more))
+
+
+def _failure(finding: Finding) -> str:
+    why = wording.clipped(finding.explanation or finding.row["message"], 300)
+    rerun = " ".join(finding.evidence.rerun.replace("`", "").split())
+    return _plain(f"{wording.headline(finding)}: {why}") + f"<br>`{rerun}`" * bool(rerun)
+
+
+def _blocks(record: Record) -> Iterator[str]:
+    yield f"## xgrad: {_plain(record.conclusion[1])}"
+    yield _plain(wording.scope(record))
+    for account in changes.accounts(record):
+        yield f"### {account.title}"
+        yield _plain(account.versions)
+        items = [
+            f"**{one.label}**: {_plain(one.sentence)}. {_plain(one.detail)}"
+            for one in account.lines
+        ]
+        yield _items(items) or "Nothing has changed."
+    if failures := [f for f in record.findings if f.decides and f.standing == "failure"]:
+        yield "### Failures that are not known"
+        yield _items([*map(_failure, failures)])
+    if counted := tallies(classified(record.results), ["column"]):
+        yield "### Tensors"
+        rows = [[k, *(f"{t.counts.get(s, 0):,}" for s in STANDINGS)] for (k,), t in counted.items()]
+        yield _table(["backend", *STANDINGS], rows[:_MOST_ITEMS])
+    for race in races.races(record.tables["timings"])[:_MOST_ITEMS]:
+        yield f"### {_plain(race.title)}"
+        yield _table(races.TITLES, [cells for _, cells in race.lines])
+    if lines := changes.trend_lines(record):
+        yield "### Trend"
+        yield _table(changes.TREND_TITLES, lines[:_MOST_NIGHTS])
+    if notes := wording.notes(record):
+        yield _items([*map(_plain, notes)])
+
+
+def render(record: Record) -> str:
+    return "\n\n".join(_blocks(record)).encode(errors="replace").decode() + "\n"
