@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
 
+from . import contexts
 from .phrases import PHRASES
 from .primitives import PRIMITIVES
 
@@ -42,7 +43,7 @@ class Jax(Adapter):
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
-    _calls = 0
+    _calls, _shares_context = 0, False
 
     def configure(self, options: Options) -> dict[str, str]:
         jax.config.update("jax_enable_x64", True)  # Otherwise float64 silently becomes float32.
@@ -54,6 +55,7 @@ class Jax(Adapter):
             # Even eager JAX compiles each primitive for each shape.
             jax.config.update("jax_compilation_cache_dir", options.cache)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        self._shares_context = contexts.share()
         return {"x64": "on", "TF32": "on" if options.tf32 else "off"}
 
     def _devices(self) -> dict[str, Any]:
@@ -114,6 +116,12 @@ class Jax(Adapter):
         if any(words in str(error) for words in _REFUSALS):
             return str(error)
         return super().refusal(error)
+
+    def adopt(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self._shares_context:  # A user's kernel may load dialects of its own.
+            self._shares_context = False
+            contexts.stop_sharing()
+        return function
 
     def allowing(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
         if dtype != "float64":

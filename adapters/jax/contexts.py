@@ -1,0 +1,31 @@
+"""One MLIR context for all that a worker lowers.
+
+Eager JAX lowers each primitive for each shape, even when its disk cache has the program,
+and builds a context for every one. That is half of its time and most of its memory. The
+context holds no arithmetic: the programs are the same, as their hits in that cache show.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+
+import jax
+
+# It replaces a private function, so it is done only in the releases where it is tested.
+_RELEASES = ((0, 10),)
+_MODULE = "jax._src.interpreters.mlir"
+
+
+def share() -> bool:
+    """Return whether the context is shared from now on."""
+    if jax.__version_info__[:2] not in _RELEASES:
+        return False
+    mlir = vars(importlib.import_module(_MODULE))
+    mlir["make_ir_context"] = functools.cache(mlir["make_ir_context"])
+    return True
+
+
+def stop_sharing() -> None:
+    mlir = vars(importlib.import_module(_MODULE))
+    mlir["make_ir_context"] = mlir["make_ir_context"].__wrapped__
