@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: compare test lint setup
+SHARDS ?= 4
+
+.PHONY: compare test lint setup nightly
 
 compare: setup
 	$(BIN)/xgrad compare conv2d
@@ -15,6 +17,17 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# With -j, shards run side by side. A stopped night goes on where it was.
+nightly: $(addprefix nightly-shard-,$(shell seq $(SHARDS)))
+	$(MAKE) nightly-bench
+	$(MAKE) nightly-report
+
+nightly-shard-%: setup
+	.ci/nightly shard $*/$(SHARDS)
+
+nightly-bench nightly-report nightly-gpu: nightly-%: setup
+	.ci/nightly $*
+
 # MXNet has no wheel for some platforms. There, the other backends still run.
 setup: $(READY)
 	@$(BIN)/xgrad install mxnet || { echo "Going on without MXNet."; test -z "$$CI"; }
@@ -22,5 +35,5 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("xgrad needs Python 3.11 or later; try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,tensorflow,jax,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,tensorflow,jax,cluster,dev]'
 	@touch $@
