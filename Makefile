@@ -16,13 +16,17 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # With -j, shards run side by side. A stopped night goes on where it was.
 nightly: $(addprefix nightly-shard-,$(shell seq $(SHARDS)))
 	$(MAKE) nightly-bench
 	$(MAKE) nightly-report
 
-nightly-shard-%: setup
+nightly-start: setup
+	.ci/nightly start $(SHARDS)
+
+nightly-shard-%: nightly-start
 	.ci/nightly shard $*/$(SHARDS)
 
 nightly-bench nightly-report nightly-gpu: nightly-%: setup

@@ -1,9 +1,16 @@
-"""Count the faults that ``xgrad.check`` catches: ``python benchmarks/detection.py``.
+"""Measure what xgrad catches: ``python benchmarks/detection.py [PART...] [--seed N | --run DIR]``.
+
+PART is faults, smallest or stock; the default is all. The last runs the whole catalogue, unless
+``--run`` names a run of it.
 
 A fault is caught by a ``mismatch``. A false alarm is a correct op with a failure, or with no
 pass. With no reference, ``inconclusive`` counts as a pass, and a wrong forward with a matching
 backward cannot be seen.
 """
+
+import argparse
+import functools
+import warnings
 
 from corpus import custom_ops, held_out
 
@@ -21,31 +28,71 @@ def is_right(verdicts, faulty, with_reference=True):
     return bool(verdicts & passing) and not verdicts & FAILING
 
 
-def verdicts_of(case, with_reference):
+def table(titles, rows):
+    for cells in (titles, ["---"] * len(titles), *rows):
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print()
+
+
+def xgrad_is_right(case, with_reference):
     fn, inputs, reference = case["make"]()
-    try:
-        run = xgrad.check(fn, *inputs, reference=reference if with_reference else None)
-    except Exception as error:  # It counts against xgrad, and the other cases still run.
-        print(f"  {case['id']} raised {type(error).__name__}: {error}"[:200])
-        return set()
-    return set(run.results["verdict"])
+    run = xgrad.check(fn, *inputs, reference=reference if with_reference else None)
+    return is_right(set(run.results["verdict"]), case["faulty"], with_reference)
 
 
-def score(name, cases, with_reference):
-    print(f"{name}, {'with the' if with_reference else 'with no'} reference")
-    missed = alarms = 0
-    for case in cases:
-        verdicts = verdicts_of(case, with_reference)
-        if not is_right(verdicts, case["faulty"], with_reference):
-            missed, alarms = missed + case["faulty"], alarms + (not case["faulty"])
-            kind = "missed" if case["faulty"] else "false alarm"
-            print(f"  {kind}: {case['id']}: {sorted(verdicts)} ({case['why']})", flush=True)
-    faults = sum(case["faulty"] for case in cases)
-    caught = f"faults caught {faults - missed}/{faults}"
-    print(f"  {caught}, false alarms {alarms}/{len(cases) - faults}", flush=True)
+def faults(_):
+    from peers import PEERS
 
+    checkers = {
+        "`xgrad.check` with a reference": functools.partial(xgrad_is_right, with_reference=True),
+        "`xgrad.check` with none": functools.partial(xgrad_is_right, with_reference=False),
+        **{k: lambda case, passes=v: passes(case) != case["faulty"] for k, v in PEERS.items()},
+    }
+    rows = []
+    for name, is_right_on in checkers.items():
+        rows.append([name])
+        for cases in CORPORA.values():
+            wrong = [case for case in cases if not is_right_on(case)]
+            total, missed = (sum(case["faulty"] for case in some) for some in (cases, wrong))
+            rows[-1] += [
+                f"{total - missed} of {total}",
+                f"{len(wrong) - missed} of {len(cases) - total}",
+            ]
+            for case in wrong if name.startswith("`xgrad") else ():
+                print(f"{name} is wrong on {case['id']}: {case['why']}")
+    table(
+        ["Checker", *(f"{k}: {what}" for k in CORPORA for what in ("caught", "false alarms"))], rows
+    )
+
+
+def smallest(_):
+    import sensitivity
+
+    table(["Error in", "Checker", *sensitivity.DTYPES], sensitivity.rows())
+
+
+def stock(options):
+    """A new failure of a stock kernel is a false alarm, unless it proves to be a new defect."""
+    run = xgrad.load(options.run) if options.run else xgrad.compare("all", seed=options.seed)
+    rows = run.results[run.results["verdict"] != "unsupported"]
+    new = rows[rows["verdict"].isin(FAILING) & ~rows["known"]]
+    print(f"{rows['op'].nunique()} ops, seed {rows['seed'].iloc[0]}: {len(rows):,} tensors judged")
+    print(f"known: {rows['known'].sum():,}; by verdict: {rows['verdict'].value_counts().to_dict()}")
+    print(f"new failures: {len(new)}, or {1e5 * len(new) / len(rows):.1f} in 100,000")
+    for row in new.drop_duplicates(["op", "backend"]).itertuples():
+        print(f"  {row.op} on {row.backend}, case {row.case}, {row.dtype}: {row.message}")
+
+
+PARTS = {part.__name__: part for part in (faults, smallest, stock)}
 
 if __name__ == "__main__":
-    for name, cases in CORPORA.items():
-        for with_reference in (True, False):
-            score(name, cases, with_reference)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--seed", type=int, default=7001)
+    parser.add_argument("--run", metavar="DIR")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()!r}")
+    warnings.simplefilter("ignore")  # gradcheck's, about dtypes.
+    for name in options.parts or PARTS:
+        PARTS[name](options)

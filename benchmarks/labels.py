@@ -14,7 +14,7 @@ import jax.scipy.special
 import numpy as np
 import tensorflow as tf
 import torch
-from corpus import held_out
+from corpus import held_out, parts
 
 ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 # Roundoffs allowed to a correct op. Those named are ill-conditioned, as their cases say.
@@ -42,30 +42,41 @@ def signs(shape):
 
 
 def own_results(framework, fn, inputs):
+    """Return the outputs, and then the gradients of the floats, which come first."""
+    floats = [x for x in inputs if is_float(x)]
+
+    def function(*xs):
+        result = fn(*xs, *inputs[len(floats) :])
+        return list(result) if isinstance(result, (tuple, list)) else [result]
+
     if framework == "torch":
-        inputs = [x.requires_grad_(is_float(x)) for x in inputs]
-        out = fn(*inputs)
-        seed = torch.tensor(cotangent(tuple(out.shape))).to(out.dtype)
-        gradients = torch.autograd.grad(out, [x for x in inputs if is_float(x)], seed)
+        outs = function(*(x.requires_grad_() for x in floats))
+        seeds = [torch.tensor(cotangent(tuple(y.shape))).to(y.dtype) for y in outs]
+        gradients = torch.autograd.grad(outs, floats, seeds)
     elif framework == "jax":
-        out, pullback = jax.vjp(fn, *inputs)
-        gradients = pullback(jnp.asarray(cotangent(out.shape), out.dtype))
+        outs, pullback = jax.vjp(function, *floats)
+        gradients = pullback([jnp.asarray(cotangent(y.shape), y.dtype) for y in outs])
     else:
         with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            out = fn(*inputs)
-        gradients = tape.gradient(out, inputs, tf.cast(cotangent(tuple(out.shape)), out.dtype))
-    return [wide(t) for t in (out, *gradients)]
+            tape.watch(floats)
+            outs = function(*floats)
+        seeds = [tf.cast(cotangent(tuple(y.shape)), y.dtype) for y in outs]
+        gradients = map(tf.convert_to_tensor, tape.gradient(outs, floats, seeds))
+    return [wide(t) for t in (*outs, *gradients)]
 
 
 def true_results(reference, inputs):
     arrays = [wide(x) for x in inputs]
-    floats = [x for x in arrays if is_float(x)]  # They come first.
-    swaps = {"np": jnp, "special": jax.scipy.special}
-    with jax.enable_x64(True), mock.patch.dict(reference.__globals__, swaps):
-        out, pullback = jax.vjp(lambda *xs: reference(*xs, *arrays[len(floats) :]), *floats)
-        results = [wide(t) for t in (out, *pullback(jnp.asarray(cotangent(out.shape))))]
-    np.testing.assert_allclose(reference(*arrays), results[0], rtol=1e-8, atol=1e-12)
+    swaps = {"np": jnp, "special": jax.scipy.special, "erf": jax.scipy.special.erf}
+    with (
+        jax.enable_x64(True),
+        mock.patch.dict(reference.__globals__, swaps),
+        mock.patch.object(parts, "np", jnp),
+    ):
+        results = own_results("jax", reference, arrays)
+    plain = reference(*arrays)
+    for y, result in zip(plain if isinstance(plain, tuple) else [plain], results, strict=False):
+        np.testing.assert_allclose(y, result, rtol=1e-8, atol=1e-12)
     return results
 
 

@@ -41,12 +41,17 @@ def _with_padding_row(weight: Array, names: Mapping[str, Any]) -> Array:
     return weight
 
 
+def _has_padding_row(weight: Array, names: Mapping[str, Any]) -> None:
+    padded = _with_padding_row(weight.copy(), names)
+    require(np.array_equal(weight, padded, equal_nan=True), "the row at padding_idx must be zeros")
+
+
 @xgrad.spec(
     inputs={
         "input": Index(
             ["n", "... t"], below="v", also="None if padding_idx is None else padding_idx % v"
         ),
-        "weight": Real("v d", transform=_with_padding_row),
+        "weight": Real("v d", transform=_with_padding_row, validate=_has_padding_row),
     },
     params={"padding_idx": [None, 0, -2]},
     sizes={"n": 9, "t": 3, "v": 6, "d": 4},

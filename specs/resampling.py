@@ -25,6 +25,8 @@ _NUMPY_MODES: dict[str, Literal["reflect", "edge", "wrap"]] = {
 }
 # A scale stands for the simple fraction that it was rounded from: 0.6 for 3/5.
 _LARGEST_DENOMINATOR = 10**9
+# The positions along an axis are listed before the output's size is known to xgrad.
+_LONGEST = 2**22
 
 
 def _grid(
@@ -44,6 +46,7 @@ def _grid(
         factors = np.broadcast_to(scales, len(sizes)).tolist()
         counts = tuple(math.floor(n * s) for n, s in zip(sizes, factors, strict=True))
         require(min(counts) > 0, "the output would be empty")
+        require(max(counts) <= _LONGEST, f"an axis would pass the limit of {_LONGEST:,} pixels")
         steps = [1 / Fraction(s).limit_denominator(_LARGEST_DENOMINATOR) for s in factors]
     if align_corners:
         steps = [Fraction(n - 1, max(m - 1, 1)) for n, m in zip(sizes, counts, strict=True)]

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from ._checks.checking import check
     from ._errors import UsageError
     from ._oracle.approximation import Approximate
+    from ._run import Run
     from ._specs.inputs import Example, Index, Mask, Real, Shape, require
     from ._specs.spec import Spec, spec
-    from ._tables.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,7 +47,7 @@ _HOMES = {
     "UsageError": "_errors",
     **dict.fromkeys(("Example", "Index", "Mask", "Real", "Shape", "require"), "_specs.inputs"),
     **dict.fromkeys(("Spec", "spec"), "_specs.spec"),
-    "Run": "_tables.run",
+    "Run": "_run",
 }
 
 if not TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import Any
 
 from ._conduct.compare import compare as conduct
 from ._oracle.approximation import Approximate
+from ._run import Run
 from ._runs.keeping import Destination
 from ._runs.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._specs.spec import Spec
 from ._tables import store
-from ._tables.run import Run
 
 Names = str | Iterable[str]
 

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from ._errors import UsageError, choose
+from ._limits import check_length
 
 
 def _axes(value: Any) -> tuple[Any, ...]:
@@ -37,17 +38,23 @@ _SYNTAX = (
 
 @functools.cache
 def _compiled(text: str) -> CodeType:
+    check_length(text)
     try:
         tree = ast.parse(text.strip(), mode="eval")
     except SyntaxError as error:
         raise UsageError(f"cannot read the expression {text!r}: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise UsageError(f"cannot read the expression {text[:80]!r}") from None
     for node in ast.walk(tree):
         if not isinstance(node, _SYNTAX):
             raise UsageError(f"the expression {text!r} may not use {type(node).__name__}")
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             choose("function", node.func.id, _FUNCTIONS)
             node.func.id += "()"  # So that a parameter may be called max.
-    return compile(tree, "<expression>", "eval")
+    try:
+        return compile(tree, "<expression>", "eval")
+    except RecursionError:
+        raise UsageError(f"the expression {text[:80]!r} is nested too deeply") from None
 
 
 def variables(text: str) -> tuple[str, ...]:

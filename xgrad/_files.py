@@ -18,8 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from ._errors import UsageError, describe
-
-LONGEST_TOML = 2**26
+from ._limits import read_text_file
 
 
 def import_file(path: Path, *, first: bool = False) -> ModuleType:
@@ -30,7 +29,7 @@ def import_file(path: Path, *, first: bool = False) -> ModuleType:
     """
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
-    location = path.resolve()
+    source, location = read_text_file(path), path.resolve()
     packages = [*takewhile(lambda folder: (folder / "__init__.py").is_file(), location.parents)]
     own = f"xgrad_file_{hashlib.sha256(bytes(location)).hexdigest()[:12]}"
     name = ".".join([*(folder.name for folder in reversed(packages)), own])
@@ -44,7 +43,7 @@ def import_file(path: Path, *, first: bool = False) -> ModuleType:
             sys.path.insert(0 if first and folder == root else len(sys.path), str(folder))
     try:
         # Compiled afresh: cached bytecode misses an edit made within the same second.
-        exec(compile(location.read_bytes(), location, "exec", dont_inherit=True), vars(module))
+        exec(compile(source, location, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(location)]
@@ -66,14 +65,9 @@ def decoded(data: bytes) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    data = read_text_file(path)
     try:
-        with path.open("rb") as stream:
-            if os.fstat(stream.fileno()).st_size > LONGEST_TOML:
-                raise UsageError(f"it is larger than the limit of {LONGEST_TOML // 2**20} MB")
-            data = stream.read(LONGEST_TOML)
         return tomllib.loads(decoded(data))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"cannot read {path}: save it as UTF-8") from None
     except RecursionError:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ._errors import UsageError
+from ._limits import NESTING
 
-MOST_DEPTH = 64
 _Branch = tuple[list[tuple[Any, Any]], Callable[[list[Any]], Any]]
 
 
@@ -52,8 +52,8 @@ def branch_of(value: Any) -> _Branch | None:
 
 def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """Yield each leaf with its path, such as ``params.layers[0].bias``."""
-    if depth > MOST_DEPTH:
-        raise UsageError(f"a value holds itself, or is nested more than {MOST_DEPTH} deep")
+    if depth > NESTING:
+        raise UsageError(f"a value holds itself, or is nested more than {NESTING} deep")
     if not (branch := branch_of(value)):
         yield name, value
         return

@@ -75,7 +75,9 @@ jobs:
       - name: Fetch the last whole night
         uses: actions/cache/restore@v4
         with:
-          path: reports/nightly/latest
+          path: |
+            reports/nightly/latest
+            reports/nightly/previous
           key: night-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: night-
       - name: Merge, and compare with it
@@ -86,7 +88,9 @@ jobs:
         uses: actions/cache/save@v4
         if: ${{ !cancelled() && hashFiles('reports/nightly/latest/whole') != '' }}
         with:
-          path: reports/nightly/latest
+          path: |
+            reports/nightly/latest
+            reports/nightly/previous
           key: night-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -140,7 +140,8 @@ class TensorFlow(Adapter):
             worded and _REFUSALS.search(str(error))
         ):
             return _DECORATION.sub("", str(error))
-        return super().refusal(error)
+        reason = super().refusal(error)  # AutoGraph puts a traceback before it.
+        return reason and reason.rpartition("NotImplementedError: ")[2]
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tf.convert_to_tensor(tensor)  # A variable's value.

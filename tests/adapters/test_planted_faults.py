@@ -57,3 +57,10 @@ def test_pairs_show_where_the_function_and_its_framework_differ(run):
     verdicts = run.pairs.groupby(run.pairs["case"].map(cases))["verdict"].agg(set)
     assert verdicts["fault='none'"] == {"agree"}
     assert verdicts["fault='scaled'"] == {"differ"}
+
+
+def test_a_composed_op_is_judged_when_compiled(framework):
+    spec = xgrad.spec(inputs={"x": "5 3"}, name="cube")(lambda x: x * x * x)
+    options = {"mode": "compiled", "family": "ties", "dtype": "float32", "backend": framework}
+    results = xgrad.compare(spec, **options).results
+    assert set(zip(results["binding"], results["verdict"], strict=True)) == {("composed", "agree")}

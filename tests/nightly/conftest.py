@@ -16,15 +16,17 @@ def f(x):
         raise NotImplementedError("too large")
     if FAULT == "raise" and large:
         raise RuntimeError(f"the workspace at {id(x):#x} is too small")
+    if FAULT == "pid" and large:
+        raise ValueError(f"{os.getpid()} has no workspace")
     if FAULT == "die":
         os._exit(7)
-    if FAULT == "slow":
-        time.sleep(0.03)
     while len(calls) > 30 and pathlib.Path(__file__).with_name("hold").exists():
         print("holding", flush=True)
         time.sleep(0.05)
     slope = x >= 0 if FAULT == "kink" else x > 0
     factors = {"bad": 1 + 0.01 * large, "worse": 1 + 0.1 * large, "wider": 1.01}
+    if large and FAULT in ("nan", "shape"):
+        return np.maximum(x, 0), lambda g: g * np.nan if FAULT == "nan" else g.ravel()
     return np.maximum(x, 0), lambda g: g * slope * factors.get(FAULT, 1)
 """
 

@@ -5,7 +5,7 @@ import pytest
 import xgrad
 
 
-@pytest.mark.parametrize("fault", ["bad", "raise", "die"])
+@pytest.mark.parametrize("fault", ["bad", "raise", "pid", "nan", "shape", "die"])
 def test_an_accepted_failure_passes_and_still_shows(night, xg, fault):
     assert not night("first", fault).ok
     assert "1 finding added" in xg("accept", "first")[1]
@@ -17,11 +17,26 @@ def test_an_accepted_failure_passes_and_still_shows(night, xg, fault):
     assert not night("without", fault, baseline="none").ok
 
 
-@pytest.mark.parametrize("fault", ["worse", "wider", "raise"])
-def test_an_entry_covers_nothing_beyond_what_was_seen(night, xg, fault):
-    night("first", "bad")
+@pytest.mark.parametrize(
+    ("seen", "fault"),
+    [("bad", "worse"), ("bad", "wider"), ("bad", "raise"), ("nan", "bad"), ("raise", "pid")],
+)
+def test_an_entry_covers_nothing_beyond_what_was_seen(night, xg, seen, fault):
+    night("first", seen)
     xg("accept", "first")
     assert not night("second", fault).ok
+
+
+def test_an_op_that_always_dies_is_accepted_whichever_cases_come_first(night, xg):
+    night("first", "die")
+    xg("accept", "first")
+    assert night("second", "die", family="block").ok
+
+
+def test_a_run_that_tested_nothing_is_no_baseline(night, xg):
+    night("first", "refuse", shapes={"input": (20, 20)})
+    with pytest.raises(xgrad.UsageError, match="Not tested"):
+        xg("accept", "first")
 
 
 def test_entries_are_narrow_and_the_user_s_own_text_stays(night, xg, tmp_path):
@@ -47,7 +62,7 @@ def test_a_case_that_is_no_longer_judged_fails_until_it_is_accepted(night, xg):
     assert set(second.changes["message"]) == {"too large"}
     assert not night("another seed", "refuse", seed=5).ok
     assert night("fewer cases", family="ties", dtype="float32").ok
-    xg("accept", "second")
+    assert "No longer required: 16 tensors of relu on mine" in xg("accept", "second")[1]
     assert night("third", "refuse").ok
 
 

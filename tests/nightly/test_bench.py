@@ -1,6 +1,5 @@
 """What is timed and how it is ranked. No test here depends on how long anything took."""
 
-import dataclasses
 import math
 
 import pytest
@@ -107,8 +106,6 @@ def test_a_slowdown_counts_only_beyond_the_noise(night, old, new, alone, slower)
     assert set(changes.after(timed(*new), timed(*old)).tables["changes"]["change"]) == (
         {"slower"} if slower else set()
     )
-    moved, (machine,) = timed(*new), record.manifest.environments
-    moved.manifest = dataclasses.replace(
-        record.manifest, environments=[dataclasses.replace(machine, cpu="another")]
-    )
+    moved = timed(*new)
+    moved.tables["timings"]["cpu"] = "another"
     assert changes.after(moved, timed(*old)).tables["changes"].empty

@@ -14,6 +14,9 @@ import xgrad
         ("", "bad", 1, "new relu on mine: agree → mismatch in 4 cases"),
         ("bad", "worse", 1, "new relu on mine: mismatch in 4 cases"),
         ("bad", "wider", 1, "new relu on mine: agree → mismatch in"),
+        ("bad", "shape", 1, "has shape"),
+        ("raise", "pid", 1, "has no workspace"),
+        ("raise", "raise", 0, "Nothing has changed."),
         ("bad", "", 0, "fixed relu on mine: mismatch → agree in 4 cases"),
         ("", "kink", 0, "convention relu on mine: agree → subgradient"),
         ("", "refuse", 1, "no longer judged relu on mine: agree → unsupported in 4 cases"),
@@ -27,7 +30,7 @@ def test_a_diff_tells_what_changed(night, xg, before, after, status, words):
     changes = xgrad.load("diff").changes.query("change != 'slower'")
     assert found == status
     assert changes["change"].nunique() == ("Nothing" not in words)
-    assert words in text or "slower" in text
+    assert words in text or ("Nothing" in words and "slower" in text)
 
 
 def test_another_seed_is_no_change_and_a_dropped_dtype_is(night, xg):

@@ -68,7 +68,25 @@ def test_after_a_kill_the_rows_load_and_resuming_gives_the_same_table(killed, xg
     assert_same("run", "whole")
     # Only the first case is timed, and its seconds show that it was not run again.
     assert_frame_equal(xgrad.load("run").timings.head(len(stopped.timings)), stopped.timings)
-    assert xg(*killed("--out", "run", "--resume"))[0] == 1
+    status, text = xg(*killed("--out", "run", "--resume"))
+    assert status == 1
+    assert "nothing was run" in text
+
+
+def test_a_finished_run_is_not_taken_for_tonight_s(kernel, xg):
+    assert xg("matrix", "matrix.toml", "--resume")[0] == 0
+    kernel("bad")
+    assert xg("matrix", "matrix.toml", "--resume")[0] == 1
+
+
+def test_shards_of_another_kernel_do_not_make_a_whole(kernel, xg, tmp_path):
+    xg("matrix", "matrix.toml", "--shard", "1/2", "--out", 1)
+    with (tmp_path / "kernel.py").open("a") as source:
+        source.write("# edited")
+    xg("matrix", "matrix.toml", "--shard", "2/2", "--out", 2)
+    status, text = xg("report", 1, 2)
+    assert status == 3
+    assert "the shards differ in the file kernel.py" in text
 
 
 def test_a_run_under_way_is_neither_resumed_nor_overwritten(held, xg):

@@ -98,21 +98,40 @@ def _fitting(sample: Sample, k: int) -> Iterator[Hypothesis]:
                 yield from (one for one in source(sample, k) if _holds(one, sample, k))
 
 
-def explain(sample: Sample, k: int, fresh: Iterable[Sample]) -> str:
+def _is_confirmed(hypothesis: Hypothesis, k: int, fresh: Iterable[Sample]) -> bool:
+    confirmations = 0
+    for one in itertools.islice(fresh, _MOST_DRAWS):
+        if one.has(k) and one.is_wrong(k):
+            if not _holds(hypothesis, one, k):
+                return False
+            if (confirmations := confirmations + 1) == _CONFIRMATIONS:
+                break
+        del one  # Before the next is made.
+    return bool(confirmations)
+
+
+def remembered(samples: Iterator[Sample]) -> Callable[[], Iterator[Sample]]:
+    """Return a function that gives the same samples at each call, and makes each only once."""
+    drawn: list[Sample] = []
+
+    def again() -> Iterator[Sample]:
+        yield from drawn.copy()
+        for one in samples:
+            drawn.append(one)
+            yield one
+
+    return again
+
+
+def explain(sample: Sample, k: int, fresh: Callable[[], Iterable[Sample]]) -> str:
     """Say why a tensor is wrong and what to change, or that the cause is unknown.
 
     ``fresh`` gives the same function on other inputs, and is read only as far as needed.
     """
     if not sample.has(k):
         return UNKNOWN
-    drawn = itertools.islice(fresh, _MOST_DRAWS)
-    failing = (one for one in drawn if one.has(k) and one.is_wrong(k))
-    witnesses: list[Sample] | None = None
     with np.errstate(all="ignore"), contextlib.suppress(Spent):
         for hypothesis in _fitting(sample, k):
-            if witnesses is None:
-                witnesses = list(itertools.islice(failing, _CONFIRMATIONS))
-            predicts = witnesses and all(_holds(hypothesis, one, k) for one in witnesses)
-            if predicts and hypothesis.control():
+            if _is_confirmed(hypothesis, k, fresh()) and hypothesis.control():
                 return hypothesis.text
     return UNKNOWN

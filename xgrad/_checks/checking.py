@@ -19,10 +19,10 @@ from .._oracle.approximation import Approximate, statistically
 from .._oracle.evaluation import finite
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import FAILURES, Verdict
+from .._run import Run
 from .._runs.keeping import Destination
 from .._runs.request import PathLike, name_of
 from .._specs.losses import LOSS_ALIASES, LOSSES
-from .._tables.run import Run
 from .._workers.discovery import NUMPY
 from . import frameworks, models, references
 from .alone import judge_alone
@@ -250,8 +250,15 @@ def _against(
         try:
             judgements, note, sample = _judged(situation, reference, home)
 
-            def sampler(one: Situation, home: str = home, first: Any = sample) -> Sample | None:
-                return first if one is situation else _judged(one, reference, home)[2]
+            def sampler(
+                one: Situation, home: str = home, first: Sample | None = sample
+            ) -> Sample | None:
+                if one is situation:
+                    return first
+                if first and first.traced:  # That needs no verdict.
+                    (again := references.NumPyReference(one, reference)).prepare()
+                    return again.sample
+                return _judged(one, reference, home)[2]
 
             return judgements, note, sampler
         except references.Unlike as error:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._causes.explanation import UNKNOWN, explain
+from .._causes.explanation import UNKNOWN, explain, remembered
 from .._causes.sample import Sample
 from .._dtypes import DTYPES, Array
 from .._oracle.judge import Judgement
@@ -17,6 +17,8 @@ from .references import Situation
 
 # Each takes seconds in a large model, where the first few are enough to go on.
 _MOST_TENSORS = 4
+# Elements in a sample's program.
+_MOST_REMEMBERED = 2_000_000
 # Below 1, so that probabilities and other bounded inputs stay in their domain.
 _SCALES = (0.85, 0.7, 0.95, 0.6, 0.9, 0.8)
 
@@ -57,12 +59,12 @@ def explanations(
     wrong = [k for k in wrong if not np.isnan(judgements[k].error)][:_MOST_TENSORS]
     if not wrong or not sampler or not (sample := sampler(situation)):
         return dict.fromkeys(wrong, UNKNOWN)
-    drawn, source = list[Sample](), _fresh(situation, sampler)
+    # Large samples are made again for each hypothesis that fits, to hold one at a time.
+    large = sample.program.elements > _MOST_REMEMBERED
+    shared = remembered(_fresh(situation, sampler))
 
-    def fresh() -> Iterator[Sample]:
-        yield from drawn.copy()
-        for one in source:
-            drawn.append(one)
-            yield one
+    def fresh() -> Callable[[], Iterator[Sample]]:
+        """Each tensor gets copies, whose allowance of work is unspent."""
+        return (lambda: _fresh(situation, sampler)) if large else remembered(map(replace, shared()))
 
-    return {k: explain(replace(sample), k, map(replace, fresh())) for k in wrong}
+    return {k: explain(replace(sample), k, fresh()) for k in wrong}

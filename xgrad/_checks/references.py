@@ -139,7 +139,7 @@ class NumPyReference:
     def __init__(self, situation: Situation, function: Callable[..., Any]) -> None:
         self._situation, self._function = situation, function
         self.note = ""
-        self.sample: Sample | None = None  # For explanations, once it has judged by a trace.
+        self.sample: Sample | None = None
 
     def _call(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[Any]:
         specimen = self._situation.specimen
@@ -187,6 +187,13 @@ class NumPyReference:
         return program
 
     def judge(self) -> list[Judgement]:
+        outputs = self.prepare()
+        if self.sample:
+            return list(Oracle(self.sample.reference).judge(self.sample.actual).values())
+        return self._by_differences(outputs)
+
+    def prepare(self) -> list[Array]:
+        """Return the plain outputs, and make the sample if the function can be traced."""
         situation = self._situation
         try:
             outputs = self.plain(situation.specimen.inputs)
@@ -194,8 +201,9 @@ class NumPyReference:
             raise
         except Exception as error:
             raise Misfit(f"{describe(error)}, at {culprit(error)}") from error
-        program = self._program(outputs)
-        return self._by_program(program) if program else self._by_differences(outputs)
+        if program := self._program(outputs):
+            self.sample = self._sample(program)
+        return outputs
 
     def _spellings(self) -> list[Program]:
         programs = []
@@ -206,7 +214,7 @@ class NumPyReference:
                 continue
         return programs
 
-    def _by_program(self, program: Program) -> list[Judgement]:
+    def _sample(self, program: Program) -> Sample:
         situation, inputs = self._situation, self._situation.specimen.inputs
         every = range(len(inputs)), range(len(program.outputs))
 
@@ -215,7 +223,7 @@ class NumPyReference:
 
         derived, *others = map(derive, (program, *self._spellings()))
         values = [*map(np.array, inputs), *situation.observed.cotangents]
-        self.sample = Sample(
+        return Sample(
             forward=program,
             derive=derive,
             reference=Reference(derived, values, situation.dtype, len(program.outputs), others),
@@ -225,7 +233,6 @@ class NumPyReference:
             actual=dict(enumerate(situation.tensors)),
             variants=list(self._variants()),
         )
-        return list(Oracle(self.sample.reference).judge(self.sample.actual).values())
 
     def _variants(self) -> Iterator[Variant]:
         """Yield the reference with each keyword argument at its default."""

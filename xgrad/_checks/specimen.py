@@ -14,8 +14,8 @@ import numpy as np
 
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError, choose
+from .._limits import check_size
 from .._nests import leaves, rebuilt
-from .._specs.pins import check_size
 from .._workers.layouts import memory_of
 from ..adapter import Adapter, Tensor
 

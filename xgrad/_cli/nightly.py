@@ -19,7 +19,8 @@ def matrix(
         bool, typer.Option("--plan", "--dry-run", help="Print what would run, and stop.")
     ] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with the run in --out, or with the latest.")
+        bool,
+        typer.Option("--resume", help="Go on with the run in --out, or the last if it stopped."),
     ] = False,
     shard: Annotated[
         str,
@@ -64,7 +65,7 @@ def matrix(
         print(nightly.plan(order))
         return
     title = config.stem + f"-{part.number}of{part.of}" * (part.of > 1)
-    folder = out or (resume and store.latest_folder(title)) or store.default_folder(title)
+    folder = out or (resume and store.stopped_folder(title)) or store.default_folder(title)
     hint = f"To go on, add: --resume --out {shlex.quote(str(folder))}"
     with interruptible(folder, hint), progress() as watch:
         record = nightly.conduct(order, Destination(folder, overwrite, resume), o.command(), watch)
@@ -117,16 +118,21 @@ def accept(
     backend: Annotated[o.Words, typer.Option(metavar="NAME", help="Only this backend's.")] = None,
 ) -> None:
     """Record a run's failures as known, and what it judged as due in later runs."""
-    from .._report.wording import headline
+    from .._report.wording import headline, listed
     from .._tables import acceptance, store
-    from .._tables.baseline import DEFAULT, Baseline
+    from .._tables.baseline import DEFAULT, NONE, Baseline
     from .._tables.run import count
 
+    if baseline and str(baseline).lower() == NONE:
+        raise UsageError("name a file to write; --baseline none means no baseline")
     record = store.read(run)
     path = baseline or Path(record.manifest.baseline or DEFAULT)
     done = acceptance.accept(record, Baseline(path), reason, op or (), backend or ())
     for finding in done.findings:
         print(f"Accepted: {headline(finding)}.")
+    for label, rows in done.released.groupby("backend"):
+        ops = listed(list(rows["op"].unique()))
+        print(f"No longer required: {count(len(rows), 'tensor')} of {ops} on {label!s}.")
     for name in done.stale:
         print(f"No longer fails: {name}. Delete it, or the fault can return unseen.")
     print(

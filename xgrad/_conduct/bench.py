@@ -19,10 +19,9 @@ from .._runs.trial import Trial
 from .._specs.workloads import workloads
 from .._tables import frames, store
 from .._tables.baseline import Baseline
-from .._tables.manifest import Part
 from .._tables.run import NUMPY, Record
-from .compare import work_off
-from .station import Station, Watcher, digest, known_to, manifest_of
+from .compare import conduct_at
+from .station import Station, Watcher, known_to
 
 # The backends take turns, so that a drift of the machine shows as spread and favours none.
 _ROUNDS = 5
@@ -85,8 +84,4 @@ def bench(
     ]
     with station:
         watch(0, len(tasks), f"starting {station.company}")
-        muster = station.muster(command)
-        part = Part(plan=digest(tasks, muster) + "".join(request.places()), tasks=len(tasks))
-        manifest = manifest_of(request, {task.op for task in tasks}, muster, baseline, part)
-        settle = baseline.held_against if baseline else None
-        return work_off(station, tasks, manifest, destination, settle, watch)
+        return conduct_at(station, request, tasks, baseline, destination, command, watch)

@@ -46,6 +46,23 @@ def work_off(
         return keeper.finish(lambda record: crew.review(tasks, record.findings), settle)
 
 
+def conduct_at(
+    station: Station,
+    request: Request,
+    tasks: Sequence[Task],
+    baseline: Baseline | None,
+    destination: Destination | None,
+    command: str,
+    watch: Watcher | None,
+) -> Record:
+    """Wait for a station that has been entered, and work off all the tasks there."""
+    muster = station.muster(command)
+    part = Part(plan=digest(tasks, muster, request), tasks=len(tasks))
+    manifest = manifest_of(request, {task.op for task in tasks}, muster, baseline, part)
+    settle = baseline.held_against if baseline else None
+    return work_off(station, tasks, manifest, destination, settle, watch)
+
+
 def compare(
     request: Request, destination: Destination | None, command: str, watch: Watcher | None = None
 ) -> Record:
@@ -60,8 +77,5 @@ def compare(
         tasks = tasks or selection.tasks()
         if watch:
             watch(0, len(tasks), f"starting {station.company}")
-        muster = station.muster(command)
-        part = Part(plan=digest(tasks, muster) + "".join(request.places()), tasks=len(tasks))
-        manifest = manifest_of(request, {task.op for task in tasks}, muster, baseline, part)
-        settle = baseline.held_against if baseline else None
-        return work_off(station, tasks, manifest, destination, settle, watch)
+        station.panel.prepare(tasks)
+        return conduct_at(station, request, tasks, baseline, destination, command, watch)

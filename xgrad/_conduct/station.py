@@ -13,7 +13,7 @@ from .._diagnosis.laboratory import Laboratory
 from .._diagnosis.review import review
 from .._errors import UsageError
 from .._modes import Mode
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import GIVEN_UP, Verdict
 from .._runs.answers import Answer, approximated
 from .._runs.environment import backends_of, describe_environment
 from .._runs.panel import Panel
@@ -42,6 +42,14 @@ class Muster:
     required: Sequence[str]
     missing: Mapping[str, str]
     notes: Sequence[str]
+
+    @property
+    def releases(self) -> dict[str, str]:
+        """Builds of one release for the CPU and for CUDA differ only after the plus."""
+        first = self.environments[0]
+        return {"xgrad": first.xgrad} | {
+            k: v.version.partition("+")[0] for k, v in first.backends.items()
+        }
 
 
 def known_to(baseline: Baseline | None) -> Known:
@@ -113,7 +121,7 @@ class Station:
         lanes = {lane.subject.label: lane for lane in self.panel.lanes}
         columns = ["backend", "op", "device", "mode", "verdict", "message"]
         for backend, op, device, mode, verdict, message in calls[columns].itertuples(index=False):
-            if backend in lanes and not message.startswith("not run"):
+            if backend in lanes and not message.startswith(GIVEN_UP):
                 died = verdict in (Verdict.CRASH, Verdict.TIMEOUT)
                 lanes[backend].note(op, device, mode, died=died)
 
@@ -132,10 +140,10 @@ class Station:
         return list(review(Laboratory(self.panel, self.recorder), tasks, findings))
 
 
-def digest(tasks: Sequence[Task], muster: Muster) -> str:
+def digest(tasks: Sequence[Task], muster: Muster, request: Request) -> str:
     """Name a plan by all that decides which rows it gives."""
     labels = sorted({label for one in muster.environments for label in one.backends})
-    found = hashlib.sha256(repr(labels).encode())
+    found = hashlib.sha256(repr((labels, request.places(), request.tf32)).encode())
     for task in tasks:
         found.update(
             repr((task.key, [*map(str, task.modes)], task.devices, task.duration)).encode()

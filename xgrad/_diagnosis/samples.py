@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._causes.explanation import explain
+from .._causes.explanation import explain, remembered
 from .._causes.sample import Sample, Variant
 from .._dtypes import Array
 from .._oracle.verdicts import FAILURES
@@ -92,4 +92,4 @@ def explanation_of(laboratory: Laboratory, witness: Witness, row: Result) -> str
             return False
         return not any(one.tensor == row.tensor and one.verdict in FAILURES for one in rows)
 
-    return explain(_answered(trial, answer, is_right), k, fresh())
+    return explain(_answered(trial, answer, is_right), k, remembered(fresh()))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .._causes.explanation import explain
+from .._causes.explanation import explain, remembered
 from .._diagnosis.samples import sample_of
 from .._dtypes import shape_text
 from .._oracle.judge import Comparison, Judgement
@@ -41,7 +41,9 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
                 again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
                 alive = itertools.takewhile(lambda one: one.values, again)
                 fresh = (sample_of(one.trial, one.values) for one in alive)
-                causes[number, k] = explain(sample_of(attempt.trial, attempt.values), k, fresh)
+                causes[number, k] = explain(
+                    sample_of(attempt.trial, attempt.values), k, remembered(iter(fresh))
+                )
     return causes
 
 

@@ -40,12 +40,6 @@ def _on_gpu(devices: Sequence[str]) -> bool:
     return any(device.startswith("gpu") for device in devices)
 
 
-def _versions(muster: Muster) -> dict[str, str]:
-    """Builds of one release for the CPU and for CUDA differ after the plus."""
-    (one,) = muster.environments
-    return {"xgrad": one.xgrad, **{k: v.version.partition("+")[0] for k, v in one.backends.items()}}
-
-
 def _batches(tasks: Mapping[int, Task]) -> Iterator[dict[int, Task]]:
     ops = list(dict.fromkeys(task.op for task in tasks.values()))
 
@@ -133,7 +127,7 @@ class Cluster:
     def _admit(self, muster: Muster) -> None:
         """Rows of one run must come from one set of versions."""
         self._musters = self._musters or [muster]
-        first, this = _versions(self._musters[0]), _versions(muster)
+        first, this = self._musters[0].releases, muster.releases
         for name in {**first, **this}:
             if first.get(name) != this.get(name):
                 found = " and ".join(one.get(name, "none") for one in (first, this))

@@ -71,14 +71,18 @@ def conduct(order: Order, destination: Destination, command: str, watch: Watcher
         tasks = shard.share(everything)
         watch(0, len(tasks), f"starting {crew.company}")
         muster = crew.muster(command)
-        name = digest(everything, muster)
-        part = Part(plan=name, shard=shard.number, shards=shard.of, tasks=len(tasks))
+        name = digest(everything, muster, request)
+        setup = resumption.setup_of(settings, muster)
+        part = Part(plan=name, shard=shard.number, shards=shard.of, setup=setup, tasks=len(tasks))
         manifest = manifest_of(request, {task.op for task in everything}, muster, baseline, part)
         manifest, done = replace(manifest, settings=settings), frozenset[int]()
         if stopped:
             manifest = resumption.continued(stopped.manifest, manifest, folder)
             if stopped.manifest.complete:
-                return stopped
+                note = f"nothing was run, since {folder} was finished already"
+                return Record(
+                    replace(stopped.manifest, notes=[*stopped.manifest.notes, note]), stopped.tables
+                )
             done = resumption.finished(stopped, tasks)
             crew.recall(stopped.results)
             del stopped

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .._conduct.station import Muster
 from .._errors import UsageError
 from .._runs.task import Task
 from .._tables import frames
@@ -16,6 +17,8 @@ from .._tables.run import Record
 from .._workers import discovery
 from .configuration import Matrix, fingerprint
 from .plan import Shard
+
+_SHARED = ("impls", "timeout", "strict")
 
 
 def _backend(text: str) -> str:
@@ -39,7 +42,9 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> dict
             "seed": [*chosen.seeds],
         }
         settings |= {f"{k} in include {number}" if number else k: v for k, v in axes.items()}
-    files = [*matrix.files, *([baseline.path] if baseline else [])]
+    files: dict[str, list[str]] = {}  # By name, since machines may keep them in other folders.
+    for path in (*matrix.files, *([baseline.path] if baseline else [])):
+        files.setdefault(path.name, []).append(fingerprint(path))
     return {
         **settings,
         "backends": [*map(_backend, first.backend_names())],
@@ -48,8 +53,14 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> dict
         "tf32": first.tf32,
         "strict": first.strict,
         "shard": str(shard),
-        **{f"the file {path.name}": fingerprint(path) for path in files},
+        **{f"the file {name}": " ".join(prints) for name, prints in files.items()},
     }
+
+
+def setup_of(settings: Mapping[str, Any], muster: Muster) -> dict[str, str]:
+    """Return what the shards of one matrix must have in common, beyond their plan."""
+    shared = {k: str(v) for k, v in settings.items() if k in _SHARED or k.startswith("the file")}
+    return shared | muster.releases
 
 
 def _difference(name: str, then: Any, now: Any) -> str:

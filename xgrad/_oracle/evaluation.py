@@ -10,7 +10,7 @@ import numpy as np
 from .._dtypes import FLOAT64, Array, Dtype
 from .._program.graph import BRANCHES, Node, Program
 from .._program.primitives import EXACT, PRIMITIVES, compute
-from .noise import SUMS, Noise
+from .noise import BLOCK, SUMS, Noise
 
 # Probes in a full estimate, and in the first look that settles most comparisons.
 PROBES, FIRST_PROBES = 16, 4
@@ -53,7 +53,9 @@ class Evaluation:
             return value
 
         self.values = program.run(inputs, step)
-        self._norms = [np.zeros_like(value) for value in self.values]
+        self._norms = [
+            np.zeros(np.shape(value), np.result_type(value, np.float64)) for value in self.values
+        ]
         self._slopes = np.zeros(len(self.values))
         self._estimates: dict[int, list[Array]] = {}
 
@@ -83,13 +85,24 @@ class Evaluation:
                 self.spread(FIRST_PROBES)
             for _ in range(probes - max(self._estimates, default=0)):
                 for k, noisy in enumerate(self.probe()):
-                    deviation = finite((noisy - self.values[k]) / self.gain)
-                    self._norms[k] = np.hypot(self._norms[k], deviation)
+                    self._add_deviation(k, noisy)
                     if self.dtype.half:
+                        deviation = finite((noisy - self.values[k]) / self.gain)
                         scaling = slope(deviation, self.values[k])
                         self._slopes[k] = np.hypot(self._slopes[k], scaling)
-            self._estimates[probes] = [norm / probes**0.5 for norm in self._norms]
+            self._estimates[probes] = [np.asarray(norm / probes**0.5) for norm in self._norms]
         return self._estimates[probes]
+
+    def _add_deviation(self, k: int, noisy: Array) -> None:
+        noisy, values, norms = np.ravel(noisy), np.ravel(self.values[k]), self._norms[k].reshape(-1)
+        for at in range(0, norms.size, BLOCK):
+            block = slice(at, at + BLOCK)
+            so_far, deviation = norms[block], finite((noisy[block] - values[block]) / self.gain)
+            try:
+                with np.errstate(over="raise", under="raise"):
+                    np.sqrt(so_far * so_far + deviation * deviation, out=so_far)
+            except FloatingPointError:  # hypot has the range, but takes ten times as long.
+                np.hypot(so_far, deviation, out=so_far)
 
     def slope_spread(self, k: int) -> float:
         """Return how far rounding scales a half-precision tensor as a whole."""

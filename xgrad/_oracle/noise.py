@@ -19,6 +19,8 @@ _LIBRARY_ROUNDOFFS = 3
 # outgrows the random part from about this many terms on.
 _COHERENT_FROM = 32
 _POOL = 2**18
+# Large arrays are worked on in blocks of this many elements, which stay in the CPU's cache.
+BLOCK = 2**14
 _RESHAPES = ("reshape", "transpose")
 SUMS = frozenset({"sum", "matmul", "cumsum", *ADJOINTS})
 
@@ -139,7 +141,19 @@ class Noise:
             value = value * (1 + self._sum_unit * drift)
         unit = self._input_unit if node.op == "input" else self._unit
         unit += _LIBRARY_ROUNDOFFS * self._sum_unit * (node.op in TRANSCENDENTAL)
-        noise, size = self._draw(node.shape), abs(value)
+        if node.size <= BLOCK:
+            return self._rounded(value, self._draw(node.shape), unit)
+        flat = np.broadcast_to(value, node.shape).ravel()
+        rounded = np.empty(flat.size, np.result_type(value, np.float64))
+        for start in range(0, flat.size, _POOL):
+            noise = self._draw((min(_POOL, flat.size - start),))
+            for at in range(0, noise.size, BLOCK):
+                block = slice(start + at, start + at + BLOCK)
+                rounded[block] = self._rounded(flat[block], noise[at : at + BLOCK], unit)
+        return rounded.reshape(node.shape)
+
+    def _rounded(self, value: Array, noise: Array, unit: float) -> Array:
+        size = abs(value)
         rounded = value * (1 + unit * noise)  # A product, so that -inf stays -inf.
         if size.min(initial=np.inf) * unit < 16 * self._tiny:
             rounded = rounded + noise * np.minimum(size / 2, self._tiny)
@@ -148,10 +162,12 @@ class Noise:
     def _accumulated(self, total: Array, count: Array | int, squares: Array | float) -> Array:
         """Add the error of summing term by term, the least accurate standard order."""
         square = total * total
-        coherent = (square > 0.99 * count * squares) & (np.asarray(squares) > 0)
-        steps = count * (1 + coherent * (count / _COHERENT_FROM))
-        spread = np.sqrt(steps * (square + squares) / 4)
-        spread = np.where(np.isfinite(spread), spread, 0)
+        steps = count / 4
+        if np.any(coherent := square > 0.99 * count * squares):
+            steps = steps * (1 + (coherent & (np.asarray(squares) > 0)) * (count / _COHERENT_FROM))
+        spread = np.sqrt(steps * (square + squares))
+        if not np.isfinite(spread.max(initial=0)):
+            spread = np.where(np.isfinite(spread), spread, 0)
         return np.asarray(total + self._sum_unit * spread * self._draw(total.shape))
 
     def _backward_error(self, node: Node, matrix: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,14 +47,19 @@ class Subgradients:
         self._conventions = {c.name: reference.under(ties.following(c)) for c in CONVENTIONS}
         self._conventions["the side that the spec writes"] = reference.under(ties.written)
         random = np.random.RandomState(0)
-        runs = [evaluation.values for evaluation in self._conventions.values()]
         sorts = any(ties.op(index) == "argsort" for index in ties.places)
         count = _RANDOM_ORDERS if sorts else _RANDOM_MIXTURES
-        runs += [ties.values(ties.at_random(random)) for _ in range(count)]
-        self._spans = {}
-        for k in range(0 if self._near else reference.primal, len(reference.values)):
-            span = np.maximum.reduce([finite(abs(run[k] - reference.values[k])) for run in runs])
-            self._spans[k] = np.where(span > reference.sigma(k), span, 0)
+        runs = itertools.chain(
+            (evaluation.values for evaluation in self._conventions.values()),
+            (ties.values(ties.at_random(random)) for _ in range(count)),
+        )
+        moved = range(0 if self._near else reference.primal, len(reference.values))
+        spans: dict[int, Array] = {k: np.zeros(()) for k in moved}
+        for run in runs:
+            spans = {
+                k: np.maximum(spans[k], finite(abs(run[k] - reference.values[k]))) for k in moved
+            }
+        self._spans = {k: np.where(span > reference.sigma(k), span, 0) for k, span in spans.items()}
 
     def explain(self, actual: Mapping[int, Array]) -> Explanation | None:
         """Return None if no tie moves any of these tensors."""

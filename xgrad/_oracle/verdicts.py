@@ -27,4 +27,6 @@ WARNINGS = frozenset({Verdict.INCONCLUSIVE, Verdict.NONFINITE, Verdict.OVERFLOW,
 FAILURES = frozenset({Verdict.MISMATCH, Verdict.ERROR, Verdict.TIMEOUT, Verdict.CRASH})
 # The message of a derivative whose output is at fault, which is no finding of its own.
 AFTER_MALFORMED = "cannot be had from a malformed output"
+# How the message starts, in the cases of an op that has given nothing but deaths.
+GIVEN_UP = "not run, since the first"
 CONCLUSIVE = frozenset(Verdict) - {Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE}

@@ -47,7 +47,7 @@ class Program:
         return sum(node.size for node in self.nodes)
 
     @cached_property
-    def _last_uses(self) -> list[list[int]]:
+    def last_uses(self) -> list[list[int]]:
         last = {arg: i for i, node in enumerate(self.nodes) for arg in node.args}
         uses: list[list[int]] = [[] for _ in self.nodes]
         for arg in last.keys() - set(self.outputs):
@@ -65,7 +65,7 @@ class Program:
         for i, node in enumerate(self.nodes):
             operands = [given[i]] if i in given else [values[a] for a in node.args]
             values[i] = step(i, node, operands)
-            for arg in self._last_uses[i]:
+            for arg in self.last_uses[i]:
                 del values[arg]
         return [values[i] for i in self.outputs]
 

@@ -100,6 +100,10 @@ def accounts(record: Record) -> list[Account]:
         versions = f"Versions: {moved}." if moved else "No version has changed."
         if since == EARLIER and night.versions.get(CPU) != record.night.versions.get(CPU):
             versions += " Timings from another CPU are not compared."
+        if since == EARLIER and not night.whole:
+            versions += " That run is not whole, so a case that is no longer judged may go unseen."
+        if not record.night.whole:
+            versions += " This run is not whole, so only its own cases are compared."
         name = "baseline" if since == BASELINE else "run"
         title = f"Since the {name} of {wording.moment(night.started)}"
         found.append(Account(title, versions, list(_lines(rows))))

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from .._tables.changes import UNJUDGED
 from .._tables.findings import Finding
 from .._tables.frames import column_names
-from .._tables.run import BASELINE, Record, Status
+from .._tables.run import Record, Status
 from . import wording
 from .tallies import classified, tallies
 
@@ -40,10 +39,7 @@ def _cases(record: Record) -> Iterator[TestCase]:
         fails = f.decides and (f.standing == "failure" or record.manifest.strict)
         for column in f.columns:
             (failing if fails else others)[f.op, column].append(_story(f))
-    changes = record.tables["changes"]
-    lost = changes[
-        (changes["since"] == BASELINE) & (changes["change"] == UNJUDGED) & changes["fails"]
-    ]
+    lost = record.losses
     for place, rows in lost.groupby(["op", column_names(lost)], sort=False):
         why = rows["message"].iloc[0] or rows["after"].iloc[0]
         failing[tuple(map(str, place))].append(f"{len(rows):,} tensors are no longer judged: {why}")

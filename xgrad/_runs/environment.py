@@ -28,7 +28,7 @@ _FLAGS = re.compile(
 
 
 @functools.cache
-def _cpu() -> str:
+def cpu_model() -> str:
     info = Path("/proc/cpuinfo")
     found = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
     return found[1] if found else platform.processor() or platform.machine()
@@ -62,7 +62,7 @@ def describe_environment(
         xgrad=__version__,
         python=platform.python_version(),
         platform=platform.platform(),
-        cpu=_cpu(),
+        cpu=cpu_model(),
         cores=cores(),
         variables={k: v for k, v in sorted(os.environ.items()) if _FLAGS.fullmatch(k)},
         backends=backends,

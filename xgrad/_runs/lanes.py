@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._modes import Mode
+from .._oracle.verdicts import GIVEN_UP
 from .._program.graph import Program
 from .._specs.registry import binds_natively
 from .._workers import environments
@@ -66,6 +67,10 @@ class Lane:
     def ready(self) -> Ready:
         """Wait for the worker, or raise UsageError with the reason why it cannot run."""
         return self._ready.result()
+
+    @property
+    def starting(self) -> bool:
+        return not self._ready.done()
 
     def has(self, device: str) -> bool:
         return device in {name.removesuffix(":0") for name in self.ready.devices}
@@ -140,7 +145,7 @@ class Lane:
             self.worker.relieve()
         key = trial.task.op, column.device, column.mode
         if self._deaths[key] >= _MOST_DEATHS and key not in self._alive:
-            return Skipped(f"not run, since the first {_MOST_DEATHS} calls all crashed or hung")
+            return Skipped(f"{GIVEN_UP} {_MOST_DEATHS} calls all crashed or hung")
         call = trial.call(self.device(column), column.mode, program, self.timeout)
         content: Observation | Death | Skipped = self._in_time(call)
         self.note(*key, died=isinstance(content, Death))

@@ -22,6 +22,8 @@ from .trial import Trial, telling_trial
 
 # How far fast backends may run ahead of the slowest: in tasks, and in their elements.
 _MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 24, 20_000_000
+# In the inputs and true values of the trials that wait for the workers to start.
+_MOST_ELEMENTS_PREPARED = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Panel:
         self.roster, self._timeout, self._alone = roster, timeout, alone
         self.lanes: list[Lane] = []
         self.missing = dict(roster.missing)
+        self._prepared: dict[Task, tuple[Trial, list[Answer]]] = {}
 
     def __enter__(self) -> Self:
         subjects = self.roster.subjects
@@ -73,6 +76,21 @@ class Panel:
 
     def logs(self) -> dict[str, str]:
         return {lane.subject.label: lane.worker.log() for lane in self.lanes}
+
+    def prepare(self, tasks: Iterable[Task]) -> None:
+        """Work out the first references for as long as a framework is still loading."""
+        held = 0
+        for task in tasks:
+            if held > _MOST_ELEMENTS_PREPARED or not any(lane.starting for lane in self.lanes):
+                return
+            trial, _ = self._prepared[task] = self._begun(task)
+            held += sum(x.size for x in (*trial.reference.inputs, *trial.reference.values))
+
+    def _begun(self, task: Task) -> tuple[Trial, list[Answer]]:
+        """Return a task's trial, with the answer that needs no worker."""
+        trial = telling_trial(task)
+        plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
+        return trial, [plain_answer(trial)] if plain else []
 
     def wait(self) -> None:
         """Wait for the workers. One that cannot start is missing, or an error if named."""
@@ -96,27 +114,26 @@ class Panel:
 
     def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Trial, list[Answer]]]:
         """Yield each task's answers, in the order of the tasks."""
-        pending: deque[tuple[Trial, list[Future[list[Reply]]]]] = deque()
+        pending: deque[tuple[Trial, list[Answer], list[Future[list[Reply]]]]] = deque()
 
         def must_wait() -> bool:
-            elements = sum(trial.reference.program.elements for trial, _ in pending)
+            elements = sum(trial.reference.program.elements for trial, _, _ in pending)
             return len(pending) > _MOST_TASKS_AHEAD or elements > _MOST_ELEMENTS_AHEAD
 
         for task in tasks:
-            trial = telling_trial(task)
+            trial, answers = (
+                self._prepared.pop(task) if task in self._prepared else self._begun(task)
+            )
             devices = task.devices or self.roster.devices
-            pending.append((trial, [lane.submit(trial, devices) for lane in self.lanes]))
-            while pending and (must_wait() or all(future.done() for future in pending[0][1])):
+            pending.append((trial, answers, [lane.submit(trial, devices) for lane in self.lanes]))
+            while pending and (must_wait() or all(future.done() for future in pending[0][2])):
                 yield self._answers(*pending.popleft())
         while pending:
             yield self._answers(*pending.popleft())
 
     def _answers(
-        self, trial: Trial, futures: Sequence[Future[list[Reply]]]
+        self, trial: Trial, answers: list[Answer], futures: Sequence[Future[list[Reply]]]
     ) -> tuple[Trial, list[Answer]]:
-        task = trial.task
-        plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
-        answers = [plain_answer(trial)] if plain else []
         for lane, future in zip(self.lanes, futures, strict=True):
             for reply in future.result():
                 answer = judged(trial, reply)

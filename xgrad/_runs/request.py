@@ -13,9 +13,10 @@ from .._dtypes import DTYPE_ALIASES, DTYPES, FLOAT32, FLOAT64, shape_text
 from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._oracle.approximation import Approximate, parse_limits
+from .._specs.arrays import checked_array, read_arrays
 from .._specs.families import FAMILIES
 from .._specs.losses import LOSS_ALIASES, LOSSES
-from .._specs.pins import Pins, checked_array, parse_shape, parse_value, read_arrays
+from .._specs.pins import Pins, parse_shape, parse_value
 from .._specs.registry import catalogue, read_specs
 from .._specs.spec import Spec
 from .._workers.discovery import names_interpreter

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import UsageError, choose
+from .._limits import read_text_file
 from .._workers import discovery, handwritten
 from .._workers.discovery import NUMPY, Installation
 from .lanes import Subject
@@ -60,13 +61,12 @@ def parse_device(text: str) -> str:
 
 def _frameworks_in(path: Path) -> list[str]:
     """Return the backends whose frameworks a file imports."""
+    source = read_text_file(path)
     try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes(), path)))
-    except (SyntaxError, ValueError) as error:
+        nodes = list(ast.walk(ast.parse(source, path)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise UsageError(f"cannot load {path}{line}: {getattr(error, 'msg', error)}") from None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     modules = [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
     modules += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom)]
     roots = {module.partition(".")[0] for module in modules}

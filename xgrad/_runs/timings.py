@@ -10,6 +10,7 @@ import numpy as np
 
 from .._tables.records import Timing
 from .answers import Answer
+from .environment import cpu_model
 from .task import Task
 
 
@@ -41,6 +42,7 @@ def _timing(task: Task, answer: Answer) -> Timing:
         first=math.fsum(s for s in answer.seconds[0] if not math.isnan(s)),
         repeats=len(calls),
         threads=answer.column.threads,
+        cpu=cpu_model(),
         alone=bool(answer.rounds),
     )
 

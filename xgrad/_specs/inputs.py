@@ -18,12 +18,14 @@ class Input:
 
     ``shape`` is a pattern such as ``"n groups*c h w"``, or a list with one pattern per
     form of the op. ``transform(values, names)`` gives generated values a structure,
-    such as symmetry; ``names`` holds the parameters, sizes and earlier inputs.
+    such as symmetry; ``names`` holds the parameters, sizes and earlier inputs. A user's own
+    array is not transformed, but ``validate(values, names)`` may ``require`` the structure.
     """
 
     shape: str | Sequence[str]
     _: KW_ONLY
     transform: Transform | None = None
+    validate: Callable[[Array, Mapping[str, Any]], None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

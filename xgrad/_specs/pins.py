@@ -5,20 +5,17 @@ from __future__ import annotations
 import ast
 import math
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import Array, Shape, shape_text
-from .._errors import UsageError, choose, describe
+from .._errors import UsageError, choose
+from .._limits import ELEMENTS, check_length, check_size
 from .spec import Spec
 
-MOST_ELEMENTS = 2**26
-MOST_AXES = 16
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 
 
@@ -65,6 +62,10 @@ def _accepted(spec: Spec, name: str, value: Any) -> Any:
         if (shape := parse_shape(name, value)) is None:
             raise UsageError(f"{name} takes a shape, as in 2x3")
         return shape
+    sizes = [abs(v) for v in (value if isinstance(value, tuple) else [value]) if type(v) is int]
+    real = any(isinstance(v, float) for v in spec.params[name])
+    if not real and math.prod(filter(None, sizes)) > ELEMENTS:  # A spec may make that many.
+        raise UsageError(f"{name} is beyond the limit of {ELEMENTS:,}")
     declared = [*spec.params[name], *([spec.defaults[name]] if name in spec.defaults else [])]
     words = [v for v in declared if isinstance(v, str)]
     if words and value is None and "none" in words:
@@ -95,10 +96,10 @@ def _kind(value: Any) -> str:
 def parse_value(value: Any) -> Any:
     """Read ``2``, ``1e-3``, ``2,1``, ``(2, 1)``, ``2x1``, ``true``, ``none`` or a word."""
     if isinstance(value, str):
-        text = value.strip()
+        check_length(text := value.strip())
         if text.lower() in _WORDS:
             return _WORDS[text.lower()]
-        if re.fullmatch(r"\d+(\s*[xX×]\s*\d+)+", text):
+        if re.fullmatch(r"\d{1,99}((\s*[xX×]\s*|\s+)\d{1,99})+", text):
             return tuple(map(int, re.findall(r"\d+", text)))
         try:
             value = ast.literal_eval(text)
@@ -124,64 +125,3 @@ def parse_shape(name: str, value: Any) -> Shape | None:
     sizes = tuple(map(int, shape))
     check_size(name, sizes)
     return sizes
-
-
-def check_size(name: str, shape: Shape) -> None:
-    if len(shape) > MOST_AXES:
-        raise UsageError(f"{name} has {len(shape)} axes; the limit is {MOST_AXES}")
-    if math.prod(shape) > MOST_ELEMENTS:
-        raise UsageError(
-            f"{name} has {math.prod(shape):,} elements; the limit is {MOST_ELEMENTS:,}"
-        )
-
-
-def checked_array(name: str, value: Any) -> Array:
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} is not an array: {describe(error)}") from None
-    if array.dtype.name == "bfloat16":
-        array = array.astype(np.float32)
-    if array.dtype.kind not in "fiub":
-        raise UsageError(f"{name} holds {array.dtype} values; inputs are real, integer or boolean")
-    if not array.size:
-        raise UsageError(f"{name} is empty")
-    check_size(name, array.shape)
-    return array
-
-
-def read_arrays(path: Path) -> dict[str, Array]:
-    """Read an ``.npz`` file. Sizes are checked before reading, and nothing is unpickled."""
-    arrays = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.namelist():
-                name = member.removesuffix(".npy")
-                if name == "arr_0":
-                    raise UsageError("its arrays have no names; use numpy.savez(path, input=...)")
-                with archive.open(member) as stream:
-                    old = np.lib.format.read_magic(stream) == (1, 0)
-                    header = (
-                        np.lib.format.read_array_header_1_0
-                        if old
-                        else np.lib.format.read_array_header_2_0
-                    )
-                    shape, _, dtype = header(stream)
-                    check_size(name, shape)
-                    checked_array(
-                        name, np.zeros(1, dtype) if dtype.kind != "V" else np.zeros(1, "V1")
-                    )
-                    stream.seek(0)
-                    arrays[name] = checked_array(name, np.lib.format.read_array(stream))
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
-    except Exception as error:  # zipfile, zlib and NumPy each have errors of their own.
-        raise UsageError(
-            f"{path} is not a readable .npz file ({describe(error)}); "
-            "write it with numpy.savez(path, input=..., weight=...)"
-        ) from None
-    if not arrays:
-        raise UsageError(f"{path} holds no arrays")
-    return arrays

@@ -13,21 +13,20 @@ import numpy as np
 from .. import _expressions as expressions
 from .._dtypes import Array, Shape
 from .._errors import UsageError, describe
+from .._limits import INTERMEDIATE_ELEMENTS, check_size
 from .._program.graph import Program
 from .._program.trace import culprit, trace
 from .._program.traced import Untraceable
 from . import shapes
 from .case import Case
 from .inputs import Index, InvalidCase, Mask, Real, require
-from .pins import Pins, check_size
+from .pins import Pins
 from .spec import Spec
 
 # Sizes for the names that a spec leaves open. They differ, so that swapped axes show.
 _USUAL_SIZES = (4, 7, 3, 5, 2, 6)
 # The shape of an input that is all batch: enough for vector lanes and a remainder.
 _ELEMENTWISE = (6, 11)
-# The largest intermediate, such as a convolution's windows: 4 GB in float64.
-_MOST_INTERMEDIATE_ELEMENTS = 2**29
 
 
 @dataclass(frozen=True)
@@ -146,17 +145,19 @@ class Space:
             ) from None
         require(all(all(shape) for shape in program.output_shapes), "the output would be empty")
         largest = max(node.size for node in program.nodes)
-        require(
-            largest <= _MOST_INTERMEDIATE_ELEMENTS,
-            f"it needs an array of {largest:,} elements; "
-            f"the limit is {_MOST_INTERMEDIATE_ELEMENTS:,}",
-        )
+        if largest > INTERMEDIATE_ELEMENTS:
+            raise (UsageError if declared else InvalidCase)(
+                f"{self.spec.name} needs an array of {largest:,} elements with {case.shapes_text}; "
+                f"the limit is {INTERMEDIATE_ELEMENTS:,}"
+            )
         return case, program
 
 
 def _fitted(case: Case, name: str, array: Array) -> Array:
     """Check a user's array against its declaration."""
     declared = case.declared(name)
+    if declared.validate:
+        declared.validate(array, {**case.names, **case.params})
     if isinstance(declared, Mask):
         require(array.dtype.kind == "b", f"{name} must be boolean, not {array.dtype}")
         return array

@@ -18,13 +18,13 @@ import pandas as pd
 
 from .._errors import UsageError, choose
 from .._files import decoded, write_whole
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, Verdict
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, GIVEN_UP, PASSES, Verdict
 from . import known
 from .baseline import Baseline
 from .changes import Past, asked
 from .findings import Finding, findings_in, kind_of
 from .records import Result
-from .run import Record, count
+from .run import BASELINE, Record, Status, count
 
 # Room above the worst error that was seen, for another seed or machine.
 _HEADROOM = 1.5
@@ -39,10 +39,14 @@ format = {known.FORMAT}
 
 @dataclass(frozen=True)
 class Acceptance:
-    """``stale`` are the ids of findings that this run could have shown, and did not."""
+    """``stale`` are the ids of findings that this run could have shown, and did not.
+
+    ``released`` are the tensors that the baseline required to be judged, and no longer does.
+    """
 
     findings: Sequence[Finding]
     judged: int
+    released: pd.DataFrame
     stale: Sequence[str]
 
 
@@ -75,22 +79,26 @@ def _ceiling(relative: float) -> float:
     return next(c for step in (1, 2, 5, 10) if (c := float(f"{step}e{power}")) >= least)
 
 
-def _bound(row: Result) -> tuple[str, Any]:
-    """Return what bounds a row: a ceiling, or for one without values, its message."""
-    if not math.isnan(row.relative):
-        return "relative", _ceiling(row.relative)
-    if row.verdict == Verdict.TIMEOUT:
-        return "message", ""
-    start = re.split(r"\d", row.message)[0]  # Numbers may be addresses or times.
-    telling = len(start) > _TELLING_CHARACTERS / 3 and row.verdict != Verdict.MISMATCH
-    return "message", (start if telling else row.message)[:_TELLING_CHARACTERS]
+def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
+    """Return the keys that keep an entry from covering more than this row's kind of fault."""
+    if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
+        words = max(re.split(r"0x[0-9a-f]+|\d+", row.message[: 3 * _TELLING_CHARACTERS]), key=len)
+        return (("message", words[:_TELLING_CHARACTERS] or row.message),)
+    if math.isnan(row.relative):  # A shape or a dtype.
+        return (("message", row.message[:_TELLING_CHARACTERS]),)
+    if math.isfinite(row.relative):
+        return (("relative", _ceiling(row.relative)),)
+    if math.isfinite(row.excess):  # The true values are all zero.
+        return (("excess", _ceiling(row.excess)),)
+    found = re.search(r"(got|expected) -?(nan|inf)", row.message)
+    return ("relative", math.inf), ("message", found[0] if found else "")
 
 
-def _entries(name: str, rows: Sequence[Result]) -> Iterator[str]:
-    """Yield entries that cover these rows and no others."""
+def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[str]:
+    """Yield entries that cover these rows and no others, or else these in any case."""
     cases: dict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
     for r in rows:
-        place = r.verdict, _bound(r), r.device.partition(":")[0], r.mode, r.derivative, r.binding
+        place = r.verdict, _bounds(r), r.device.partition(":")[0], r.mode, r.derivative, r.binding
         cases[*place, r.tensor, r.dtype][r.case] = None
     dtypes: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for (*key, dtype), ids in cases.items():
@@ -99,26 +107,24 @@ def _entries(name: str, rows: Sequence[Result]) -> Iterator[str]:
     for (*key, tensor), its in dtypes.items():
         tensors[tuple(its), *key].append(re.sub(r"([*?[])", r"[\1]", tensor))
     by_id = {row.case: row for row in rows}
-    for (
-        types,
-        chosen,
-        verdict,
-        (bound, most),
-        device,
-        mode,
-        derivative,
-        binding,
-    ), names in tensors.items():
+    for (types, chosen, verdict, bounds, device, *rest), names in tensors.items():
+        mode, derivative, binding = rest
         first = by_id[chosen[0]]
         setting = ", ".join(filter(None, (first.shapes, first.params, f"{first.family} inputs")))
         values = {"finding": name, "ops": [first.op], "dtypes": types, "tensors": names}
-        values |= {"verdict": verdict, bound: most, "devices": [device], "modes": [mode]}
-        values |= {"derivatives": [derivative], "bindings": [binding], "cases": chosen}
+        values |= {"verdict": verdict, **dict(bounds), "devices": [device], "modes": [mode]}
+        values |= {
+            "derivatives": [derivative],
+            "bindings": [binding],
+            "cases": () if everywhere else chosen,
+        }
         such_as = f"{count(len(chosen), 'case')}, such as " if len(chosen) > 1 else ""
         yield _table("entry", such_as + setting, values)
 
 
-def _finding(finding: Finding, rows: Sequence[Result], reason: str, taken: set[str]) -> str:
+def _finding(
+    finding: Finding, rows: Sequence[Result], reason: str, taken: set[str], everywhere: bool
+) -> str:
     row = finding.row
     digest = hashlib.sha256(repr([(r.case, r.tensor, r.relative) for r in rows]).encode())
     while (name := f"{finding.backend}-{finding.op}-{digest.hexdigest()[:4]}") in taken:
@@ -134,7 +140,7 @@ def _finding(finding: Finding, rows: Sequence[Result], reason: str, taken: set[s
     }
     extent = f"{finding.cases} of {count(finding.of_cases, 'case')}"
     comment = f"{finding.op} on {finding.backend}: {finding.verdict} in {extent}"
-    return _table("finding", comment, values) + "".join(_entries(name, rows))
+    return _table("finding", comment, values) + "".join(_entries(name, rows, everywhere))
 
 
 def _chosen(
@@ -152,19 +158,24 @@ def _chosen(
 
 
 def _stale(baseline: Baseline, record: Record) -> list[str]:
-    judged = record.results[record.results["verdict"].isin(CONCLUSIVE)]
-    columns = {"ops": "op", "dtypes": "dtype", "cases": "case", "modes": "mode"}
+    results = record.results
+    columns = {
+        "ops": "op",
+        "dtypes": "dtype",
+        "cases": "case",
+        "modes": "mode",
+        "tensors": "tensor",
+    }
     columns |= {"derivatives": "derivative", "devices": "device", "bindings": "binding"}
 
     def passes(entry: known.Entry) -> bool:
-        rows = judged[judged["backend"] == baseline.findings.causes[entry.finding].backend]
-        limits = {
-            column: getattr(entry, key) for key, column in columns.items() if getattr(entry, key)
-        }
+        rows = results[results["backend"] == baseline.findings.causes[entry.finding].backend]
+        limits = {column: getattr(entry, key) for key, column in columns.items()}
         for column, allowed in limits.items():
-            rows = rows[rows[column].isin(allowed)]
+            rows = rows[rows[column].isin(allowed)] if allowed else rows
         ran = all(set(allowed) <= set(rows[column]) for column, allowed in limits.items())
-        return ran and not rows["verdict"].isin(FAILURES).any()
+        # Without a list of cases, the run may have left out those that fail.
+        return ran and bool(entry.cases) and bool(rows["verdict"].isin(PASSES).all())
 
     theirs = defaultdict(list)
     for entry in baseline.content[1]:
@@ -181,6 +192,8 @@ def accept(
         raise UsageError(
             "that run is incomplete, so it cannot be a baseline; resume it or run it again"
         )
+    if record.conclusion[0] is Status.BAD_USAGE:
+        raise UsageError(f"that run cannot be a baseline. {record.conclusion[1]}")
     if manifest.layers or manifest.by_tensor:
         raise UsageError("a baseline is for runs of compare, matrix, fuzz and bench")
     chosen = _chosen(results, record, ops, backends)
@@ -197,13 +210,18 @@ def accept(
     for row in new:
         groups[row.op, row.backend, kind_of(row.verdict, row.message, row.error, "")].append(row)
     findings, text, taken = [], "", set(baseline.findings.causes)
+    skipped = results[results["message"].str.startswith(GIVEN_UP)]
+    given_up = set(zip(skipped["op"], skipped["backend"], strict=True))
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
     for (op, backend, _), rows in groups.items():
         for finding in findings_in(pd.DataFrame(map(vars, rows)), manifest)[:1]:
             findings.append(replace(finding, of_cases=totals[op, backend]))
-            text += _finding(findings[-1], rows, reason, taken)
+            # Which cases die before an op is given up depends on their order.
+            text += _finding(findings[-1], rows, reason, taken, (op, backend) in given_up)
     stale, past = _stale(baseline, record), Past.of(record)
     past = replace(past, rows=past.rows[chosen])
+    released = baseline.held_against(record).losses
+    released = released[(released["since"] == BASELINE) & _chosen(released, record, ops, backends)]
     if old := baseline.past:
         kept = old.rows[~(asked(old.rows, record) & _chosen(old.rows, record, ops, backends))]
         past = replace(past, rows=pd.concat([kept, past.rows]))
@@ -212,7 +230,7 @@ def accept(
         baseline.keep(past)
     except OSError as error:
         raise UsageError(f"cannot write {baseline.path}: {error.strerror}") from None
-    return Acceptance(findings, int(past.rows["verdict"].isin(CONCLUSIVE).sum()), stale)
+    return Acceptance(findings, int(past.rows["verdict"].isin(CONCLUSIVE).sum()), released, stale)
 
 
 def _append(baseline: Baseline, text: str) -> None:

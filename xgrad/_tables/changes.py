@@ -9,7 +9,8 @@ import pandas as pd
 
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, GRAVITY, PASSES, WARNINGS, Verdict
 from . import frames
-from .manifest import CPU, Night
+from .findings import kind_of
+from .manifest import Night
 from .run import BASELINE, EARLIER, NUMPY, Record, Status, count
 
 NEW, UNJUDGED, FIXED, CONVENTION, SLOWER = "new", "unjudged", "fixed", "convention", "slower"
@@ -19,9 +20,9 @@ ROW = frames.KEYS["results"]
 # Another seed gives the same case other values, so it is the next best thing to compare with.
 _TENSOR = [name for name in ROW if name != "seed"]
 _ASKED = ["op", "case", "dtype", "derivative", "device", "mode"]
-_PAST = ["verdict", "known", "cause", "relative", "message"]
+_PAST = ["verdict", "known", "cause", "relative", "message", "kind"]
 # A failure that was there before is new once its error has grown by this factor.
-_WORSE = 4
+_WORSE, _WORSE_ON_OTHER_VALUES = 4, 30
 # How far the quartiles of every round must lie above all the earlier ones: a factor and seconds.
 # Calls that ran beside other backends' work need a wide margin.
 _MARGINS = {True: (1.25, 2e-5), False: (3.0, 5e-3)}
@@ -38,9 +39,22 @@ class Past:
 
     @staticmethod
     def of(record: Record) -> Past:
-        rows = record.results[[*ROW, *_PAST]]
-        rows = rows.assign(message=rows["message"].where(rows["verdict"].isin(PASSES), ""))
+        rows = _rows(record)
+        rows = rows.assign(
+            message=rows["message"].where(rows["verdict"].isin(PASSES), ""),
+            relative=rows["relative"].where(rows["verdict"].isin(FAILURES)),
+        )
         return Past(record.night, rows, record.tables["timings"])
+
+
+def _rows(record: Record) -> pd.DataFrame:
+    results = record.results
+    failures = results.loc[results["verdict"].isin(FAILURES), ["verdict", "message", "error"]]
+    kinds = [kind_of(v, m, e, "") for v, m, e in failures.itertuples(index=False)]
+    kind = pd.Series(kinds, failures.index, results["verdict"].dtype).reindex(
+        results.index, fill_value=""
+    )
+    return results.assign(kind=kind)[[*ROW, *_PAST]]
 
 
 def among(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> pd.Series[bool]:
@@ -66,7 +80,7 @@ def _beside_their_past(rows: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
 
 
 def _verdicts(record: Record, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    rows = record.results[[*ROW, *_PAST]]
+    rows = _rows(record)
     # Most rows agree on both nights.
     rows = rows[
         (rows["verdict"] != Verdict.AGREE) | among(rows, old[old["verdict"] != Verdict.AGREE], ROW)
@@ -74,8 +88,9 @@ def _verdicts(record: Record, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
     rows = _beside_their_past(rows, old[among(old, rows, _TENSOR)])
     now, then, same, known = rows["verdict"], rows["old_verdict"], rows["same"], rows["known"]
     failed = then.isin(FAILURES)
-    worse = (now != then) | rows["old_known"].eq(True)
-    worse |= same & (rows["relative"] > _WORSE * rows["old_relative"])
+    worse = (rows["kind"] != rows["old_kind"]) | rows["old_known"].eq(True)
+    factor = same.map({True: _WORSE, False: _WORSE_ON_OTHER_VALUES})
+    worse |= rows["relative"] > factor * rows["old_relative"]
     familiar = ~same & among(rows, old, ["op", "backend", "cause"])
     new = now.isin(FAILURES) & ((known & ~failed & ~familiar) | (~known & (~failed | worse)))
     warned = same & then.isin(PASSES) & now.isin([Verdict.IMPRECISE, Verdict.OVERFLOW])
@@ -130,7 +145,7 @@ def _unjudged(record: Record, old: pd.DataFrame, whole: bool) -> pd.DataFrame:
 
 
 def _slower(timings: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
-    keys = [*(name for name in frames.KEYS["timings"] if name != "seed"), "threads"]
+    keys = [*(name for name in frames.KEYS["timings"] if name != "seed"), "threads", "cpu"]
     old = old.assign(total=old["forward"] + old["backward"].fillna(0))
     before = old.groupby(keys).agg(ceiling=("high", "max"), total=("total", "median"))
     rows = timings.merge(before.reset_index(), on=keys)
@@ -164,9 +179,9 @@ def with_changes(record: Record, past: Past, since: str) -> Record:
     names = _successors(night.versions, manifest.versions) if since == EARLIER else {}
     night = replace(night, versions={names.get(k, k): v for k, v in night.versions.items()})
     old = old.assign(backend=old["backend"].replace(names))
-    whole = since != BASELINE and manifest.complete and not manifest.absent_shards
+    whole = since != BASELINE and record.night.whole
     parts = [*_verdicts(record, old), _unjudged(record, old, whole)]
-    if past.timings is not None and night.versions.get(CPU) == manifest.versions.get(CPU):
+    if past.timings is not None:
         timings = past.timings.assign(backend=past.timings["backend"].replace(names))
         parts.append(_slower(record.tables["timings"], timings))
     kept = record.tables["changes"]
@@ -185,9 +200,13 @@ def after(record: Record, earlier: Record, trend: list[Night] | None = None) -> 
 
 def verdict_on_changes(record: Record) -> tuple[Status, str]:
     """Conclude from what has changed since the earlier run alone."""
-    changes = record.tables["changes"]
+    changes, losses = record.tables["changes"], record.losses
+    losses = losses[losses["since"] == EARLIER]
     rows = changes[(changes["since"] == EARLIER) & (changes["change"] == NEW) & changes["fails"]]
-    new, lost = len(rows[["op", "backend"]].drop_duplicates()), record.cases_lost(EARLIER)
+    new, lost = (
+        len(rows[["op", "backend"]].drop_duplicates()),
+        len(losses.drop_duplicates(["op", "case"])),
+    )
     found = count(new, "new failure") if new else "no new failure"
     found += f", {count(lost, 'case')} no longer judged" * bool(lost)
     if not record.manifest.complete:

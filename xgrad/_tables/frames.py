@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -77,15 +78,38 @@ class _Part(Mapping[str, pd.DataFrame]):
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._built:
-            rows = [row for outcome in self._outcomes for row in outcome[name]]
-            self._built[name] = _table(rows, COLUMNS[name])
+            self._built[name] = _table(self.rows(name), COLUMNS[name])
         return self._built[name]
+
+    def rows(self, name: str) -> list[Sequence[Any]]:
+        return [row for outcome in self._outcomes for row in outcome[name]]
 
     def __iter__(self) -> Iterator[str]:
         return iter(COLUMNS)
 
     def __len__(self) -> int:
         return len(COLUMNS)
+
+
+class Kind(NamedTuple):
+    """What the exit status needs to know of a result."""
+
+    op: str
+    backend: str
+    device: str
+    tensor: str
+    verdict: str
+    has_values: bool
+
+
+def kinds(tables: Tables) -> set[Kind]:
+    """Return the distinct kinds, without building a table that is not there yet."""
+    names = list(Kind._fields[:-1])
+    if isinstance(tables, _Part):
+        rows = (dict(zip(COLUMNS["results"], row, strict=True)) for row in tables.rows("results"))
+        return {Kind._make([*map(r.get, names), not math.isnan(r["error"])]) for r in rows}
+    table = tables["results"][names].assign(has_values=tables["results"]["error"].notna())
+    return set(map(Kind._make, table.drop_duplicates().itertuples(index=False)))
 
 
 def typed(name: str, table: pd.DataFrame) -> pd.DataFrame:

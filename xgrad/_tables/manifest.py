@@ -41,13 +41,21 @@ class Environment:
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
-    """One shard of a ``plan``, which is a digest of all the tasks and backends."""
+    """One shard of a ``plan``, which is a digest of all the tasks and backends.
+
+    Shards belong together only if they also have the same ``setup``: files and versions.
+    """
 
     plan: str
     shard: int = 1
     shards: int = 1
+    setup: Mapping[str, str] = field(default_factory=dict)
     tasks: int
     complete: bool = False
+
+    @property
+    def whole(self) -> tuple[object, ...]:
+        return self.plan, self.shards, *sorted(self.setup.items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +68,7 @@ class Night:
     failures: int
     known: int
     warnings: int
+    whole: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,9 +105,20 @@ class Manifest:
 
     @property
     def absent_shards(self) -> list[str]:
-        held = {(part.plan, part.shard, part.shards) for part in self.parts}
-        plans = dict.fromkeys((part.plan, part.shards) for part in self.parts)
-        return [f"{k}/{n}" for p, n in plans for k in range(1, n + 1) if (p, k, n) not in held]
+        held = {(part.whole, part.shard) for part in self.parts}
+        sizes = {part.whole: part.shards for part in self.parts}
+        return [f"{k}/{n}" for w, n in sizes.items() for k in range(1, n + 1) if (w, k) not in held]
+
+    @property
+    def discord(self) -> list[str]:
+        """What the shards differ in."""
+        shards = [
+            {"their plan": (one.plan, one.shards), **one.setup}
+            for one in self.parts
+            if one.shards > 1
+        ]
+        names = dict.fromkeys(name for one in shards for name in one)
+        return [name for name in names if len({one.get(name) for one in shards}) > 1]
 
     @property
     def versions(self) -> dict[str, str]:
@@ -137,11 +157,11 @@ def parse(text: str) -> Manifest:
 
 def _parts(manifests: Sequence[Manifest]) -> list[Part]:
     """Return each shard once. A finished one stands in for a killed run of the same."""
-    found: dict[tuple[str, int, int], Part] = {}
+    found: dict[object, Part] = {}
     for one in manifests:
         origin = "".join(e.started + e.command for e in one.environments)
         for part in one.parts or [Part(plan=origin, tasks=one.tasks, complete=one.complete)]:
-            key = part.plan, part.shard, part.shards
+            key = part.whole, part.shard
             found[key] = part if part.complete else found.get(key, part)
     return list(found.values())
 

@@ -112,6 +112,7 @@ class Timing:
     speedup: float = math.nan
     repeats: int
     threads: int = 0
+    cpu: str = ""
     alone: bool = False
 
 

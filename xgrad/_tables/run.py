@@ -1,17 +1,15 @@
-"""A run: its tables, and whether it passed."""
+"""A run's tables, and whether it passed."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
-from .._oracle.verdicts import CONCLUSIVE, Verdict
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
 from . import frames
 from .findings import Finding, findings_in
 from .manifest import Manifest, Night, merged
@@ -26,64 +24,6 @@ class Status(IntEnum):
     FAILED = 1
     BAD_USAGE = 2
     INCOMPLETE = 3
-
-
-class Run:
-    """What ``compare``, ``check`` and ``load`` return. Printing it gives the summary.
-
-    Attributes:
-        folder: Where it is stored, or None.
-    """
-
-    def __init__(self, _record: Record, folder: Path | None = None) -> None:
-        self._record, self.folder = _record, folder
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """One row per judged tensor."""
-        return self._record.results.drop(columns="evidence")
-
-    @cached_property
-    def pairs(self) -> pd.DataFrame:
-        """One row per case and pair of backends."""
-        return self._record.tables["pairs"].copy()
-
-    @cached_property
-    def timings(self) -> pd.DataFrame:
-        """One row per timed case and backend."""
-        return self._record.tables["timings"].copy()
-
-    @cached_property
-    def statistics(self) -> pd.DataFrame:
-        """One row per tensor that was judged as approximate."""
-        return self._record.tables["statistics"].copy()
-
-    @cached_property
-    def changes(self) -> pd.DataFrame:
-        """One row per tensor or timing that differs from the baseline or an earlier run."""
-        return self._record.tables["changes"].copy()
-
-    @property
-    def ok(self) -> bool:
-        """Whether the command's exit status would be 0."""
-        return self._record.conclusion[0] is Status.PASSED
-
-    def __bool__(self) -> bool:
-        """So that ``assert run`` means ``assert run.ok``."""
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"<xgrad.Run: {self._record.conclusion[1]}>"
-
-    def __str__(self) -> str:
-        from .._report.terminal import summary_text
-
-        return summary_text(self._record, self.folder)
-
-    def _repr_html_(self) -> str:
-        from .._report.notebook import fragment
-
-        return fragment(self._record, self.folder)
 
 
 def count(number: int, noun: str) -> str:
@@ -102,7 +42,12 @@ class Record:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings_in(self.results, self.manifest)
+        amiss = any(kind.verdict in FAILURES | WARNINGS for kind in self._kinds)
+        return findings_in(self.results, self.manifest) if amiss else []
+
+    @cached_property
+    def _kinds(self) -> set[frames.Kind]:
+        return frames.kinds(self.tables)
 
     @cached_property
     def night(self) -> Night:
@@ -114,20 +59,20 @@ class Record:
             failures=standings["failure"],
             known=standings["known"],
             warnings=standings["warning"],
+            whole=self.manifest.complete and not self.manifest.absent_shards,
         )
 
-    def cases_lost(self, since: str) -> int:
-        """Count the cases in which something was judged then, and is not now."""
-        if since not in self.manifest.compared:
-            return 0
+    @property
+    def losses(self) -> pd.DataFrame:
+        """The tensors that the baseline or the earlier run judged, and this one does not."""
         changes = self.tables["changes"]
-        lost = (changes["since"] == since) & (changes["change"] == "unjudged") & changes["fails"]
-        return len(changes.loc[lost, ["op", "case"]].drop_duplicates())
+        return changes[(changes["change"] == "unjudged") & changes["fails"]]
 
     @cached_property
     def conclusion(self) -> tuple[Status, str]:
         """Return the exit status, and a sentence that says why."""
-        manifest, lost = self.manifest, self.cases_lost(BASELINE)
+        manifest = self.manifest
+        lost = len(self.losses.drop_duplicates(["op", "case"])) if manifest.compared else 0
         standings = Counter(finding.standing for finding in self.findings if finding.decides)
         new, others = standings["failure"], (("known", "known finding"), ("warning", "warning"))
         rest = [
@@ -148,6 +93,8 @@ class Record:
     def _progress(self) -> str:
         manifest = self.manifest
         if all(part.complete for part in manifest.parts) and (absent := manifest.absent_shards):
+            if manifest.discord:
+                return f"the shards differ in {', '.join(manifest.discord)}"
             return f"missing shard{'s' * (len(absent) > 1)} {', '.join(absent)}"
         done = len(self.results.drop_duplicates(frames.TASK))
         total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
@@ -155,37 +102,31 @@ class Record:
 
     def _untested(self) -> str:
         """Say what was asked for and gave no conclusive row."""
-        manifest, results = self.manifest, self.results
-        raised = (results["verdict"] == Verdict.NONFINITE) & results["error"].isna()
-        rows = results.loc[
-            results["verdict"].isin(CONCLUSIVE) & ~raised, ["op", "backend", "device"]
-        ]
-        if manifest.absent_shards:  # Another shard may judge what this one could not.
-            manifest = replace(
-                manifest, required=[NUMPY] * (NUMPY in manifest.required), devices=(), ops=()
-            )
+        manifest = self.manifest
+        frameworks = NUMPY in manifest.required or manifest.deciding != [NUMPY]
+        if manifest.absent_shards and frameworks:  # What one shard cannot judge, another may.
+            return ""
+        kinds = [k for k in self._kinds if k.verdict in CONCLUSIVE]
+        kinds = [k for k in kinds if k.has_values or k.verdict != Verdict.NONFINITE]
         for backend in manifest.required:
-            if not (rows["backend"] == backend).any():
-                reasons = results.loc[results["backend"] == backend, "message"].mode()
-                return f"{backend} gave no conclusive result" + "".join(
-                    f" ({r})" for r in reasons[:1]
-                )
-        rows = rows[rows["backend"].isin(manifest.deciding)]
-        rows = rows if NUMPY in manifest.required else rows[rows["backend"] != NUMPY]
-        if rows.empty:
-            ran = (results["backend"] != NUMPY).any()
+            if not any(k.backend == backend for k in kinds):
+                reasons = self.results.loc[self.results["backend"] == backend, "message"].mode()
+                why = "".join(f" ({reason})" for reason in reasons[:1])
+                return f"{backend} gave no conclusive result{why}"
+        counted = set(manifest.deciding) - ({NUMPY} - set(manifest.required))
+        if not (kinds := [k for k in kinds if k.backend in counted]):
+            ran = any(k.backend != NUMPY for k in self._kinds)
             return "no framework gave a conclusive result" if ran else "no framework is installed"
         for device in manifest.devices:
-            if not (rows["device"] == device).any():
+            if not any(k.device == device for k in kinds):
                 return f"the device {device} gave no conclusive result"
-        idle = sorted(set(manifest.ops) - set(rows["op"].unique()))
+        idle = sorted(set(manifest.ops) - {k.op for k in kinds})
         return f"{', '.join(idle)} gave no conclusive result" if idle else ""
 
     def _without_derivatives(self) -> str:
-        rows = self.results[["backend", "verdict", "tensor"]]
-        rows = rows[rows["backend"].isin(self.manifest.deciding)]
-        judged = rows["verdict"].isin(CONCLUSIVE) & ~rows["tensor"].str.startswith("output")
-        names = sorted(set(rows["backend"].unique()) - set(rows["backend"][judged].unique()))
+        kinds = [k for k in self._kinds if k.backend in self.manifest.deciding]
+        judged = (k for k in kinds if k.verdict in CONCLUSIVE and not k.tensor.startswith("output"))
+        names = sorted({k.backend for k in kinds} - {k.backend for k in judged})
         return f" No derivative was judged on {', '.join(names)}." * bool(names)
 
 

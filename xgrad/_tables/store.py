@@ -41,10 +41,11 @@ def default_folder(title: str) -> Path:
     return Path("reports", f"{_stem(title)}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
-def latest_folder(title: str) -> Path | None:
-    """Return the last run that got a default folder under this title."""
+def stopped_folder(title: str) -> Path | None:
+    """Return the last run that got a default folder under this title, unless it finished."""
     manifests = Path("reports").glob(f"{_stem(title)}-{'[0-9]' * 8}-*/{MANIFEST}")
-    return max((path.parent for path in manifests), default=None)
+    latest = max(manifests, key=lambda path: path.stat().st_mtime_ns, default=None)
+    return latest.parent if latest and (latest.parent / JOURNAL).exists() else None
 
 
 def _stem(title: str) -> str:

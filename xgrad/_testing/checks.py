@@ -9,7 +9,7 @@ from typing import Any
 from .._checks import frameworks
 from .._checks.checking import check
 from .._checks.randomness import frozen
-from .._tables.run import Run
+from .._run import Run
 from . import seeds
 
 

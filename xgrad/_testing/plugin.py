@@ -11,7 +11,7 @@ import pytest
 from . import seeds
 
 if TYPE_CHECKING:
-    from .._tables.run import Run
+    from .._run import Run
     from .groups import Group, Member
 
 _GROUPS: pytest.StashKey[dict[Group, Run | Exception]] = pytest.StashKey()

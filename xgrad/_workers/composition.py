@@ -71,6 +71,7 @@ class Composition:
             self._gather(node, *gathers[i]) if i in gathers else self._step(node)
             for i, node in enumerate(program.nodes)
         ]
+        _ = program.last_uses  # Caching it takes a lock, which torch.compile cannot trace.
         return lambda *xs: program.run(xs, lambda index, node, operands: steps[index](*operands))
 
     def _step(self, node: Node) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import pkgutil
 import platform
@@ -60,6 +61,7 @@ def serve(descriptor: int) -> None:
     start: Start = receive(stream)
     if start.confined and hasattr(os, "sched_setaffinity"):  # XLA heeds nothing else.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: start.options.threads])
+    gc.disable()  # A framework's import makes a million objects, and hardly any garbage.
     try:
         adapter: Adapter = pkgutil.resolve_name(start.adapter)()
         settings = adapter.configure(start.options)
@@ -70,6 +72,8 @@ def serve(descriptor: int) -> None:
         usage = isinstance(error, UsageError)
         connection.sendall(encode(Failure(str(error) if usage else describe(error))))
         return
+    gc.freeze()
+    gc.enable()
     python = platform.python_version()
     connection.sendall(
         encode(Ready(adapter.version, python, devices, settings, bound, adapter.phrases))

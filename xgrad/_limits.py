@@ -1,0 +1,46 @@
+"""The limits on input. Each is checked before anything of that size is allocated."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from ._errors import UsageError
+
+ELEMENTS = 2**26
+# The largest intermediate, such as a convolution's windows: 4 GB in float64.
+INTERMEDIATE_ELEMENTS = 2**29
+AXES = 16
+NESTING = 64
+# Of all the arrays in one .npz file.
+ARRAYS, ELEMENTS_IN_A_FILE = 1024, 2**28
+# Of a Python or TOML file.
+TEXT_BYTES = 2**26
+# Of a shape, a parameter's value or a condition.
+CHARACTERS = 10_000
+
+
+def check_size(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > AXES:
+        raise UsageError(f"{name} has {len(shape)} axes; the limit is {AXES}")
+    if (size := math.prod(shape)) > ELEMENTS:
+        figure = f"{size:,}" if size < 10**30 else "too many"
+        raise UsageError(f"{name} has {figure} elements; the limit is {ELEMENTS:,}")
+
+
+def check_length(text: str) -> None:
+    if len(text) > CHARACTERS:
+        raise UsageError(f"{text[:20]}... is longer than the limit of {CHARACTERS:,} characters")
+
+
+def read_text_file(path: Path) -> bytes:
+    """Return the bytes of a file of source or settings."""
+    try:
+        with path.open("rb") as stream:
+            # A pipe or a device has no size until it is read.
+            data = stream.read(TEXT_BYTES + 1) if path.stat().st_size <= TEXT_BYTES else None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if data is None or len(data) > TEXT_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {TEXT_BYTES // 2**20} MiB")
+    return data
