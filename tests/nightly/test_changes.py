@@ -76,3 +76,16 @@ def test_a_hostile_message_breaks_neither_xml_nor_markdown(night, write, tmp_pat
     (failure,) = ElementTree.parse(tmp_path / "run/junit.xml").iter("failure")
     assert "<img>" in failure.text
     assert r"\<img\> \|" in (tmp_path / "run/summary.md").read_text()
+
+
+@pytest.mark.parametrize("intermittent", [False, True])
+def test_an_intermittent_finding_is_news_only_when_it_goes(night, xg, tmp_path, intermittent):
+    night("everywhere", "wider")
+    xg("accept", "everywhere")
+    path = tmp_path / "xgrad-baseline.toml"
+    flag = f"\nintermittent = {str(intermittent).lower()}"
+    path.write_text(path.read_text().replace("[[finding]]", "[[finding]]" + flag))
+    night("many", "wider"), night("few", "bad"), night("none")
+    assert ("fixed" in xg("diff", "many", "few")[1]) != intermittent
+    assert ("known mismatch" in xg("diff", "few", "many")[1]) != intermittent
+    assert "fixed" in xg("diff", "few", "none")[1]

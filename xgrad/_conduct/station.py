@@ -167,6 +167,7 @@ def manifest_of(
             for entry in findings.entries
             if ops.intersection(entry.ops)
         },
+        intermittent=[name for name, one in findings.causes.items() if one.intermittent],
         notes=[*muster.notes, *(baseline.notes if baseline else ())],
         strict=request.strict,
         tasks=part.tasks if part else 0,

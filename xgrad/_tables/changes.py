@@ -25,7 +25,7 @@ _PAST = ["verdict", "known", "cause", "relative", "message", "kind"]
 _WORSE, _WORSE_ON_OTHER_VALUES = 4, 30
 # How far the quartiles of every round must lie above all the earlier ones: a factor and seconds.
 # Calls that ran beside other backends' work need a wide margin.
-_MARGINS = {True: (1.25, 2e-5), False: (3.0, 5e-3)}
+_MARGINS = {True: (1.25, 2e-5), False: (5.0, 1e-2)}
 _MOST_NIGHTS = 90
 
 
@@ -81,11 +81,17 @@ def _beside_their_past(rows: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
 
 def _verdicts(record: Record, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
     rows = _rows(record)
+    # An intermittent finding is news only when it first shows, or shows no more.
+    restless = set(record.manifest.intermittent).intersection(
+        rows["cause"].unique(), old["cause"].unique()
+    )
     # Most rows agree on both nights.
     rows = rows[
         (rows["verdict"] != Verdict.AGREE) | among(rows, old[old["verdict"] != Verdict.AGREE], ROW)
     ]
     rows = _beside_their_past(rows, old[among(old, rows, _TENSOR)])
+    passing = rows["verdict"].isin(PASSES) & rows["old_cause"].isin(restless)
+    rows = rows[~rows["cause"].isin(restless) & ~passing]
     now, then, same, known = rows["verdict"], rows["old_verdict"], rows["same"], rows["known"]
     failed = then.isin(FAILURES)
     worse = (rows["kind"] != rows["old_kind"]) | rows["old_known"].eq(True)

@@ -31,7 +31,8 @@ class Cause:
     """A ``[[finding]]``. Its ``script`` shows it with the framework alone, by failing.
 
     ``truth`` gives the script's true value, found without xgrad. A finding that is the
-    ``same_as`` another has its root cause, in another op.
+    ``same_as`` another has its root cause, in another op. An ``intermittent`` one moves from
+    case to case between like runs, as a read of unwritten memory does.
     """
 
     id: str
@@ -44,6 +45,7 @@ class Cause:
     truth: str = ""
     upstream: str = ""
     same_as: str = ""
+    intermittent: bool = False
 
     def __post_init__(self) -> None:
         choose("kind", self.kind, KINDS)
@@ -157,6 +159,8 @@ class Known:
 def _checked(name: str, kind: str, value: Any) -> Any:
     if kind == "float" and type(value) not in (int, float):
         raise UsageError(f"{name} must be a number, not {value!r}")
+    if kind == "bool" and not isinstance(value, bool):
+        raise UsageError(f"{name} must be true or false, not {value!r}")
     if kind == "str" and not isinstance(value, str):
         raise UsageError(f"{name} must be a text in quotes, not {value!r}")
     if kind == "Sequence[str]" and not (

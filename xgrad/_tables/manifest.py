@@ -75,10 +75,10 @@ class Night:
 class Manifest:
     """Only the rows of ``deciding`` backends decide the exit status.
 
-    ``required`` backends, ``devices`` and ``ops`` were asked for by name, and must give
-    a conclusive row. ``causes`` keeps the text of the known findings that occurred. A run
-    of one case is shown ``by_tensor``. In a run of ``xgrad grade``, ``layers`` gives the
-    class that stands for each op.
+    ``required`` backends, ``devices`` and ``ops`` were asked for by name, and must give a
+    conclusive row. ``causes`` keeps the text of the known findings that occurred, some of
+    them ``intermittent``. A run of one case is shown ``by_tensor``. In a run of
+    ``xgrad grade``, ``layers`` gives the class that stands for each op.
 
     ``settings`` are a matrix's, and ``baseline`` is the file that was read. ``compared`` has
     what the table of changes refers to, and ``trend`` the runs before this one, oldest first.
@@ -91,6 +91,7 @@ class Manifest:
     ops: Sequence[str] = ()
     missing: Mapping[str, str] = field(default_factory=dict)
     causes: Mapping[str, str] = field(default_factory=dict)
+    intermittent: Sequence[str] = ()
     notes: Sequence[str] = ()
     by_tensor: bool = False
     layers: Mapping[str, str] = field(default_factory=dict)
@@ -181,6 +182,7 @@ def merged(manifests: Sequence[Manifest]) -> Manifest:
         ops=union("ops"),
         missing={k: v for one in manifests for k, v in one.missing.items() if k not in present},
         causes={k: v for one in manifests for k, v in one.causes.items()},
+        intermittent=union("intermittent"),
         notes=union("notes"),
         layers={k: v for one in manifests for k, v in one.layers.items()}
         if all(one.layers for one in manifests)
