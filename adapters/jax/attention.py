@@ -17,6 +17,8 @@ def scaled_dot_product_attention(
     scale: float | None,
     enable_gqa: bool,
 ) -> Tensor:
+    if not hasattr(nn, "dot_product_attention"):
+        raise NotImplementedError("this release of JAX has no dot_product_attention")
     if value.shape != key.shape:
         raise NotImplementedError("dot_product_attention needs values as wide as the keys")
     # JAX has positions before heads, groups heads unasked, and calls an additive mask a bias.

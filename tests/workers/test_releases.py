@@ -43,6 +43,17 @@ def test_an_old_release_runs_beside_the_current_one(needs, command, tmp_path, na
     assert f"Versions: {name} {versions[old]} → {versions[name]}." in done.stdout
 
 
+def test_an_op_that_an_old_release_lacks_is_composed_and_its_own_fault_is_found(needs, command):
+    needs("jax")
+    assert command("install", "jax@0.4.30").returncode == 0
+    options = {"backend": "jax@0.4.30", "family": "strided", "dtype": "float32"}
+    run = xgrad.compare("scaled_dot_product_attention", **options)
+    assert run.ok
+    assert set(run.results.query("verdict == 'agree'")["binding"]) == {"composed"}
+    # Over two axes, that release takes a matrix's norm.
+    assert not xgrad.compare("vector_norm", params={"ord": 1, "dim": (0, -1)}, **options).ok
+
+
 def test_the_release_beside_xgrad_needs_no_environment(needs):
     needs("jax")
     from importlib.metadata import version
