@@ -98,7 +98,7 @@ def compare(_):
         ]
         ours, theirs = in_turns(works, 3)
     text = f"compare conv2d {ours:.1f} s, the three imports {theirs:.1f} s"
-    report(f"{text}, {ours / theirs:.1f} times as long (target: 2)", ours <= 2 * theirs)
+    report(f"{text}, {ours / theirs:.2f} times as long (target: 2)", ours <= 2 * theirs)
 
 
 def failure_cost(kind, size):

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
+# At Python's 700, collecting slows the imports and finds next to nothing.
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
 
 def main() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     # The reference works on small arrays beside the workers, where BLAS threads only
     # spin. Workers, which inherit the environment, choose for themselves.
     ours = "OPENBLAS_NUM_THREADS" not in os.environ

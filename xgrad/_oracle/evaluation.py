@@ -9,8 +9,8 @@ import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype
 from .._program.graph import BRANCHES, Node, Program
-from .._program.primitives import EXACT, PRIMITIVES, compute
-from .noise import BLOCK, SUMS, Noise
+from .._program.primitives import BLOCK, EXACT, PRIMITIVES, compute
+from .noise import SUMS, Noise
 
 # Probes in a full estimate, and in the first look that settles most comparisons.
 PROBES, FIRST_PROBES = 16, 4

@@ -11,7 +11,7 @@ import numpy as np
 from .._dtypes import BFLOAT16, Array, Dtype, Shape
 from .._program.graph import Node, Program
 from .._program.moves import ADJOINTS, MOVES
-from .._program.primitives import EXACT, LINEAR_ALGEBRA, PRIMITIVES, TRANSCENDENTAL
+from .._program.primitives import BLOCK, EXACT, LINEAR_ALGEBRA, PRIMITIVES, TRANSCENDENTAL
 
 # Math libraries are allowed this many more roundoffs; XLA's tanh needs them.
 _LIBRARY_ROUNDOFFS = 3
@@ -19,8 +19,6 @@ _LIBRARY_ROUNDOFFS = 3
 # outgrows the random part from about this many terms on.
 _COHERENT_FROM = 32
 _POOL = 2**18
-# Large arrays are worked on in blocks of this many elements, which stay in the CPU's cache.
-BLOCK = 2**14
 _RESHAPES = ("reshape", "transpose")
 SUMS = frozenset({"sum", "matmul", "cumsum", *ADJOINTS})
 

@@ -59,6 +59,8 @@ SELECTIONS: dict[str, Any] = {
 ELEMENTWISE = ARITHMETIC | TRANSCENDENTAL | SELECTIONS
 LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky"})
 EXACT = frozenset({*MOVES, *SELECTIONS, "where", "max", "mirror", "frozen", "equal", *BRANCHES})
+# Large arrays are worked on in blocks of this many elements, which stay in the CPU's cache.
+BLOCK = 2**14
 
 
 def _scale(node: Node, x: Array, factor: Array) -> Array:
@@ -75,6 +77,14 @@ def _scale(node: Node, x: Array, factor: Array) -> Array:
 
 def _where(node: Node, mask: Array, a: Array, b: Array) -> Array:
     """Select, or blend where the mask holds a share of a tie."""
+    if node.size <= BLOCK or node.size > BLOCK * node.shape[0]:
+        return _blend(mask, a, b)
+    operands, rows = np.broadcast_arrays(mask, a, b), BLOCK * node.shape[0] // node.size
+    starts = range(0, node.shape[0], rows)
+    return np.concatenate([_blend(*(x[at : at + rows] for x in operands)) for at in starts])
+
+
+def _blend(mask: Array, a: Array, b: Array) -> Array:
     chosen = np.where(mask, a, b)
     shared = (mask > 0) & (mask < 1)
     return np.where(shared, mask * a + (1 - mask) * b, chosen) if shared.any() else chosen

@@ -20,6 +20,13 @@ from .spec import Spec
 _SPECIAL_INDEX_SHARE = 0.25
 
 
+class _Blank(np.random.bit_generator.ISeedSequence):
+    """Saves drawing a state from the system's entropy, only to replace it."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+        return np.zeros(n_words, dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """Shapes, parameters and an input family. A seed and a dtype make it arrays.
@@ -93,7 +100,9 @@ class Case:
     def random(self, *purpose: object) -> np.random.RandomState:
         """Return a generator for one purpose. RandomState's streams are frozen."""
         digest = hashlib.sha256(repr((self.id, *purpose)).encode()).digest()
-        return np.random.RandomState(int.from_bytes(digest[:4], "little"))
+        random = np.random.RandomState(np.random.MT19937(_Blank()))  # type: ignore[arg-type]
+        random.seed(int.from_bytes(digest[:4], "little"))
+        return random
 
     def arguments(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
         """Return all arguments of the spec, in its order; absent inputs are None."""

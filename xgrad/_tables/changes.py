@@ -158,6 +158,7 @@ def _slower(timings: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     factor, seconds = (rows["alone"].map({k: v[n] for k, v in _MARGINS.items()}) for n in (0, 1))
     rows = rows[rows["low"] > factor * rows["ceiling"] + seconds]
     total = rows["forward"] + rows["backward"].fillna(0)
+    doubts = rows["alone"].map({True: "", False: ", but beside other work; see xgrad bench"})
     words = [f"{ratio:.1f} times as long with " for ratio in total / rows["total"]]
     return rows.assign(
         change=SLOWER,
@@ -165,7 +166,7 @@ def _slower(timings: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
         tensor="",
         before=[f"{1e3 * seconds:.3g} ms" for seconds in rows["total"]],
         after=[f"{1e3 * seconds:.3g} ms" for seconds in total],
-        message=[a + b for a, b in zip(words, rows["shapes"], strict=True)],
+        message=[f"{a}{b}{c}" for a, b, c in zip(words, rows["shapes"], doubts, strict=True)],
     )
 
 
