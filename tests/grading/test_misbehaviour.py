@@ -42,3 +42,16 @@ def test_a_file_that_never_loads_is_waited_for_once(graded, edited):
     (its,) = graded(edited("stuck", (TOP, "while True: pass\n")), timeout=0.3).values()
     (hint,) = {hint.text for grade in its.values() for hint in grade.hints}
     assert hint.startswith("loading the file gives no answer in 0.6 s")
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("José 李", "while True: print('again')"),
+        ("native", "sum(iter(int, 1))"),  # A loop in C that heeds no signal.
+    ],
+)
+def test_a_hang_is_told_with_its_line(graded, edited, name, code):
+    (its,) = graded(edited(name, (TOP, f"{code}\n")), timeout=1).values()
+    (hint,) = {hint.text for grade in its.values() for hint in grade.hints}
+    assert "gives no answer in 2 s (line " in hint

@@ -80,9 +80,10 @@ def test_each_act_becomes_a_verdict_on_its_case(run, act, verdict, message):
     assert message in row.message
 
 
-def test_the_log_says_where_a_kernel_crashed_and_what_it_printed(run):
+def test_the_log_says_where_a_kernel_crashed_or_hung_and_what_it_printed(run):
     log = (run.folder / "logs" / "double.worker.log").read_text()
     assert 'kernel.py", line 7 in double' in log
+    assert 'kernel.py", line 10 in double' in log
     assert "chatter" in log
 
 

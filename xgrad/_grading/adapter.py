@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import faulthandler
 import functools
 import io
 import resource
@@ -30,8 +29,6 @@ from .layers import INPUT, Layer
 LOAD, SETTINGS, RUN = "load", "settings", "run"
 # An endless loop may print or allocate without end; the machine must outlast it.
 _MOST_PRINTED, _MOST_BYTES = 20_000, 4 * 2**30
-# At this share of the timeout, the log gets the line that is running.
-_NEARLY_OVER = 0.8
 _STATE = ("running_mean", "running_var")
 
 
@@ -44,7 +41,6 @@ class Request:
     """Which class to build from which file. ``sizes`` are what its constructor may get."""
 
     path: Path
-    timeout: float
     layer: Layer
     sizes: Mapping[str, Any]
 
@@ -63,7 +59,6 @@ class _Capped(io.TextIOWrapper):
 @contextlib.contextmanager
 def _theirs(request: Request, what: str) -> Iterator[None]:
     """Run the submission's code, and say what went wrong where."""
-    faulthandler.dump_traceback_later(_NEARLY_OVER * request.timeout, file=2)
     try:
         yield
     except Fault:
@@ -77,8 +72,6 @@ def _theirs(request: Request, what: str) -> Iterator[None]:
         frames, file = traceback.extract_tb(error.__traceback__), str(request.path)
         place = "".join([f" at line {f.lineno}" for f in frames if f.filename == file][-1:])
         raise Fault(f"{what} {_deed(error, place)}") from error
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 def _deed(error: BaseException, place: str) -> str:

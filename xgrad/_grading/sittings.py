@@ -162,14 +162,14 @@ class Sitting:
 
     def _load(self, layer: Layer) -> Observation | Death:
         if not self._loaded:
-            request = Request(self._path, _LOADING_TIMEOUTS * self._timeout, layer, {})
+            request = Request(self._path, layer, {})
             self._loaded = self._ask(adapter.LOAD, request, 0)
         return self._loaded
 
     def _settings(self, paper: Paper) -> dict[str, float] | Observation | Death:
         layer, names = paper.layer, list(paper.settings)
         sizes = exercises.sizes(paper.trials()[0].task.case)
-        request = Request(self._path, self._timeout, layer, sizes)
+        request = Request(self._path, layer, sizes)
         content = self._ask(adapter.SETTINGS, request, len(names), names=names)
         if isinstance(content, Death) or isinstance(content.outputs, Failure):
             return content
@@ -188,7 +188,7 @@ class Sitting:
 
     def _run(self, layer: Layer, trial: Trial) -> Observation | Death:
         call, case = trial.call("cpu", Mode.EAGER, None, self._timeout), trial.task.case
-        request = Request(self._path, self._timeout, layer, exercises.sizes(case))
+        request = Request(self._path, layer, exercises.sizes(case))
         arrays = {k: arranged(call.arguments[k], layer.order(k)) for k in case.shapes}
         order, backward = layer.order(OUTPUT), _graded(layer, trial) > trial.primal
         call = replace(
@@ -212,13 +212,14 @@ class Sitting:
         return replace(content, outputs=outputs, derivatives=derivatives)
 
     def _call(self, call: Call, request: Request) -> Observation | Death:
-        content = self.worker.call(call, request.timeout)
+        loading = call.op == adapter.LOAD
+        content = self.worker.call(call, self._timeout * (_LOADING_TIMEOUTS if loading else 1))
         if isinstance(content, Observation):
             return replace(
                 content, outputs=_plain(content.outputs), derivatives=_plain(content.derivatives)
             )
         self._loaded = None
-        what = "loading the file" if call.op == adapter.LOAD else request.layer.name
+        what = "loading the file" if loading else request.layer.name
         if not content.timed_out:
             return Death(f"{what} ends the process{self._last_place()}: {content.message}")
         return Death(
@@ -232,7 +233,8 @@ class Sitting:
         log = self.worker.log()
         _, found, stack = log[self._read :].rpartition("(most recent call first)")
         self._read = len(log)
-        frame = re.search(rf'"{re.escape(str(self._path))}", line (\d+) in (\S+)', stack)
+        file = str(self._path).encode("ascii", "backslashreplace").decode()  # As a stack has it.
+        frame = re.search(rf'"{re.escape(file)}", line (\d+) in (\S+)', stack)
         if not (found and frame):
             return ""
         return f" (line {frame[1]}{f', in {frame[2]}' * frame[2].isidentifier()})"

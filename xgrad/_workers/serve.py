@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import faulthandler
 import gc
 import os
 import pkgutil
@@ -17,6 +16,7 @@ import numpy as np
 from .._errors import UsageError, choose, describe
 from .._files import import_file
 from ..adapter import Adapter
+from . import stacks
 from .execution import execute
 from .messages import Call, Ending, Failure, Ready, RunScript, Start, Transcribe, encode, receive
 
@@ -54,7 +54,7 @@ def _ending(adapter: Adapter, request: Transcribe | RunScript, function: Any) ->
 
 
 def serve(descriptor: int) -> None:
-    faulthandler.enable()  # So that the log says where a crash happened.
+    stacks.stand_by()
     os.set_inheritable(descriptor, False)
     connection = socket.socket(fileno=descriptor)
     stream = connection.makefile("rb")

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
-from . import environments
+from . import environments, stacks
 from .discovery import Installation
 from .messages import HEADER, Failure, Observation, Ready, Start, encode
 
@@ -164,6 +164,7 @@ class Worker:
             return pickle.loads(self._read(size, deadline))
         except TimeoutError:
             death = Death(f"no answer in {timeout:g} s", timed_out=True)
+            stacks.demand(self._processes[-1])
         except (EOFError, OSError):
             death = Death(self._cause_of_death())
         self._stop()
