@@ -223,16 +223,26 @@ class Oracle:
                 Verdict.INCONCLUSIVE,
                 "no valid way to break the ties was found, nor ruled out",
             )
-        evaluation = reference.evaluation
-        gaps = [abs(values[k] - evaluation.values[k]) for values in evaluation.within_range]
-        lost = ~(np.maximum(*gaps) <= budget / GROSS)
+        lost = self._beyond_range(k, budget)
+        tainted, broken = reference.evaluation.after_overflow[k], ~np.isfinite(actual)
         # Where the spec's order of work hides an overflow, another order may show it.
-        lost |= evaluation.after_overflow[k] & ~np.isfinite(actual)
+        lost |= tainted & broken
+        if k >= reference.primal:  # A kernel builds derivatives on an output that it has lost.
+            outputs = [
+                self._beyond_range(j, SIGMAS * reference.sigma(j)) for j in range(reference.primal)
+            ]
+            lost |= tainted & any(y.any() for y in outputs) | broken & all(y.all() for y in outputs)
         yield (
             lost & np.isfinite(expected),
             Verdict.OVERFLOW,
             f"an intermediate leaves the range of {name}",
         )
+
+    def _beyond_range(self, k: int, budget: Array) -> Array:
+        """Mark what the spec itself would lose if it had only the dtype's range."""
+        evaluation = self.reference.evaluation
+        gaps = [difference(values[k], evaluation.values[k]) for values in evaluation.within_range]
+        return np.asarray(np.maximum(*gaps) > budget / GROSS)
 
     def _scaled(self, k: int, actual: Array, spread: float | None) -> float:
         """Return by how much a half-precision tensor is scaled, if beyond rounding.

@@ -192,21 +192,32 @@ def origin(program: Program, index: int) -> int:
     return index
 
 
+def _shift(program: Program, index: int) -> int | None:
+    """If a node is ``exp(s - max(s))``, return the max."""
+    for expected in ("exp", "subtract"):
+        node = program.nodes[origin(program, index)]
+        if node.op != expected:
+            return None
+        index = node.args[-1]
+    index = origin(program, index)
+    return index if program.nodes[index].op == "max" else None
+
+
+def shifts(program: Program) -> set[int]:
+    """Return the maxima that are subtracted before an exponential, as in a softmax."""
+    return {shift for i in range(len(program.nodes)) if (shift := _shift(program, i)) is not None}
+
+
 def attention_shift(program: Program, node: Node) -> int | None:
     """If a node is ``sum(exp(s - max(s)))`` of scores from a matmul, return the max.
 
     Fused attention keeps that sum as ``max + log(sum)``, whose rounding is a relative
     error of the sum in proportion to the max.
     """
-    if node.op != "sum":
+    if node.op != "sum" or (index := _shift(program, node.args[0])) is None:
         return None
-    count = node.size
-    for expected in ("exp", "subtract", "max"):
-        index = origin(program, node.args[-1])
-        if program.nodes[index].op != expected:
-            return None
-        node = program.nodes[index]
-    return index if node.size == count and _follows_matmul(program, index) else None
+    fits = program.nodes[index].size == node.size
+    return index if fits and _follows_matmul(program, index) else None
 
 
 def _follows_matmul(program: Program, index: int) -> bool:

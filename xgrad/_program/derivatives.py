@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._dtypes import Shape
 from .._modes import Derivative
-from .graph import Builder, Program
+from .graph import Builder, Node, Program
 from .numpy_reductions import total
 from .numpy_shapes import broadcast_to, reshape
 from .rules import RULES, Rule, concat_rule
 from .traced import Traced, lift, placeholder
 
 
-def _rule(op: str, position: int) -> Rule | None:
-    if op == "concat":
+def _rule(node: Node, position: int) -> Rule | None:
+    if node.op == "concat":
         return concat_rule(position)
-    return RULES[op][position] if op in RULES else None
+    return RULES[node.op][position] if node.op in RULES and "held" not in node.attrs else None
+
+
+def holding(program: Program, held: Collection[int]) -> Program:
+    """Return the program with some nodes that no derivative passes through."""
+    nodes = (
+        replace(node, attrs={**node.attrs, "held": True}) if i in held else node
+        for i, node in enumerate(program.nodes)
+    )
+    return replace(program, nodes=tuple(nodes))
 
 
 def _unbroadcast(g: Traced, shape: Shape) -> Traced:
@@ -40,7 +50,7 @@ def pull_back(
     nodes = builder.nodes[: max(outputs, default=-1) + 1]
     active = set(wrt)
     for i, node in enumerate(nodes):
-        if any(a in active and _rule(node.op, k) for k, a in enumerate(node.args)):
+        if any(a in active and _rule(node, k) for k, a in enumerate(node.args)):
             active.add(i)
     sums: dict[int, Traced] = {}
 
@@ -55,7 +65,7 @@ def pull_back(
             continue
         operands = [Traced(builder, a) for a in nodes[i].args]
         for k, arg in enumerate(nodes[i].args):
-            if arg in active and (rule := _rule(nodes[i].op, k)):
+            if arg in active and (rule := _rule(nodes[i], k)):
                 accumulate(arg, rule(sums[i], Traced(builder, i), *operands, **nodes[i].attrs))
     return [sums[i] if i in sums else _zeros(builder, builder.nodes[i].shape) for i in wrt]
 

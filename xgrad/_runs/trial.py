@@ -15,8 +15,9 @@ from .._errors import UsageError
 from .._modes import Derivative, Mode
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import Oracle
+from .._oracle.noise import shifts
 from .._oracle.reference import Reference
-from .._program.derivatives import differentiate
+from .._program.derivatives import differentiate, holding
 from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.trace import as_list, trace
@@ -134,6 +135,10 @@ class Trial:
         return tangents
 
     def _spellings(self) -> Iterator[Program]:
+        # Kernels hold a softmax's shift constant, and round the largest logit's tangent,
+        # which the derivative of the shift would cancel exactly.
+        if self.task.derivative is not Derivative.REVERSE and (held := shifts(self.program)):
+            yield holding(self.program, held)
         for spelling in self.task.case.spec.spellings:
             try:
                 yield trace(spelling, self.arguments)
