@@ -8,6 +8,7 @@ np.bool = bool  # MXNet 1.9 needs this name, which NumPy 1.24 removed.
 import mxnet as mx  # noqa: E402
 from mxnet.gluon import nn  # noqa: E402
 
+mx.random.seed(0)
 block = nn.Sequential()
 block.add(nn.Dense(8, "tanh"), nn.BatchNorm(), nn.Dropout(0.2), nn.Dense(3))
 block.initialize(mx.init.Xavier())

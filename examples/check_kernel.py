@@ -24,6 +24,7 @@ def rms_norm(x, weight):
     return x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-6) * weight
 
 
+torch.manual_seed(0)
 run = xgrad.check(RmsNorm.apply, torch.randn(8, 64), torch.randn(64), reference=rms_norm)
 print(run)
 assert run.ok

@@ -5,6 +5,7 @@ from torch import nn
 
 import xgrad
 
+torch.manual_seed(0)
 model = nn.Sequential(
     nn.Linear(20, 32), nn.LayerNorm(32), nn.GELU(), nn.Dropout(), nn.Linear(32, 5)
 )

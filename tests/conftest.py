@@ -1,10 +1,17 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+import time
+from pathlib import Path
 
+import psutil
 import pytest
+from hypothesis.internal.conjecture import providers
 
+from xgrad._diagnosis.laboratory import Laboratory
+from xgrad._runs.recording import Recorder
 from xgrad._workers import discovery
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "mxnet")
@@ -52,3 +59,47 @@ def command(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _draws_ignore_what_is_imported():
+    """Hypothesis also draws the constants of loaded modules, so earlier tests would count."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
+
+
+@pytest.fixture
+def steady_fuzzer(monkeypatch, tmp_path):
+    """Each case takes 20 ms of the fuzzer's time on any machine, and no earlier run counts."""
+    clock, outcome = [time.monotonic() + 3600], Recorder.outcome
+
+    def ticking(*arguments):
+        clock[0] += 0.02
+        return outcome(*arguments)
+
+    monkeypatch.setattr(Recorder, "outcome", ticking)
+    monkeypatch.setattr(Laboratory, "now", lambda self: clock[0])
+    monkeypatch.setattr("xgrad._fuzzing.memory.cache", lambda: tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def has_ended():
+    def has_ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return has_ended
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A copy to build from, so that no build writes in the checkout or reads an earlier one."""
+    root, copy = Path(__file__).parents[1], tmp_path_factory.mktemp("source")
+    for name in ("xgrad", "adapters", "specs"):
+        shutil.copytree(root / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(root / name, copy)
+    return copy

@@ -1,7 +1,6 @@
 """From a wheel, outside the checkout, with no framework."""
 
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,19 +14,12 @@ PACKAGES = {"xgrad": "xgrad", "adapters": "xgrad_adapters", "specs": "xgrad_spec
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def home(tmp_path_factory, source):
     home, uv = tmp_path_factory.mktemp("home"), find_uv_bin()
-    # Built from a copy, so that no earlier build's files can slip in.
-    for name in PACKAGES:
-        shutil.copytree(
-            ROOT / name, home / "source" / name, ignore=shutil.ignore_patterns("__pycache__")
-        )
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, home / "source")
-    subprocess.run([uv, "build", "-q", "--out-dir", home, home / "source"], check=True)
+    subprocess.run([uv, "build", "-q", "--out-dir", home, source], check=True)
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, home / "env"], check=True)
     install = [uv, "pip", "install", "-q", "--python", home / "env/bin/python", *home.glob("*.whl")]
-    subprocess.run(install, check=True)
+    subprocess.run([*install, "-c", ROOT / "constraints.txt"], check=True)
     return home
 
 
@@ -39,12 +31,12 @@ def installed(home, *words):
     )
 
 
-def test_the_wheel_holds_every_file(home):
+def test_the_wheel_holds_every_file(home, source):
     shipped = set(zipfile.ZipFile(*home.glob("*.whl")).namelist())
     files = {
-        f"{package}/{path.relative_to(home / 'source' / name)}"
+        f"{package}/{path.relative_to(source / name)}"
         for name, package in PACKAGES.items()
-        for path in (home / "source" / name).rglob("*.*")
+        for path in (source / name).rglob("*.*")
     }
     assert {f"{package}/py.typed" for package in PACKAGES.values()} <= files <= shipped
 

@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and it names every option."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -47,7 +48,7 @@ def narrowed(name, words):
 
 
 @pages_with("sh")
-def test_the_commands_run(page, needs, tmp_path):
+def test_the_commands_run(page, needs, tmp_path, steady_fuzzer):
     needs("torch")
     for text in blocks(page, "toml")[:1]:
         (tmp_path / "matrix.toml").write_text(text)
@@ -64,6 +65,7 @@ def test_the_commands_run(page, needs, tmp_path):
 @pages_with("python")
 def test_the_python_runs(page, needs, write):
     needs("torch")
+    importlib.import_module("torch").manual_seed(0)
     runpy.run_path(str(write("page.py", "\n".join(blocks(page, "python")))))
 
 

@@ -38,11 +38,11 @@ def test_three_implementations_are_compared_with_each_other(command, tmp_path):
     )
 
 
-def test_xgrad_installs_beside_mxnet_and_numpy_1_and_checks_a_gluon_block(tmp_path, needs):
+def test_xgrad_installs_beside_mxnet_and_numpy_1_and_checks_a_gluon_block(tmp_path, needs, source):
     needs("mxnet")
     uv, python = find_uv_bin(), tmp_path / "bin/python"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, tmp_path], check=True)
-    packages = [ROOT, "mxnet==1.9.1", "numpy==1.26.4", "setuptools"]
+    packages = [source, "mxnet==1.9.1", "numpy==1.26.4", "setuptools"]
     subprocess.run([uv, "pip", "install", "-q", "--python", python, *packages], check=True)
     line = [python, "-I", EXAMPLES / "check_gluon.py"]
     done = subprocess.run(line, capture_output=True, text=True, check=False)

@@ -1,6 +1,7 @@
 """Nothing is lost, whatever stops a matrix."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -122,7 +123,9 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(kernel, command, xg):
     def cramped():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    done = command("matrix", "matrix.toml", preexec_fn=cramped)
+    # Python would keep bytecode that was cut short, and fail on it later.
+    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+    done = command("matrix", "matrix.toml", preexec_fn=cramped, env=variables)
     assert done.returncode == 3
     assert "finished rows are kept" in done.stderr
     assert "Traceback" not in done.stderr

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import Error, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 import xgrad
 from xgrad._report.page import render
@@ -42,6 +42,7 @@ def faulty(faulty_folder):
 # Playwright keeps an event loop running, which should not outlast the module that needs it.
 @pytest.fixture(scope="module")
 def browser():
+    expect.set_options(timeout=60_000)  # For a busy machine.
     with sync_playwright() as playwright:
         try:
             chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))

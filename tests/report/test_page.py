@@ -107,22 +107,34 @@ def test_values_that_are_not_finite_are_shown(visit, faulty):
     expect(visit(faulty).locator(".worst dd")).to_contain_text(["[0]", "-inf", "nan"])
 
 
+def ready_to_copy(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+
+
+def confirms_for_a_moment(page):
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    page.clock.run_for(2000)
+    expect(page.get_by_role("button", name="Copied")).to_have_count(0)
+
+
 @pytest.mark.parametrize("clipboard", [True, False])
 def test_the_command_can_be_copied(page, faulty, clipboard):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    ready_to_copy(page)
     if not clipboard:
         page.evaluate("navigator.clipboard.writeText = undefined")
     opened(page, "bad").locator(".command").get_by_role("button", name="Copy").click()
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    confirms_for_a_moment(page)
     assert page.evaluate("navigator.clipboard.readText()") == faulty.findings[0].evidence.rerun
 
 
 def test_the_script_is_shown_and_can_be_copied(page, faulty_folder):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    ready_to_copy(page)
     script = opened(page, "bad").locator(".script")
     expect(script).to_contain_text("repro/softmax-bad-1.py")
     script.get_by_role("button", name="Copy").click()
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    confirms_for_a_moment(page)
     written = (faulty_folder / "repro/softmax-bad-1.py").read_text()
     assert page.evaluate("navigator.clipboard.readText()") == written
 

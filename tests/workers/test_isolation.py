@@ -90,7 +90,9 @@ def test_the_log_says_where_a_kernel_crashed_or_hung_and_what_it_printed(run):
 @pytest.mark.parametrize(
     ("how", "status"), [(signal.SIGINT, 3), (signal.SIGTERM, 3), (signal.SIGKILL, -9)]
 )
-def test_a_stopped_run_leaves_no_process_and_keeps_its_rows(tmp_path, write, needs, how, status):
+def test_a_stopped_run_leaves_no_process_and_keeps_its_rows(
+    tmp_path, write, needs, has_ended, how, status
+):
     needs("torch")
     write("spec.py", SPEC.replace('"segfault", ', "").replace("'segfault', ", ""))
     write("kernel.py", KERNEL)
@@ -112,7 +114,7 @@ def test_a_stopped_run_leaves_no_process_and_keeps_its_rows(tmp_path, write, nee
         assert "Traceback" not in process.stderr.read()
     assert len(children) >= 2
     _, alive = psutil.wait_procs(children, timeout=10)
-    assert [p for p in alive if p.status() != psutil.STATUS_ZOMBIE] == []
+    assert [p for p in alive if not has_ended(p)] == []
     run = xgrad.load(tmp_path / "run")
     assert not run.ok
     assert set(run.results["verdict"]) == {"agree"}
