@@ -27,6 +27,7 @@ from xgrad._runs.rosters import parse_device
 from xgrad._specs.pins import parse_shape, parse_value
 from xgrad._tables import acceptance, frames, store
 from xgrad._tables.baseline import Baseline
+from xgrad._tables.journal import appending
 from xgrad._tables.manifest import Manifest
 from xgrad._tables.records import Outcome, Result
 from xgrad._tables.run import Record, merge
@@ -191,7 +192,7 @@ def tables_of(rows):
 def journalled(rows, order):
     with tempfile.TemporaryDirectory() as name:
         store.claim(folder := Path(name), MANIFEST, overwrite=False)
-        with store.journal(folder) as append:
+        with appending(folder) as append:
             for k in order:
                 append(k, frames.rows_of(Outcome([rows[k]])))
         yield folder
@@ -206,7 +207,7 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_can_go_on(rows, data):
         (folder / store.JOURNAL).write_bytes(cut := whole[: data.draw(st.integers(0, len(whole)))])
         kept = [rows[k] for k in sorted(order[: cut.count(b"\n")])]
         assert_frame_equal(store.read(folder).results, tables_of(kept)["results"])
-        with store.journal(folder) as append:
+        with appending(folder) as append:
             for k in order[len(kept) :]:
                 append(k, frames.rows_of(Outcome([rows[k]])))
         assert_frame_equal(store.read(folder).results, tables_of(rows)["results"])

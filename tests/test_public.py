@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import typer
@@ -11,6 +13,7 @@ from xgrad import testing
 from xgrad._cli.app import app
 from xgrad._specs.registry import catalogue
 from xgrad._tables.frames import COLUMNS
+from xgrad._testing import plugin, seeds
 
 LIST = Path(__file__).with_name("public.txt")
 MADE_BY_XGRAD = {xgrad.Run: [*dir(xgrad.Run), "folder"], xgrad.Spec: ["name"]}
@@ -22,6 +25,10 @@ def arguments(name, function):
         plain = isinstance(one.default, (str, int, float, tuple, type(None)))
         default = "" if one.default is one.empty else f" = {one.default!r}" if plain else " = ..."
         yield f"{name}({one.name}{default}): {where}"
+
+
+def fixtures():
+    return [name for name in vars(plugin) if name.startswith("xgrad_")]
 
 
 def surface():
@@ -36,6 +43,7 @@ def surface():
     for name, command in typer.main.get_command(app).commands.items():
         yield " ".join(["xgrad", name])
         yield from (f"xgrad {name} {k}" for one in command.params for k in one.opts if k[0] == "-")
+    yield from (f"pytest {name}" for name in (seeds.OPTION, *fixtures()))
     for table, columns in COLUMNS.items():
         yield from (f"column {table}.{k}: {v}" for k, v in columns.items() if k != "evidence")
     for name, spec in catalogue().items():
@@ -47,6 +55,11 @@ def test_nothing_public_is_gone_and_nothing_is_public_by_accident():
     promised, present = set(LIST.read_text().splitlines()), set(surface())
     assert promised - present == set(), "programs may rely on these"
     assert present - promised == set(), "if these are to stay for good, add them to the list"
+
+
+def test_the_public_modules_come_with_the_package():
+    code = "import xgrad; xgrad.testing.parametrize, xgrad.adapter.Adapter"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 if __name__ == "__main__":

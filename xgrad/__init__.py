@@ -1,7 +1,8 @@
 """Differential testing of outputs and gradients across frameworks.
 
-The names listed here, and the module ``xgrad.adapter``, are the public interface. They
-load on first use, so that importing xgrad needs the standard library alone.
+The names listed here and in ``xgrad.testing`` are the public interface, and ``xgrad.adapter``
+is a provisional one. They load on first use, so that importing xgrad needs the standard
+library alone.
 """
 
 from __future__ import annotations
@@ -53,6 +54,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name in ("adapter", "testing"):
+            return importlib.import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'xgrad' has no attribute {name!r}")
         return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from enum import StrEnum
 
+# The backend that runs the spec itself, or a function written in NumPy.
+NUMPY = "numpy"
+# An op is run by the framework's own call, or from its primitives.
+NATIVE, COMPOSED = "native", "composed"
+
 
 class Mode(StrEnum):
     EAGER = "eager"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -75,3 +76,17 @@ def rebuilt(value: Any, replacements: Iterable[Any]) -> Any:
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     return rebuilt(value, [function(leaf) for _, leaf in leaves(value)])
+
+
+def argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    """Name the first arguments of a call, as the roots of their leaves' paths."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+        names = [
+            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
+    except (TypeError, ValueError):
+        names = []
+    return [*names, *(f"input{k}" if count > 1 else "input" for k in range(len(names), count))][
+        :count
+    ]

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
+from xgrad import UsageError
 from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
 
 from . import models
@@ -92,6 +93,8 @@ class PyTorch(Adapter):
     ) -> tuple[list[Tensor], Pullback]:
         if torch.compiler.is_compiling():
             return _traceable_vjp(function, primals, count)
+        if torch.is_inference_mode_enabled():
+            raise UsageError("there are no gradients under torch.inference_mode; call outside it")
         leaves = list(primals) if nested else [x.detach().requires_grad_() for x in primals]
         with torch.enable_grad():
             outputs = function(*leaves)

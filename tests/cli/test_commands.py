@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -90,3 +92,31 @@ def test_given_arrays_are_the_case(command, tmp_path):
     results = xgrad.load(tmp_path / "run").results
     assert done.returncode == 0
     assert set(zip(results["family"], results["shapes"], strict=True)) == {("given", "input=3x5")}
+
+
+@pytest.mark.parametrize(
+    "words", ["compare relu --backend numpy --family normal", "report run", "diff run run"]
+)
+def test_a_reader_that_has_gone_does_not_change_the_status(tmp_path, words):
+    xgrad.compare("relu", backend="numpy", family="normal", out=tmp_path / "run")
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "xgrad", *words.split()]
+    done = subprocess.run(line, cwd=tmp_path, stdout=writer, stderr=writer, check=False)
+    os.close(writer)
+    assert done.returncode == 0
+
+
+def test_many_ops_still_get_a_default_folder(command):
+    done = command("compare", ",".join(["relu"] * 60), "--backend", "numpy", "--family", "normal")
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_folder_inside_a_file_is_bad_usage(command, write):
+    done = command("compare", "relu", "--out", write("notes.txt", "") / "run")
+    assert (done.returncode, "is a file" in done.stderr) == (2, True)
+
+
+def test_a_bad_option_is_not_blamed_on_the_matrix_file(command, write):
+    done = command("matrix", write("matrix.toml", 'ops = "relu"'), "--dtype", "zz")
+    assert done.stderr.startswith("xgrad: unknown dtype")

@@ -2,15 +2,12 @@
 
 import subprocess
 import sys
-import time
 
 import pytest
 from typer.testing import CliRunner
 
 import xgrad
 from xgrad._cli.app import app
-from xgrad._diagnosis.laboratory import Laboratory
-from xgrad._runs.recording import Recorder
 
 SPEC = """
 import numpy as np
@@ -57,19 +54,10 @@ def either(x, **options):
 
 
 @pytest.fixture
-def fuzz(write, tmp_path, monkeypatch):
-    """Each case takes 20 ms of the fuzzer's time, however fast the machine is."""
+def fuzz(write, tmp_path, monkeypatch, steady_fuzzer):
     monkeypatch.setenv("XGRAD_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     spec, kernels = write("ramp.py", SPEC), write("kernels.py", KERNELS)
-    clock, outcome = [time.monotonic() + 3600], Recorder.outcome
-
-    def ticking(*arguments):
-        clock[0] += 0.02
-        return outcome(*arguments)
-
-    monkeypatch.setattr(Recorder, "outcome", ticking)
-    monkeypatch.setattr(Laboratory, "now", lambda self: clock[0])
 
     def fuzz(name, seconds, *more):
         words = ["--spec", spec, "--impl", f"{kernels}:{name}", "--seconds", seconds, *more]
@@ -80,12 +68,18 @@ def fuzz(write, tmp_path, monkeypatch):
     return fuzz
 
 
-def test_a_right_function_gives_no_finding_and_no_litter(fuzz, tmp_path):
+def test_a_right_function_gives_no_finding(fuzz, tmp_path):
     done, run, failures = fuzz("right", 2)
     assert (done.exit_code, failures) == (0, [])
     assert run.results["shapes"].nunique() > 1
     assert not list(tmp_path.glob("run/repro/*.py"))
-    assert not (tmp_path / ".hypothesis").exists()
+
+
+def test_a_search_leaves_only_its_run_folder(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("XGRAD_CACHE", str(tmp_path / "cache"))
+    done = command("fuzz", "abs", "--backend", "numpy", "--seconds", 2, "--baseline", "typo.toml")
+    assert {path.name for path in tmp_path.iterdir()} - {"cache"} == {"reports"}
+    assert "no baseline typo.toml" in " ".join(done.stdout.split())
 
 
 def test_a_fault_is_shrunk_mapped_explained_and_replayed(fuzz, tmp_path):
@@ -137,6 +131,14 @@ def test_an_interrupted_search_keeps_its_scripts(fuzz, monkeypatch, tmp_path):
     done, run, _ = fuzz("negated", 3)
     assert (done.exit_code, run.ok) == (3, False)
     assert len(list(tmp_path.glob("run/repro/*.py"))) == 1
+    assert run.results["explanation"].str.contains("wrong sign").any()
+
+
+def test_two_searches_need_not_try_the_same_cases(fuzz, tmp_path):
+    fuzz("right", 2)
+    (tmp_path / "run").rename(tmp_path / "old")
+    fuzz("right", 1, "--seed", "1")
+    assert CliRunner().invoke(app, ["diff", "old", "run"]).exit_code == 0
 
 
 def test_a_hang_is_cut_off_and_is_no_pass(write, command):

@@ -30,18 +30,21 @@ def book(graded, edited):
 def test_it_costs_only_its_own_part(book, name):
     _, lost, part = CASES[name]
     for layer, grade in book[name].items():
-        assert grade.standing == ("failure" if lost in (None, layer) else "pass"), grade
-        assert [part in hint.text for hint in grade.hints] in ([], [True]), grade.hints
+        failed = lost in (None, layer)
+        assert grade.standing == ("failure" if failed else "pass"), grade
+        assert [part in hint.text for hint in grade.hints] == [True] * failed, grade.hints
 
 
 def test_the_output_is_judged_when_only_backward_raises(book):
     assert book["skeleton"]["Conv2d"].checks["output"] == "pass"
 
 
-def test_a_file_that_never_loads_is_waited_for_once(graded, edited):
-    (its,) = graded(edited("stuck", (TOP, "while True: pass\n")), timeout=0.3).values()
+def test_a_file_that_never_loads_is_waited_for_once(graded, edited, tmp_path):
+    code = f"open({str(tmp_path / 'loads')!r}, 'ab', 0).write(b'.')\nwhile True: pass\n"
+    (its,) = graded(edited("stuck", (TOP, code)), timeout=1).values()
     (hint,) = {hint.text for grade in its.values() for hint in grade.hints}
-    assert hint.startswith("loading the file gives no answer in 0.6 s")
+    assert hint.startswith("loading the file gives no answer in 2 s")
+    assert (tmp_path / "loads").read_text() == "."
 
 
 @pytest.mark.parametrize(
@@ -55,3 +58,11 @@ def test_a_hang_is_told_with_its_line(graded, edited, name, code):
     (its,) = graded(edited(name, (TOP, f"{code}\n")), timeout=1).values()
     (hint,) = {hint.text for grade in its.values() for hint in grade.hints}
     assert "gives no answer in 2 s (line " in hint
+
+
+@pytest.mark.parametrize(("shape", "standing"), [("1, -1", "pass"), ("-1, 1", "failure")])
+def test_a_flat_gradient_fits_a_row_but_no_column(graded, edited, shape, standing):
+    bias = "self.bias = np.zeros(out_features)"
+    edits = (bias, f"{bias}.reshape({shape})"), ("weight + self.bias", "weight + self.bias.ravel()")
+    (its,) = graded(edited("vector", *edits)).values()
+    assert its["Linear"].standing == standing

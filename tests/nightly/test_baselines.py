@@ -116,3 +116,43 @@ def test_a_broken_baseline_is_explained_and_left_alone(night, xg, write, text, m
         with pytest.raises(xgrad.UsageError, match=message):
             act()
     assert path.read_text() == text
+
+
+def test_a_known_failure_does_not_hide_a_worse_one_in_a_merge(night, xg):
+    night("first", "bad")
+    xg("accept", "first")
+    night("known", "bad")
+    night("worse", "worse")
+    assert xg("report", "worse", "known")[0] == xg("report", "known", "worse")[0] == 1
+
+
+def test_an_edited_entry_is_read_as_meant_or_refused(night, xg, tmp_path):
+    night("first", "bad")
+    xg("accept", "first")
+    text = (path := tmp_path / "xgrad-baseline.toml").read_text()
+    path.write_text(text.replace('"float32"', '"FP32"').replace('"eager"', '"Eager"'))
+    assert night("spelled", "bad").ok
+    path.write_text(text + 'when = "1 % 0"')
+    assert not night("undefined", "bad").ok
+    for old, new in (('"eager"', '"eagre"'), ('finding = "mine-', 'finding = "mine_')):
+        path.write_text(text.replace(old, new))
+        with pytest.raises(xgrad.UsageError, match="Did you mean"):
+            night("refused", "bad")
+
+
+def test_accept_in_another_folder_starts_no_second_baseline(night, xg, tmp_path, monkeypatch):
+    night("first")
+    xg("accept", "first")
+    night("second", "bad")
+    monkeypatch.chdir(tmp_path / "second")
+    with pytest.raises(xgrad.UsageError, match="--baseline"):
+        xg("accept", ".")
+
+
+def test_an_edited_script_outlives_a_finding_that_recurs(night, tmp_path):
+    night("run", "bad")
+    (script,) = tmp_path.glob("run/repro/*.py")
+    written = script.read_text()
+    script.write_text("mine")
+    night("run", "bad", overwrite=True)
+    assert {path.read_text() for path in tmp_path.glob("run/repro/*.py")} == {written, "mine"}

@@ -1,5 +1,6 @@
 """On a real scheduler and real worker processes, all on 127.0.0.1."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -59,14 +60,19 @@ def cluster(tmp_path):
         process.wait()
 
 
+@contextlib.contextmanager
 def matrix(cluster, *more):
     words = ["matrix", "matrix.toml", "--scheduler", cluster.address, *more]
     line = [sys.executable, "-m", "xgrad", *words]
-    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_table(
-    needs, cluster, kernel, xg, write, tmp_path
+    has_ended, needs, cluster, kernel, xg, write, tmp_path
 ):
     needs("torch")
     source = (tmp_path / "kernel.py").read_text()
@@ -93,7 +99,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     assert_frame_equal(far.pairs, near.pairs)
     assert far.results["explanation"].str.contains("1.01 times").any()
     assert orphans
-    until(lambda: not any(p.is_running() and p.status() != "zombie" for p in orphans))
+    until(lambda: all(map(has_ended, orphans)))
     until(lambda: not psutil.Process(survivor.pid).children())
 
 
@@ -170,9 +176,10 @@ def test_gpu_work_goes_to_the_workers_that_offer_one(cluster, xg, write, tmp_pat
 
 
 def test_a_cluster_without_a_gpu_worker_is_refused(cluster, xg, monkeypatch):
-    monkeypatch.setattr("xgrad._nightly.cluster._SECONDS_TO_CONNECT", 2)
+    monkeypatch.setattr("xgrad._nightly.cluster._SECONDS_FOR_A_FIRST_WORKER", 1)
     with pytest.raises(xgrad.UsageError, match=r"no GPU worker.*--resources GPU=1"):
         xg("matrix", "matrix.toml", "--scheduler", cluster.address, "--device", "gpu")
     cluster.scheduler.kill()
+    monkeypatch.setattr("xgrad._nightly.cluster._SECONDS_TO_CONNECT", 2)
     with pytest.raises(xgrad.UsageError, match="cannot reach a scheduler"):
         xg("matrix", "matrix.toml", "--scheduler", cluster.address)

@@ -179,3 +179,9 @@ def test_any_order_of_a_sorts_ties_is_no_mismatch():
     rotated = np.roll(FLOAT32.round(cotangent).reshape(-1, 3), 1, 1).ravel()
     judge = oracle(np.sort, x, cotangent)
     assert on_gradient(judge, rotated).verdict == "inconclusive"
+
+
+def test_a_derivative_of_a_lost_output_may_be_lost_too():
+    judge = oracle(lambda x: 1e-10 * np.sum(x * x), [3e20, 4e20], np.ones(()))
+    assert on_gradient(judge, [np.nan, np.nan]).verdict == "overflow"
+    assert on_gradient(judge, [1, 1]).verdict == "mismatch"

@@ -25,7 +25,7 @@ def test_a_partial_kernel_is_judged_where_it_applies(write, needs):
         "bias"
     )
     assert set(rows[~plain]["verdict"]) == {"unsupported"}
-    assert set(rows[plain]["verdict"]) <= {"agree"}
+    assert set(rows[plain]["verdict"]) == {"agree"}
     assert rows["message"].str.contains("no parameter .*stride").any()
 
 
@@ -139,3 +139,53 @@ def test_a_norm_by_rsqrt_that_leaves_the_range_is_no_mismatch(needs, write):
     rows = xgrad.compare("rms_norm", impl=f"{kernel}:norm", **options).results
     verdicts = rows.query("backend == 'norm'").groupby("tensor")["verdict"].agg(set)
     assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"agree", "inconclusive"})
+
+
+def test_a_function_is_not_taken_for_the_op_of_its_name():
+    def softmax(input, *, dim):
+        return input * 0
+
+    with pytest.raises(xgrad.UsageError, match=r"use xgrad\.check"):
+        xgrad.compare(softmax, backend="numpy")
+    with pytest.raises(xgrad.UsageError, match="spec takes a file"):
+        xgrad.compare(spec=xgrad.spec(inputs={"input": "n"}, params={"dim": [0]})(softmax))
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [("np.maximum(x, 0, out=x)", "overwrites its input"), ("x.astype(object)", "Python objects")],
+)
+def test_a_function_without_a_backward_can_still_fail(write, result, message):
+    kernel = write("kernel.py", f"import numpy as np\nf = lambda x: {result}")
+    run = xgrad.compare("relu", impl=f"{kernel}:f", family="normal")
+    assert not run.ok
+    assert run.results["message"].str.contains(message).any()
+
+
+def test_a_called_spec_that_only_shares_an_ops_name_is_composed(needs):
+    needs("torch")
+
+    @xgrad.spec(inputs={"x": "n d", "weight": "d"})
+    def rms_norm(x, weight):
+        return x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1) * weight
+
+    @xgrad.spec(inputs={"x": "n d", "weight": "d"})
+    def block(x, weight):
+        return x + rms_norm(x, weight)
+
+    run = xgrad.compare(block, backend="torch", family="normal")
+    assert set(run.results["verdict"]) == {"agree"}
+
+
+@pytest.mark.parametrize("derivative", ["forward", "second"])
+def test_a_kernel_may_hold_the_shift_of_a_softmax_constant(write, needs, derivative):
+    needs("torch")
+
+    @xgrad.spec(inputs={"x": "n d"})
+    def shares(x):
+        e = np.exp(x - x.max(-1, keepdims=True))
+        return e / e.sum(-1, keepdims=True)
+
+    kernel = write("kernel.py", "import torch\nf = lambda x: torch.softmax(x, -1)")
+    run = xgrad.compare(shares, impl=f"{kernel}:f", family="large", derivative=derivative)
+    assert set(run.results.query("backend == 'f'")["verdict"]) == {"agree"}

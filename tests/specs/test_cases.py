@@ -78,3 +78,25 @@ def test_a_parameter_is_read_as_people_type_it(text, value):
 def test_a_wrong_declaration_is_explained(declaration, message):
     with pytest.raises(xgrad.UsageError, match=message):
         xgrad.spec(**declaration)(lambda x, *, scale: x * scale)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": "l3"}, "unknown loss"),
+        ({"examples": [xgrad.Example("e", {"xx": (2,)})]}, "'e': unknown input 'xx'"),
+        ({"examples": [xgrad.Example("e", {"x": (2,)}, {"aa": 3})]}, "unknown parameter 'aa'"),
+        ({"workloads": [xgrad.Example("e", {"x": (2,)}, family="larg")]}, "mean 'large'"),
+        ({"examples": [{"x": (2,)}]}, "is an xgrad.Example"),
+    ],
+)
+def test_a_misspelt_declaration_is_refused(options, message):
+    with pytest.raises(xgrad.UsageError, match=message):
+        xgrad.spec(inputs={"x": "n"}, **options)(lambda x, *, a=1.0: a * x)
+
+
+def test_a_declaration_may_be_spelled_as_the_options_are():
+    declare = xgrad.spec(inputs={"x": "n"}, loss="mse", outputs="twice", name="double")
+    run = xgrad.compare(declare(lambda x: 2 * x), backend="numpy", family="normal")
+    assert set(run.results["tensor"]) == {"output:twice", "grad:x"}
+    assert set(run.results["loss"]) == {"l2"}

@@ -6,6 +6,7 @@ import pytest
 
 import xgrad
 from xgrad._tables import frames, store
+from xgrad._tables.journal import appending
 from xgrad._tables.records import Outcome, Result
 
 CONTRACT = """op case seed family shapes params backend version device dtype mode derivative binding
@@ -53,7 +54,7 @@ def test_a_run_is_overwritten_only_on_request_and_other_files_stay(run):
 def test_a_torn_last_line_costs_only_itself(run, tmp_path):
     folder, manifest = tmp_path / "killed", store.read(run.folder).manifest
     store.claim(folder, dataclasses.replace(manifest, complete=False), overwrite=False)
-    with store.journal(folder) as append:
+    with appending(folder) as append:
         for number, row in enumerate(run.results.head(3).to_dict("records")):
             append(number, frames.rows_of(Outcome([Result(**row)])))
     journal = folder / store.JOURNAL

@@ -12,7 +12,7 @@ from .._oracle.directions import Claim, Differences
 from .._oracle.judge import Judgement
 from .._oracle.sampling import judge_sampled, sampled_sigma, spreads
 from .._oracle.verdicts import Verdict
-from .references import Situation
+from .situation import Situation
 from .specimen import Pass
 
 _NO_REFERENCE = "there is no reference, so a wrong formula with a matching backward would pass"

@@ -13,7 +13,7 @@ from .._causes.sample import Sample
 from .._dtypes import DTYPES, Array
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
-from .references import Situation
+from .situation import Situation
 
 # Each takes seconds in a large model, where the first few are enough to go on.
 _MOST_TENSORS = 4

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._errors import UsageError
+from .._modes import NUMPY
 from .._workers import discovery, handwritten
 from ..adapter import Adapter, Backend
 
@@ -21,7 +22,7 @@ def _class(backend: str) -> type[Adapter]:
 
 def backend_named(text: str) -> Backend:
     name, _ = discovery.parse(text)
-    return handwritten.BACKEND if name == discovery.NUMPY else discovery.backends()[name]
+    return handwritten.BACKEND if name == NUMPY else discovery.backends()[name]
 
 
 def adapter_named(text: str) -> Adapter:
@@ -38,13 +39,13 @@ def framework_of(value: Any) -> str | None:
     for name, backend in discovery.backends().items():
         if backend.module in sys.modules and roots & {backend.module, *backend.aliases}:
             return name
-    return discovery.NUMPY if "numpy" in roots else None
+    return NUMPY if "numpy" in roots else None
 
 
 def common_framework(values: Iterable[Any]) -> str:
     """Name the one framework of some values. NumPy arrays may be among any."""
     names = [name for name in dict.fromkeys(map(framework_of, values)) if name]
-    if len(others := [name for name in names if name != discovery.NUMPY]) > 1:
+    if len(others := [name for name in names if name != NUMPY]) > 1:
         raise UsageError(f"the inputs mix {' and '.join(others)}; give them in one framework")
     if not names:
         raise UsageError("there is no tensor among the inputs; Python numbers are passed through")

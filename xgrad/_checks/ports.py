@@ -15,11 +15,12 @@ from .._nests import rebuilt
 from .._oracle.judge import Judgement
 from .._oracle.sampling import judge_all, spreads
 from ..adapter import Adapter
-from .references import Misfit, Situation, in_order
+from .references import Misfit, in_order
+from .situation import Situation
 from .specimen import Arguments, Pass, Specimen
 
 
-def _moved(specimen: Specimen, adapter: Adapter, reference: Callable[..., Any]) -> Specimen:
+def in_framework(specimen: Specimen, adapter: Adapter, reference: Callable[..., Any]) -> Specimen:
     """Return the reference with the same arguments, as tensors of its own framework."""
     source, arguments = specimen.adapter, specimen.arguments
 
@@ -45,7 +46,7 @@ class Port:
         failures = []
         for self._widest in dict.fromkeys((FLOAT64.name, situation.dtype.name)):
             try:
-                self._original = _moved(situation.specimen, adapter, reference)
+                self._original = in_framework(situation.specimen, adapter, reference)
                 first = self._original.run(situation.specimen.inputs, None, self._widest)
                 break
             except Exception as error:

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from .._errors import UsageError
+from .._oracle.evaluation import finite
 from ..adapter import Adapter
+from .specimen import Specimen
 
 
 @contextlib.contextmanager
@@ -27,3 +30,30 @@ def frozen(adapters: Iterable[Adapter]) -> Iterator[Callable[[], None]]:
         yield rewind
     finally:
         rewind()
+
+
+def make_repeatable(specimen: Specimen, seed: int) -> None:
+    """Where rewinding does not replay a framework's random numbers, seed it for each call."""
+
+    def repeats() -> bool:
+        one, other = (specimen.run(specimen.inputs).outputs for _ in range(2))
+        # Atomic sums on a GPU differ by rounding, and masks by far more.
+        return all(
+            np.allclose(a, b, 1e-2, 1e-3 * abs(finite(a)).max(), equal_nan=True)
+            for a, b in zip(one, other, strict=True)
+        )
+
+    if repeats():
+        return
+    rewind = specimen.rewind
+
+    def reseed() -> None:
+        rewind()
+        specimen.adapter.seed(seed % 2**31)
+
+    specimen.rewind = reseed
+    if not repeats():
+        raise UsageError(
+            "two calls with the same inputs and random state give different results. If the "
+            "function has its own generator or state, reset that inside it."
+        )

@@ -1,25 +1,25 @@
-"""Judging a function against a reference: traced, in a framework, or opaque NumPy."""
+"""Judging a function against a NumPy reference, by its trace or else its differences."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._causes.sample import Sample, Variant
-from .._dtypes import FLOAT64, Array, Dtype, shape_text
+from .._dtypes import FLOAT64, Array
 from .._errors import describe
 from .._modes import Derivative
 from .._nests import leaves
-from .._oracle.directions import Claim, Differences, Landscape
+from .._oracle.directions import Differences
 from .._oracle.evaluation import finite, norm
+from .._oracle.forms import wrong_shape
 from .._oracle.judge import Judgement, Oracle
 from .._oracle.reference import Reference
-from .._oracle.sampling import judge_all, sampled_sigma, spreads, true_precision
+from .._oracle.sampling import judge_all, spreads
 from .._oracle.verdicts import AFTER_MALFORMED, Verdict
 from .._program.derivatives import differentiate
 from .._program.graph import Program
@@ -28,77 +28,10 @@ from .._program.redirection import redirected
 from .._program.trace import culprit, trace
 from .._program.traced import Traced, Untraceable
 from .._specs.spec import Spec
-from .specimen import Pass, Specimen
+from .situation import Situation
 
 # A trace that is further than this from a plain NumPy run is another function.
-_SAME_FUNCTION = 1e-6
-
-
-@dataclass(frozen=True)
-class Situation:
-    """What was observed, and the precision that it is judged in."""
-
-    specimen: Specimen
-    observed: Pass
-    dtype: Dtype
-    random: np.random.RandomState
-
-    @property
-    def gradients(self) -> list[Array]:
-        """A gradient that is missing counts as zeros, and one that is misshapen is skipped."""
-        pairs = zip(self.observed.gradients, self.specimen.inputs, strict=False)
-        return [np.zeros(x.shape) if g is None or g.shape != x.shape else g for g, x in pairs]
-
-    @property
-    def tensors(self) -> list[Array]:
-        return [*self.observed.outputs, *self.gradients]
-
-    @property
-    def names(self) -> list[str]:
-        outputs = [f"output:{name}" if name else "output" for name in self.observed.names]
-        return [*outputs, *(f"grad:{slot.name}" for slot in self.specimen.slots.values())]
-
-    def loss_terms(self, outputs: Sequence[Array]) -> Array:
-        pairs = zip(outputs, self.observed.cotangents, strict=True)
-        return np.concatenate([np.ravel(np.where(g == 0, 0, y) * g) for y, g in pairs])
-
-    def precision_of(
-        self, function: Callable[[Sequence[Array]], Sequence[Array]], stated: Dtype
-    ) -> Dtype:
-        inputs = self.specimen.inputs
-        try:
-            return true_precision(
-                lambda xs: self.loss_terms(function(xs)), inputs, stated, self.random
-            )
-        except Exception:  # It takes no other inputs than these.
-            return stated
-
-    def no_finer_than(self, dtype: Dtype) -> Situation:
-        return replace(self, dtype=max(self.dtype, dtype, key=lambda one: one.roundoff))
-
-    def landscape(
-        self, function: Callable[[Sequence[Array]], Sequence[Array]], k: int, roundoff: float
-    ) -> Landscape:
-        inputs = self.specimen.inputs
-        return Landscape(
-            lambda x: self.loss_terms(function([*inputs[:k], x, *inputs[k + 1 :]])),
-            np.array(inputs[k]),
-            roundoff,
-        )
-
-    def claims(self) -> list[Claim]:
-        """Return the gradients, each with the spread that it shows on nudged inputs."""
-        specimen, gradients = self.specimen, self.gradients
-
-        def again(inputs: Sequence[Array]) -> list[Array]:
-            rerun = specimen.run(inputs, lambda _: self.observed.cotangents)
-            return replace(self, observed=rerun).gradients or gradients
-
-        found = spreads(again, specimen.inputs, gradients, self.dtype, self.random)
-        return [
-            Claim(g, sampled_sigma(spread, g, self.dtype)[0], self.dtype)
-            for g, spread in zip(gradients, found, strict=True)
-        ]
+SAME_FUNCTION = 1e-6
 
 
 class Misfit(Exception):
@@ -131,7 +64,7 @@ def in_order(situation: Situation, named: Sequence[tuple[str, Any]]) -> list[Any
         if np.shape(y) == () and actual.shape == (1,) and not scalars:
             results[k] = np.reshape(y, (1,))
         elif np.shape(y) != actual.shape:
-            raise Unlike(f"has shape {shape_text(actual.shape)}, not {shape_text(np.shape(y))}")
+            raise Unlike(wrong_shape(actual.shape, np.shape(y)).message)
     return results
 
 
@@ -142,6 +75,10 @@ class NumPyReference:
         self.sample: Sample | None = None
 
     def _call(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[Any]:
+        return in_order(self._situation, self.results(function, floats))
+
+    def results(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[tuple[str, Any]]:
+        """Return the float arrays that a function gives, with their paths."""
         specimen = self._situation.specimen
         specimen.rewind()
         values = specimen.with_inputs(floats, lambda x: np.array(specimen.adapter.numpy(x)))
@@ -149,7 +86,7 @@ class NumPyReference:
             result = specimen.arguments.call(function, values)
         if not (named := [(k, y) for k, y in leaves(result) if _is_float(y)]):
             raise TypeError("it returned no NumPy array of floats")
-        return in_order(self._situation, named)
+        return named
 
     def plain(self, inputs: Sequence[Array], dtype: str = "float64") -> list[Array]:
         results = self._call(self._function, [np.array(x, dtype) for x in inputs])
@@ -179,7 +116,7 @@ class NumPyReference:
         with np.errstate(all="ignore"):
             traced = program.run(self._situation.specimen.inputs, compute)
             for a, b in zip(map(finite, outputs), map(finite, traced), strict=True):
-                if not norm(a - b) <= _SAME_FUNCTION * max(norm(a), norm(b)):
+                if not norm(a - b) <= SAME_FUNCTION * max(norm(a), norm(b)):
                     self.note = (
                         "the reference was differenced, since its trace differs from a plain run"
                     )

@@ -16,7 +16,7 @@ from .._runs.recording import figures, statistics_of
 from .._tables.manifest import Manifest
 from .._tables.records import Outcome, Result, Timing
 from .._tables.run import Record
-from .references import Situation
+from .situation import Situation
 
 _MOST_SHAPES = 8
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,19 +49,6 @@ class Arguments:
         return function(*positional, **keywords)
 
 
-def argument_names(function: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-        names = [
-            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        ]
-    except (TypeError, ValueError):
-        names = []
-    return [*names, *(f"input{k}" if count > 1 else "input" for k in range(len(names), count))][
-        :count
-    ]
-
-
 def _prefixes(path: str) -> list[str]:
     return [path[: found.start()] for found in re.finditer(r"[.\[/]|$", path)]
 
@@ -86,7 +72,10 @@ def float_dtype(adapter: Adapter, value: Any, name: str) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Pass:
-    """One run. ``refusal`` is the reason why it has no gradients, if it has none."""
+    """One run. ``refusal`` is the reason why it has no gradients, if it has none.
+
+    ``unjudged`` names the outputs that hold integers or booleans.
+    """
 
     names: Sequence[str]
     outputs: Sequence[Array]
@@ -97,6 +86,7 @@ class Pass:
     changed: Sequence[str] = ()
     refusal: Exception | None = None
     seconds: tuple[float, float] = (np.nan, np.nan)
+    unjudged: Sequence[str] = ()
 
 
 class Specimen:
@@ -178,7 +168,7 @@ class Specimen:
             return self._run(primals, cotangents)
 
     def _run(self, primals: Sequence[Tensor], cotangents: Cotangents | None) -> Pass:
-        adapter, names = self.adapter, list[str]()
+        adapter, names, unjudged = self.adapter, list[str](), list[str]()
 
         def function(*floats: Tensor) -> list[Tensor]:
             result = self.arguments.call(self._function, self.with_inputs(floats, self._fixed))
@@ -186,6 +176,11 @@ class Specimen:
                 (k, y) for k, y in leaves(result) if float_dtype(adapter, y, f"output {k}".strip())
             ]
             names[:] = [name for name, y in found if 0 not in tuple(y.shape)]
+            unjudged[:] = [
+                f"output:{k}"
+                for k, y in leaves(result)
+                if adapter.is_tensor(y) and adapter.dtype_of(y) not in DTYPES
+            ]
             if not names:
                 raise UsageError(
                     f"the function returned no float tensor, but {_kind(result)}; "
@@ -207,21 +202,25 @@ class Specimen:
             self._tensor(g, d, adapter.device_of(y))
             for g, d, y in zip(given, dtypes, results, strict=True)
         ]
-        started = time.perf_counter()
+        run, started = Pass(names, outputs, dtypes, given, unjudged=unjudged), time.perf_counter()
         try:
             gradients = pullback(seeds)
             adapter.synchronize([g for g in gradients if g is not None])
         except Exception as error:
-            return Pass(names, outputs, dtypes, given, refusal=error)
-        seconds = forward, time.perf_counter() - started
+            run = replace(run, refusal=error)
+        else:
+            run = replace(
+                run,
+                seconds=(forward, time.perf_counter() - started),
+                gradients=[None if g is None else self._array(g) for g in gradients],
+                gradient_dtypes=[None if g is None else adapter.dtype_of(g) for g in gradients],
+            )
         changed = [
             slot.name
             for slot, x, was in zip(self.slots.values(), primals, before, strict=True)
             if not np.array_equal(self._array(x), was, equal_nan=True)
         ]
-        values = [None if g is None else self._array(g) for g in gradients]
-        kinds = [None if g is None else adapter.dtype_of(g) for g in gradients]
-        return Pass(names, outputs, dtypes, given, values, kinds, changed, seconds=seconds)
+        return replace(run, changed=changed)
 
 
 _ALL = 2**31  # Every output is differentiated.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 import traceback
@@ -14,6 +13,7 @@ import typer
 from .. import __version__
 from .._errors import UsageError
 from . import comparing, fuzzing, grading, installing, listing, nightly
+from .streams import forgiving
 
 _BAD_USAGE, _INCOMPLETE = 2, 3
 
@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Judge": [comparing.compare, fuzzing.fuzz, comparing.bench, grading.grade],
-    "Nightly": [nightly.matrix, comparing.report, nightly.diff, nightly.accept],
+    "Nightly": [nightly.matrix, nightly.report, nightly.diff, nightly.accept],
     "Set up": [listing.backends, installing.install, installing.environments, installing.uninstall],
 }
 for _panel, _commands in _PANELS.items():
@@ -58,16 +58,11 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # How CI cancels a job.
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+    sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
         app(prog_name="xgrad")
     except UsageError as error:
         _fail(str(error), _BAD_USAGE)
-    except BrokenPipeError:  # The reader, such as head, has gone.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(_INCOMPLETE)
     except OSError as error:
         _fail(str(error), _INCOMPLETE)
     except Exception:

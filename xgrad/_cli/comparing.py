@@ -1,14 +1,13 @@
-"""The commands that make a run folder."""
+"""``xgrad compare`` and ``xgrad bench``."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from . import options as o
-from .endings import conclude, interruptible, publish_apart
+from .endings import conclude, interruptible
 
 
 def compare(
@@ -85,27 +84,4 @@ def bench(
     folder = out or default_folder(f"bench-{ops[0]}" if ops and len(ops) == 1 else "bench")
     with interruptible(folder), progress() as watch:
         record = conduct(request, threads, Destination(folder, overwrite), o.command(), watch)
-    conclude(record, folder)
-
-
-def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
-    against: o.Against = None,
-    strict: o.Strict = False,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-) -> None:
-    """Merge runs into a new run folder, with its tables and report."""
-    import dataclasses
-
-    from .._tables import changes, store
-    from .._tables.run import Record, merge
-
-    record = merge([store.read(run) for run in runs])
-    if strict:
-        record = Record(dataclasses.replace(record.manifest, strict=True), record.tables)
-    if against:
-        record = changes.after(record, store.read(against))
-    folder = out or store.default_folder("report")
-    publish_apart(record, folder, overwrite, [*runs, *filter(None, [against])])
     conclude(record, folder)

@@ -42,6 +42,5 @@ def publish_apart(record: Record, folder: Path, overwrite: bool, sources: Sequen
 def conclude(record: Record, folder: Path) -> NoReturn:
     from .._report.terminal import print_summary
 
-    with contextlib.suppress(BrokenPipeError):  # `| head` must not change the exit status.
-        print_summary(record, folder)
+    print_summary(record, folder)
     raise typer.Exit(record.conclusion[0])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +60,7 @@ def grade(
             seeds=o.seeds(seed),
             timeout=conduct.DEFAULT_TIMEOUT if timeout is None else timeout,
             strict=strict,
-            command=shlex.join(["xgrad", *sys.argv[1:]]),
+            command=o.command(),
             watch=watch,
         )
     conclude(record, folder)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from .._errors import UsageError
+from .._modes import NUMPY
 
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME[@VERSION]...", help="As in mxnet or jax@0.4.30.")
@@ -23,7 +24,7 @@ def install(names: Names) -> None:
     from ..adapter import Options
 
     choices = [discovery.parse(text) for text in names]
-    if any(name == discovery.NUMPY for name, _ in choices):
+    if any(name == NUMPY for name, _ in choices):
         raise UsageError("numpy comes with xgrad, and needs no environment")
     for name, version in choices:
         backend = discovery.backends()[name]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .._modes import NUMPY
 from . import options as o
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def backends() -> None:
         discovery.locate(discovery.backends()[k], v) for k, v in pinned if k in discovery.backends()
     )
     subjects = [*roster.subjects, *(Subject(one.label, one) for one in found if one)]
-    rows = [("backend", "version", "devices"), (discovery.NUMPY, np.__version__, "cpu")]
+    rows = [("backend", "version", "devices"), (NUMPY, np.__version__, "cpu")]
     with Panel(Roster(subjects, missing=roster.missing), DEFAULT_TIMEOUT) as panel:
         panel.wait()
         for lane in panel.lanes:

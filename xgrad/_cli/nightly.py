@@ -10,14 +10,12 @@ import typer
 
 from .._errors import UsageError
 from . import options as o
-from .endings import conclude, interruptible
+from .endings import conclude, interruptible, publish_apart
 
 
 def matrix(
     config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")],
-    plan: Annotated[
-        bool, typer.Option("--plan", "--dry-run", help="Print what would run, and stop.")
-    ] = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Print what would run, and stop.")] = False,
     resume: Annotated[
         bool,
         typer.Option("--resume", help="Go on with the run in --out, or the last if it stopped."),
@@ -72,6 +70,29 @@ def matrix(
     conclude(record, folder)
 
 
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    against: o.Against = None,
+    strict: o.Strict = False,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Merge runs into a new run folder, with its tables and report."""
+    import dataclasses
+
+    from .._tables import changes, store
+    from .._tables.run import Record, merge
+
+    record = merge([store.read(run) for run in runs])
+    if strict:
+        record = Record(dataclasses.replace(record.manifest, strict=True), record.tables)
+    if against:
+        record = changes.after(record, store.read(against))
+    folder = out or store.default_folder("report")
+    publish_apart(record, folder, overwrite, [*runs, *filter(None, [against])])
+    conclude(record, folder)
+
+
 def diff(
     runs: Annotated[
         list[Path],
@@ -89,7 +110,6 @@ def diff(
     """
     from .._report.terminal import print_changes
     from .._tables import changes, store
-    from .endings import publish_apart
 
     if len(runs) < 2:
         raise UsageError("name two run folders: xgrad diff OLD NEW")
@@ -121,12 +141,14 @@ def accept(
     from .._report.wording import headline, listed
     from .._tables import acceptance, store
     from .._tables.baseline import DEFAULT, NONE, Baseline
-    from .._tables.run import count
+    from .._tables.run import BASELINE, count
 
     if baseline and str(baseline).lower() == NONE:
         raise UsageError("name a file to write; --baseline none means no baseline")
     record = store.read(run)
     path = baseline or Path(record.manifest.baseline or DEFAULT)
+    if not baseline and BASELINE in record.manifest.compared and not path.exists():
+        raise UsageError(f"that run read {path}, which is not here; name it with --baseline")
     done = acceptance.accept(record, Baseline(path), reason, op or (), backend or ())
     for finding in done.findings:
         print(f"Accepted: {headline(finding)}.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .._errors import UsageError
-from .._modes import Mode
+from .._modes import NUMPY, Mode
 from .._oracle.verdicts import GRAVITY
 from .._runs.answers import Answer, judged
 from .._runs.keeping import Destination
@@ -19,7 +19,7 @@ from .._runs.trial import Trial
 from .._specs.workloads import workloads
 from .._tables import frames, store
 from .._tables.baseline import Baseline
-from .._tables.run import NUMPY, Record
+from .._tables.run import Record
 from .compare import conduct_at
 from .station import Station, Watcher, known_to
 

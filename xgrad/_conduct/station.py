@@ -12,7 +12,7 @@ import pandas as pd
 from .._diagnosis.laboratory import Laboratory
 from .._diagnosis.review import review
 from .._errors import UsageError
-from .._modes import Mode
+from .._modes import NUMPY, Mode
 from .._oracle.verdicts import GIVEN_UP, Verdict
 from .._runs.answers import Answer, approximated
 from .._runs.environment import backends_of, describe_environment
@@ -28,7 +28,6 @@ from .._tables.diagnoses import Diagnosis
 from .._tables.findings import Finding
 from .._tables.known import Known
 from .._tables.manifest import Environment, Manifest, Part
-from .._tables.run import NUMPY
 
 Watcher = Callable[[int, int, str], None]
 

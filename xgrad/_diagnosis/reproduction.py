@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from .._causes.explanation import gist
-from .._modes import Mode
+from .._modes import NATIVE, Mode
 from .._oracle.judge import Comparison
 from .._oracle.verdicts import Verdict
-from .._runs.answers import NATIVE
 from .._runs.lanes import Lane
 from .._tables.records import Result
 from .._workers.messages import Call, Ending, Failure, RunScript, Transcribe

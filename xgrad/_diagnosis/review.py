@@ -40,7 +40,7 @@ def _probe(laboratory: Laboratory, tasks: Sequence[Task], row: Mapping[str, Any]
     return None
 
 
-def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagnosis | None:
+def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagnosis:
     shown = finding.row
     kind = kind_of(shown["verdict"], shown["message"], shown["error"], shown["cause"])
     symptom = Symptom(kind, shown["tensor"], shown["verdict"])
@@ -79,5 +79,5 @@ def review(
     for finding in [f for f in failures if not f.known][:_MOST_FINDINGS]:
         # A hang would cost its timeout again.
         probe = finding.verdict != Verdict.TIMEOUT and _probe(laboratory, tasks, finding.row)
-        if probe and (diagnosis := _diagnosis(laboratory, probe, finding)):
-            yield diagnosis
+        if probe:
+            yield _diagnosis(laboratory, probe, finding)

@@ -93,7 +93,7 @@ def fuzz(
             notes = [f"the time ran out before {count(len(left), 'op')} ({names})"] * bool(left)
             return keeper.finish(
                 diagnoses,
-                notes=[*notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
+                notes=[*manifest.notes, *notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
                 # Even among all ops, one that was never reached is not a pass.
                 ops=sorted({*manifest.ops, *(search.op for search in left)}),
                 complete=not (troubles or hung),

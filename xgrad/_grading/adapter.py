@@ -206,8 +206,15 @@ def _run(request: Request, training: bool | None = None, **arrays: Array) -> lis
     def pullback(cotangent: Array) -> dict[str, Array | None]:
         gradients = _gradients(layer, instance, cotangent)
         for name, gradient in gradients.items():
-            if gradient is not None and name != INPUT and gradient.shape == shapes[name]:
+            if gradient is None or name == INPUT:
+                continue
+            if gradient.shape == shapes[name]:
                 gradients[name] = gradient.reshape(arrays[name].shape)
+            elif gradient.shape == arrays[name].shape and shapes[name][-1] != gradient.size:
+                raise Fault(  # An update would broadcast the column to a square.
+                    f"{layer.called(f'grad:{name}')} has shape {shape_text(gradient.shape)}, "
+                    f"and the parameter {shape_text(shapes[name])}"
+                )
         return gradients
 
     _tape[:] = [pullback]

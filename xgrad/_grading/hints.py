@@ -160,7 +160,7 @@ def _hypotheses(layer: Layer, first: Sample) -> Iterator[tuple[str, Test]]:
     """Yield hints with their tests, the more telling before the more general."""
     trial = first.trial
     tensor, gradient = trial.tensors[first.k], first.k >= trial.primal
-    yield "{tensor} is all zeros", lambda sample: not sample.values.any()
+    yield "{tensor} is all zeros", lambda one: bool(one.values.size) and not one.values.any()
     if gradient:
         yield (
             "{tensor} is zero up to rounding, which is right only for a constant cotangent",

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import FLOAT32, Array, Shape
-from .._modes import Mode
+from .._modes import NATIVE, NUMPY, Mode
 from .._oracle.verdicts import PASSES
-from .._runs.answers import NATIVE, Answer, Reply, judged
+from .._runs.answers import Answer, Reply, judged
 from .._runs.task import Column, Task
 from .._runs.trial import Trial, telling_trial
-from .._workers.discovery import NUMPY, Installation
+from .._workers.discovery import Installation
 from .._workers.messages import Call, Failure, Observation, Observed, Start
 from .._workers.worker import Death, Worker
 from ..adapter import Backend, Options
@@ -97,7 +97,7 @@ def _plain(content: Any) -> Any:
 
 
 class Sitting:
-    """Close it, so that the next submission's process is the only one."""
+    """Close its worker, so that the next submission's process is the only one."""
 
     def __init__(self, name: str, path: Path, timeout: float) -> None:
         self._path, self._timeout = path.resolve(), timeout

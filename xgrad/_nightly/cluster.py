@@ -34,6 +34,7 @@ _BATCH = 32
 # Batches under way for each worker. More would only take memory.
 _AHEAD = 2
 _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_PER_LOOK = 15, 60, 1
+_SECONDS_FOR_A_FIRST_WORKER = 15
 
 
 def _on_gpu(devices: Sequence[str]) -> bool:
@@ -97,9 +98,11 @@ class Cluster:
         return {}
 
     def _workers(self, gpu: bool) -> list[str]:
-        if self._client.status != "running":
+        # A scheduler that dies during the call leaves an empty or a stale answer.
+        info = self._client.scheduler_info(n_workers=-1) if self._client.status == "running" else {}
+        if self._client.status != "running" or "workers" not in info:
             raise ConnectionError(f"the scheduler at {self._address} has gone")
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        workers = info["workers"]
         return [address for address, one in workers.items() if not gpu or one["resources"].get(GPU)]
 
     def _submit(self, function: Callable[..., Any], gpu: bool, *arguments: Any, **more: Any) -> Any:
@@ -138,7 +141,7 @@ class Cluster:
 
     def muster(self, command: str) -> Muster:
         self._job = replace(self._job, command=command)
-        deadline = time.monotonic() + _SECONDS_TO_CONNECT
+        deadline = time.monotonic() + _SECONDS_FOR_A_FIRST_WORKER
         while not self._workers(gpu := any(self._needs)):
             if time.monotonic() > deadline:
                 option = f" --resources {GPU}=1" * gpu

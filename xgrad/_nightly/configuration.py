@@ -110,6 +110,8 @@ def _include(first: Request, number: int, table: Mapping[str, Any]) -> Request:
 def read_matrix(path: Path, options: Mapping[str, Any]) -> Matrix:
     """``options`` are fields of a request, which take the place of the file's top-level keys."""
     document, fields = read_toml(path), {**_AXES, **_SHARED}
+    alone = Request(**{**options, "ops": [ALL], "specs": ()})
+    alone.selection(), alone.places()  # A fault in an option is not the file's.
     try:
         values = _named(document, [*fields, _INCLUDE])
         tables = values.pop(_INCLUDE, [])

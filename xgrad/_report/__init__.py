@@ -1,1 +1,1 @@
-"""Views of a run: the terminal summary and the HTML page."""
+"""Views of a run: for the terminal, a notebook, a browser, JUnit and Markdown."""

@@ -11,6 +11,7 @@ import pandas as pd
 from rich.table import Table
 from rich.text import Text
 
+from .._modes import NUMPY
 from .._oracle.verdicts import Verdict
 from .._tables import grades
 from .._tables.findings import Finding
@@ -127,7 +128,7 @@ def _notes(record: Record) -> Iterator[Item]:
             why = finding.explanation or finding.row["message"]
             yield labelled("note", f"Not counted: {wording.headline(finding)}: {why}")
     refused = results[results["verdict"] == Verdict.UNSUPPORTED]
-    for backend, rows in refused[refused["backend"] != "numpy"].groupby("backend", sort=False):
+    for backend, rows in refused[refused["backend"] != NUMPY].groupby("backend", sort=False):
         reasons = rows["message"].value_counts()
         others = f" (and {count(len(reasons) - 1, 'other reason')})" * (len(reasons) > 1)
         composed = ((results["backend"] == backend) & (results["binding"] == "composed")).any()

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._dtypes import FLOAT32, Array, shape_text
+from .._dtypes import FLOAT32, Array
+from .._modes import NATIVE
+from .._oracle import forms
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import Judgement
-from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, GRAVITY, PASSES, Verdict
+from .._oracle.verdicts import AFTER_MALFORMED, GRAVITY, PASSES, Verdict
 from .._workers.messages import Failure, Observation, Observed
 from .._workers.worker import Death
 from .draws import recovered
 from .task import Column
 from .trial import Trial
-
-NATIVE, COMPOSED = "native", "composed"
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,9 @@ def _failed(trial: Trial, failure: Failure) -> Judgement:
 def _malformed(trial: Trial, column: Column, k: int, observed: Observed) -> Judgement | None:
     shape, dtype = trial.reference.values[k].shape, trial.task.dtype.name
     if observed.values.shape != shape:
-        got = shape_text(observed.values.shape)
-        return Judgement(Verdict.MISMATCH, f"has shape {got}, not {shape_text(shape)}")
+        return forms.wrong_shape(observed.values.shape, shape)
     if observed.dtype != dtype:
-        return Judgement(Verdict.MISMATCH, f"has dtype {observed.dtype}, not {dtype}")
+        return forms.wrong_dtype(observed.dtype, dtype)
     if observed.device.removesuffix(":0") != column.device:
         return Judgement(Verdict.ERROR, f"is on {observed.device}, not on {column.device}")
     return None
@@ -125,12 +124,9 @@ def _judgements(
         )
     trial, complaint = recovered(trial, values) if drew else (trial, "")
     for k, judgement in trial.oracle.judge(values).items():
-        missing = tensors[k] is None and judgement.verdict in FAILURES
-        found[k] = (
-            replace(judgement, message=f"is missing: {judgement.message}") if missing else judgement
-        )
+        found[k] = forms.absent(judgement) if tensors[k] is None else judgement
     if observation.changed:
-        complaint = f"overwrites its input {', '.join(observation.changed)}"
+        complaint = forms.overwritten(observation.changed).message
     if complaint:
         rest = "" if found[0].verdict in PASSES else f"; {found[0].message}"
         found[0] = Judgement(Verdict.MISMATCH, complaint + rest)

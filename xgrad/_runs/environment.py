@@ -14,8 +14,8 @@ import numpy as np
 import scipy
 
 from .. import __version__
+from .._modes import NUMPY
 from .._tables.manifest import BackendInfo, Environment
-from .._workers.discovery import NUMPY
 from .panel import Panel, cores
 
 # Variables that change what frameworks compute. Reports are shared, so no others are kept.

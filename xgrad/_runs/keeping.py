@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from .._tables import frames, store
+from .._tables import frames, journal, store
 from .._tables.diagnoses import Diagnosis, diagnosed
 from .._tables.manifest import Manifest
 from .._tables.records import Outcome
@@ -59,7 +59,7 @@ class Keeper:
             folder = self._destination.folder
             if not self._destination.resume:
                 store.claim(folder, self._manifest, self._destination.overwrite)
-            self._append = self._exits.enter_context(store.journal(folder))
+            self._append = self._exits.enter_context(journal.appending(folder))
             if self._destination.resume:
                 store.write_manifest(folder, self._manifest)
                 self._suffix = f".{len(self._manifest.environments)}"

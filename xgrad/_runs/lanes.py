@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from .._modes import Mode
+from .._modes import COMPOSED, NATIVE, Mode
 from .._oracle.verdicts import GIVEN_UP
 from .._program.graph import Program
 from .._specs.registry import binds_natively
@@ -19,7 +19,7 @@ from .._workers.discovery import Installation
 from .._workers.messages import Failure, Observation, Ready, Start
 from .._workers.worker import Death, Worker
 from ..adapter import Options
-from .answers import COMPOSED, NATIVE, Answer, Reply, Skipped, judged
+from .answers import Answer, Reply, Skipped, judged
 from .task import Column
 from .trial import Trial
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._modes import NATIVE, NUMPY
 from .._oracle.budget import difference
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import PASSES, Verdict
-from .._workers.discovery import NUMPY
-from .answers import NATIVE, Answer
+from .answers import Answer
 
 AGREE, CONVENTION, DIFFER = "agree", "convention", "differ"
 _MATTERS_OF_CONVENTION = PASSES | {Verdict.NONFINITE}

@@ -11,9 +11,8 @@ from functools import partial
 from typing import Self
 
 from .._errors import UsageError
-from .._modes import Mode
-from .._workers.discovery import NUMPY
-from .answers import COMPOSED, Answer, Reply, judged
+from .._modes import COMPOSED, NUMPY, Mode
+from .answers import Answer, Reply, judged
 from .lanes import Lane, Subject
 from .localization import localized
 from .plain import plain_answer

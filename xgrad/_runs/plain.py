@@ -15,7 +15,7 @@ import numpy as np
 
 from .._dtypes import FLOAT64, Array
 from .._errors import describe
-from .._modes import Derivative
+from .._modes import NATIVE, NUMPY, Derivative
 from .._oracle.budget import GROSS, SIGMAS
 from .._oracle.differences import Slope, sweep
 from .._oracle.evaluation import finite, norm
@@ -23,8 +23,7 @@ from .._oracle.judge import Judgement
 from .._oracle.ties import step_scale
 from .._oracle.verdicts import Verdict
 from .._program.primitives import compute
-from .._workers.discovery import NUMPY
-from .answers import NATIVE, Answer
+from .answers import Answer
 from .task import Column
 from .trial import Trial
 

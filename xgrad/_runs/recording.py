@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from .._modes import Derivative, Mode
+from .._modes import NATIVE, Derivative, Mode
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
 from .._tables.known import Known
 from .._tables.records import Outcome, Pair, Result, Statistic
-from .answers import NATIVE, Answer
+from .answers import Answer
 from .evidence import evidence
 from .pairs import alike, outvoted, widest_gaps
 from .timings import timings_of

@@ -65,6 +65,16 @@ class Request:
                 raise UsageError(f"{name} takes a dictionary by argument name, not {value!r}")
         if not isinstance(self.inputs, (str, os.PathLike, Mapping, type(None))):
             raise UsageError('inputs takes an .npz file or a dictionary, such as {"input": array}')
+        for op in self.ops:
+            if not isinstance(op, (str, Spec)):
+                raise UsageError(
+                    f"an op is a name or an @xgrad.spec function, not {op!r}; to test a function "
+                    'of your own, use xgrad.check, or impl="FILE.py:NAME"'
+                )
+        if not all(isinstance(path, (str, os.PathLike)) for path in self.specs):
+            raise UsageError("spec takes a file; pass an @xgrad.spec function itself as the op")
+        if not isinstance(self.approximate, (str, Approximate, type(None))):
+            raise UsageError("approximate takes limits, as in xgrad.Approximate(median=0.05)")
         if not all(isinstance(text, str) for text in self.impls):
             raise UsageError('impl takes "FILE.py:NAME"; xgrad.check takes a function itself')
         for seed in self.seeds:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from .._errors import UsageError, choose
 from .._limits import read_text_file
+from .._modes import NUMPY
 from .._workers import discovery, handwritten
-from .._workers.discovery import NUMPY, Installation
+from .._workers.discovery import Installation
 from .lanes import Subject
 from .panel import Roster
 

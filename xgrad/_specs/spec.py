@@ -10,7 +10,9 @@ from typing import Any
 
 from .._errors import UsageError, choose
 from .._program.traced import Traced
+from .families import FAMILIES
 from .inputs import Example, Input, Real, Shape
+from .losses import LOSS_ALIASES, LOSSES
 
 Declared = str | Input | Sequence[str | Input | None]
 
@@ -37,10 +39,9 @@ class Spec:
         spellings: Sequence[Callable[..., Any]],
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name, self.loss = function, name, loss
-        self.sizes, self.outputs, self.state = dict(sizes), tuple(outputs), tuple(state)
-        self.examples, self.spellings = tuple(examples), tuple(spellings)
-        self.workloads = tuple(workloads)
+        self.function, self.name = function, name
+        self.sizes, self.outputs, self.state = dict(sizes), _names(outputs), _names(state)
+        self.spellings = tuple(spellings)
         self.summary = (inspect.getdoc(function) or "").partition("\n")[0]
         self.signature = inspect.signature(function)
         arguments = self.signature.parameters
@@ -49,6 +50,9 @@ class Spec:
         try:
             self._check_names(inputs, params)
             self.inputs = tuple(k for k in arguments if k in inputs)
+            self.loss = choose("loss", str(loss), LOSSES, LOSS_ALIASES)
+            self.examples = tuple(map(self._checked, examples))
+            self.workloads = tuple(map(self._checked, workloads))
             self.shape_params = tuple(k for k, v in params.items() if isinstance(v, Shape))
             self.params = {
                 k: _levels(k, params.get(k, [self.defaults.get(k)]))
@@ -77,13 +81,24 @@ class Spec:
             if name not in {*inputs, *params, *self.defaults}:
                 raise UsageError(f"{name!r} has no default: list it in inputs= or params=")
 
+    def _checked(self, example: Example) -> Example:
+        """A misspelt name would otherwise leave the example to run with defaults."""
+        if not isinstance(example, Example):
+            raise UsageError(f"an example is an xgrad.Example, not {example!r}")
+        params = [name for name in self.signature.parameters if name not in self.inputs]
+        try:
+            return dataclasses.replace(
+                example,
+                shapes={choose("input", k, self.inputs): v for k, v in example.shapes.items()},
+                params={choose("parameter", k, params): v for k, v in example.params.items()},
+                loss=choose("loss", example.loss, LOSSES, LOSS_ALIASES),
+                family=choose("family", example.family, FAMILIES),
+            )
+        except UsageError as error:
+            raise UsageError(f"example {example.name!r}: {error}") from None
+
     def optional(self, name: str) -> bool:
         return name in self.inputs and self.defaults.get(name, ...) is None
-
-    def split(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """Return a call's positional arguments and its keywords."""
-        keywords = {k: v for k, v in arguments.items() if k not in self.positional}
-        return [arguments[k] for k in self.positional], keywords
 
     def output_names(self, count: int) -> tuple[str, ...]:
         """Name the results of one call; a case may give only the first few."""
@@ -97,13 +112,20 @@ class Spec:
         if not any(isinstance(v, Traced) and v.builder.keep_calls for v in values):
             return self.function(*args, **kwargs)
         from .._program.trace import record_call
+        from .registry import binds_natively
 
+        if not binds_natively(self):  # It only shares its name with the frameworks' op.
+            return self.function(*args, **kwargs)
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         return record_call(self.name, self.function, bound.arguments, self.positional)
 
     def __repr__(self) -> str:
         return f"<xgrad.spec {self.name}>"
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _levels(name: str, values: Any) -> tuple[Any, ...]:

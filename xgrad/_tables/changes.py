@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from .._modes import COMPOSED, NUMPY
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, GRAVITY, PASSES, WARNINGS, Verdict
 from . import frames
 from .findings import kind_of
 from .manifest import Night
-from .run import BASELINE, EARLIER, NUMPY, Record, Status, count
+from .run import BASELINE, EARLIER, Record, Status, count
 
 NEW, UNJUDGED, FIXED, CONVENTION, SLOWER = "new", "unjudged", "fixed", "convention", "slower"
 NOT_RUN = "not run"
@@ -130,8 +131,7 @@ def _unjudged(record: Record, old: pd.DataFrame, whole: bool) -> pd.DataFrame:
     # A native op may take over from primitives, but not they from it.
     unbound = [name for name in _TENSOR if name != "binding"]
     old = old[
-        ~among(old, judged, _TENSOR)
-        & ~((old["binding"] == "composed") & among(old, judged, unbound))
+        ~among(old, judged, _TENSOR) & ~((old["binding"] == COMPOSED) & among(old, judged, unbound))
     ]
     old = old if whole else old[asked(old, record)]
     now = results[among(results, old, _TENSOR)].drop_duplicates(_TENSOR)
@@ -186,7 +186,8 @@ def with_changes(record: Record, past: Past, since: str) -> Record:
     names = _successors(night.versions, manifest.versions) if since == EARLIER else {}
     night = replace(night, versions={names.get(k, k): v for k, v in night.versions.items()})
     old = old.assign(backend=old["backend"].replace(names))
-    whole = since != BASELINE and record.night.whole
+    searched = not manifest.tasks  # No two searches try the same cases.
+    whole = since != BASELINE and record.night.whole and not searched
     parts = [*_verdicts(record, old), _unjudged(record, old, whole)]
     if past.timings is not None:
         timings = past.timings.assign(backend=past.timings["backend"].replace(names))

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import _expressions as expressions
-from .._dtypes import DTYPES
+from .._dtypes import DTYPE_ALIASES, DTYPES
 from .._errors import UsageError, choose
 from .._files import read_toml
+from .._modes import COMPOSED, NATIVE, Derivative, Mode
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._specs.families import FAMILIES
 from .records import Result
 
 T = TypeVar("T", "Cause", "Entry")
@@ -24,6 +26,14 @@ T = TypeVar("T", "Cause", "Entry")
 FORMAT = 1
 KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
 _WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW})
+_CHOICES: dict[str, tuple[str, Iterable[str]]] = {
+    "dtypes": ("dtype", DTYPES),
+    "families": ("family", FAMILIES),
+    "modes": ("mode", Mode),
+    "derivatives": ("derivative", Derivative),
+    "bindings": ("binding", (NATIVE, COMPOSED)),
+    "devices": ("device", ("cpu", "gpu")),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +58,12 @@ class Cause:
     intermittent: bool = False
 
     def __post_init__(self) -> None:
-        choose("kind", self.kind, KINDS)
+        object.__setattr__(self, "kind", choose("kind", self.kind, KINDS))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """An ``[[entry]]``: where a finding shows. An empty list puts no limit.
+    """An ``[[entry]]``: where a finding shows. An optional list that is empty puts no limit.
 
     ``relative`` and ``excess`` are ceilings on those columns of the results; a row must be
     under one of them. A mismatch also covers the ``imprecise`` rows that the same cause
@@ -77,9 +87,12 @@ class Entry:
     devices: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        choose("verdict", self.verdict, sorted(FAILURES | WARNINGS))
-        for dtype in self.dtypes:
-            choose("dtype", dtype, DTYPES)
+        verdict = choose("verdict", self.verdict, map(str, sorted(FAILURES | WARNINGS)))
+        object.__setattr__(self, "verdict", verdict)
+        for key, (kind, choices) in _CHOICES.items():
+            aliases = DTYPE_ALIASES if key == "dtypes" else None
+            names = [choose(kind, name, map(str, choices), aliases) for name in getattr(self, key)]
+            object.__setattr__(self, key, names)
         expressions.variables(self.when)
         if self.verdict in _WITH_VALUES and not self._has_ceiling and not self.message:
             raise UsageError("give a ceiling on the error, as in relative = 1e-6")
@@ -116,7 +129,8 @@ class Entry:
     def _holds(self, facts: Mapping[str, Any]) -> bool:
         try:
             return bool(expressions.evaluate(self.when, facts))
-        except (NameError, TypeError, LookupError):  # It speaks of what this case lacks.
+        except (NameError, TypeError, LookupError, ValueError, ArithmeticError):
+            # It speaks of what this case lacks, or has no value for it.
             return False
 
 
@@ -135,12 +149,17 @@ class Known:
                     raise UsageError(f"two findings have the id {cause.id!r}")
             self.entries += entries
         for cause in self.causes.values():
-            choose("finding", cause.same_as or cause.id, self.causes)
+            self._cause(cause.same_as or cause.id)
         self._places: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for entry in self.entries:
-            backend = self.causes[choose("finding", entry.finding, self.causes)].backend
+            backend = self._cause(entry.finding).backend
             for op in entry.ops:
                 self._places[backend, op].append(entry)
+
+    def _cause(self, name: str) -> Cause:
+        if (meant := choose("finding", name, self.causes)) != name:
+            raise UsageError(f"unknown finding {name!r}. Did you mean {meant!r}?")
+        return self.causes[name]
 
     def _entries(self, backend: str, op: str) -> list[Entry]:
         """A finding stays known in later versions, unless it names its release."""

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import pandas as pd
 
+from .._modes import NUMPY
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
 from . import frames
 from .findings import Finding, findings_in
 from .manifest import Manifest, Night, merged
 
-NUMPY = "numpy"
 # What a change is counted from.
 BASELINE, EARLIER = "baseline", "earlier run"
 
@@ -50,8 +50,12 @@ class Record:
         return frames.kinds(self.tables)
 
     @cached_property
+    def _standings(self) -> Counter[str]:
+        return Counter(finding.standing for finding in self.findings if finding.decides)
+
+    @cached_property
     def night(self) -> Night:
-        standings = Counter(finding.standing for finding in self.findings if finding.decides)
+        standings = self._standings
         return Night(
             started=min((one.started for one in self.manifest.environments), default=""),
             versions=self.manifest.versions,
@@ -73,7 +77,7 @@ class Record:
         """Return the exit status, and a sentence that says why."""
         manifest = self.manifest
         lost = len(self.losses.drop_duplicates(["op", "case"])) if manifest.compared else 0
-        standings = Counter(finding.standing for finding in self.findings if finding.decides)
+        standings = self._standings
         new, others = standings["failure"], (("known", "known finding"), ("warning", "warning"))
         rest = [
             count(standings[standing], noun) for standing, noun in others if standings[standing]
@@ -131,9 +135,9 @@ class Record:
 
 
 def merge(records: Sequence[Record]) -> Record:
-    """Join runs. A row that several of them hold, with one verdict, is kept once."""
+    """Join runs. A row that several of them hold, with one standing, is kept once."""
     tables = frames.joined([record.tables for record in records])
-    same = {**frames.KEYS, "results": [*frames.KEYS["results"], "version", "verdict"]}
+    same = {**frames.KEYS, "results": [*frames.KEYS["results"], "version", "verdict", "known"]}
     same["pairs"] = [*same["pairs"], "verdict"]
     return Record(
         merged([record.manifest for record in records]),

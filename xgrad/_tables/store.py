@@ -1,32 +1,27 @@
-"""Run folders.
-
-While a run is under way, each task's rows are appended to a journal as one line, with
-the task's number. The run holds a lock on it. A finished run has its tables in its place.
-"""
+"""Run folders. A finished run has its tables in the place of its journal."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import json
+import itertools
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import IO
 
 import pandas as pd
 
-from .. import _locks as locks
 from .._errors import UsageError, describe
 from .._files import write_whole
 from . import frames, grades, manifest
 from .findings import SCRIPTS
+from .journal import JOURNAL, entries, lock
 from .manifest import Manifest
 from .run import Record
 
-MANIFEST, JOURNAL, REPORT, LOGS = "run.json", "journal.txt", "report.html", "logs"
+MANIFEST, REPORT, LOGS = "run.json", "report.html", "logs"
 _EVIDENCE, _LOG = "evidence.parquet", ".worker.log"
 GRADES, JUNIT, SUMMARY = "grades.csv", "junit.xml", "summary.md"
 _TABLES = [f"{name}.{kind}" for name in frames.COLUMNS for kind in ("csv", "parquet")]
@@ -34,6 +29,8 @@ _OURS = (MANIFEST, JOURNAL, REPORT, GRADES, JUNIT, SUMMARY, _EVIDENCE, *_TABLES)
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA = r"^([=+\-@\t\r])"
 _ROWS_AT_ONCE = 10_000
+# Even at four bytes a character, a default folder's name stays within 255.
+_LONGEST_STEM = 56
 
 
 def default_folder(title: str) -> Path:
@@ -49,22 +46,18 @@ def stopped_folder(title: str) -> Path | None:
 
 
 def _stem(title: str) -> str:
-    return re.sub(r"\W+", "-", title)
+    return re.sub(r"\W+", "-", title)[:_LONGEST_STEM]
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file; --out takes a folder")
+    for path in (folder, *folder.parents):
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is a file; --out takes a folder")
     if not overwrite and (taken := [name for name in _OURS if (folder / name).exists()]):
         what = "a run" if MANIFEST in taken else taken[0]
         raise UsageError(f"{folder} already holds {what}; choose another --out, or add --overwrite")
     with contextlib.suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as stream:
-        _lock(stream, folder, shared=True)
-
-
-def _lock(stream: IO[bytes], folder: Path, *, shared: bool = False) -> None:
-    if not locks.take(stream, shared=shared):
-        raise UsageError(f"the run in {folder} is still under way")
+        lock(stream, folder, shared=True)
 
 
 def is_stillborn(folder: Path) -> bool:
@@ -104,39 +97,6 @@ def write_manifest(folder: Path, content: Manifest) -> None:
     write_whole(folder / MANIFEST, lambda path: path.write_text(content.to_json()))
 
 
-@contextlib.contextmanager
-def journal(folder: Path) -> Iterator[Callable[[int, frames.Rows], None]]:
-    """Yield a function that appends a task's rows, after those that are there."""
-    with (folder / JOURNAL).open("r+b") as stream:
-        _lock(stream, folder)
-        stream.truncate(stream.seek(_lines(stream)[1]))
-
-        def append(task: int, rows: frames.Rows) -> None:
-            stream.write(f"{task} {json.dumps(rows, separators=(',', ':'))}\n".encode())
-            stream.flush()
-
-        yield append
-
-
-def _lines(stream: IO[bytes]) -> tuple[dict[int, int], int]:
-    """Return where each task's rows start, and where the last whole line ends."""
-    starts, end = {}, 0
-    for line in stream:
-        # That one was being written when the run stopped. A power cut may leave zeros.
-        if not line.endswith(b"\n") or b"\0" in line:
-            break
-        number, _, _ = line.partition(b" ")
-        starts[int(number)], end = end + len(number), end + len(line)
-    return starts, end
-
-
-def _entries(stream: IO[bytes]) -> Iterator[frames.Rows]:
-    """Yield the rows in the order of the tasks, whichever order they were finished in."""
-    for _, start in sorted(_lines(stream)[0].items()):
-        stream.seek(start)
-        yield json.loads(stream.readline())
-
-
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     texts = [str(name) for name in table if pd.api.types.is_string_dtype(table[name])]
     with path.open("w", encoding="utf-8", newline="") as stream:
@@ -146,8 +106,17 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
             part.assign(**escaped).to_csv(stream, index=False, header=not start)
 
 
+def _write_script(path: Path, text: str) -> None:
+    """An edited script of that name is moved aside."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and path.read_bytes() != text.encode():
+        names = (path.with_stem(f"{path.stem}-edited-{k}") for k in itertools.count(1))
+        path.rename(next(name for name in names if not name.exists()))
+    path.write_text(text, "utf-8")
+
+
 def finish(folder: Path, record: Record, reports: Mapping[str, str]) -> None:
-    """Write the tables and the reports. An incomplete run keeps its journal, if it has one."""
+    """Write the tables and the reports. A run that can be resumed keeps its journal."""
     results = record.tables["results"]
     public = {**record.tables, "results": results.drop(columns="evidence")}
     for name, table in public.items():
@@ -158,13 +127,13 @@ def finish(folder: Path, record: Record, reports: Mapping[str, str]) -> None:
         write_whole(folder / GRADES, functools.partial(_write_csv, sheet))
     for finding in record.findings:
         if finding.script_path:
-            (path := folder / finding.script_path).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(finding.evidence.script, "utf-8")
+            _write_script(folder / finding.script_path, finding.evidence.script)
     write_whole(folder / _EVIDENCE, results[["evidence"]].to_parquet)
     for name, text in reports.items():
         write_whole(folder / name, functools.partial(Path.write_text, data=text, encoding="utf-8"))
     write_manifest(folder, record.manifest)
-    if record.manifest.complete or not (folder / JOURNAL).stat().st_size:
+    resumable = record.manifest.settings and (folder / JOURNAL).stat().st_size
+    if record.manifest.complete or not resumable:
         (folder / JOURNAL).unlink()
 
 
@@ -178,7 +147,7 @@ def keep_log(folder: Path, label: str, text: str) -> None:
 def _tables(folder: Path, complete: bool) -> frames.Tables:
     if not complete:
         with contextlib.suppress(FileNotFoundError), (folder / JOURNAL).open("rb") as stream:
-            return frames.tables_of(_entries(stream))
+            return frames.tables_of(entries(stream))
     tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in frames.COLUMNS}
     tables["results"]["evidence"] = pd.read_parquet(folder / _EVIDENCE)["evidence"]
     return {name: frames.typed(name, table) for name, table in tables.items()}

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from .._api import compare, several
 from .._errors import UsageError, choose
+from .._modes import NUMPY
 from .._oracle.verdicts import Verdict
 from .._run import Run
 from .._runs.request import Request
 from .._specs.spec import Spec
 from .._tables.run import Record
-from .._workers.discovery import NUMPY
 
 if TYPE_CHECKING:
     import pytest

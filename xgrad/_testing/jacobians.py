@@ -13,8 +13,8 @@ import numpy as np
 from .._checks import frameworks
 from .._dtypes import DTYPES, FLOAT64, Array
 from .._errors import UsageError
+from .._modes import NUMPY
 from .._nests import leaves, rebuilt
-from .._workers.discovery import NUMPY
 from .checks import freeze_rng_state
 from .tensors import Numbers, numbers_in
 

@@ -11,9 +11,9 @@ import numpy as np
 from .._checks import frameworks
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError
+from .._modes import NUMPY
 from .._nests import leaves, rebuilt
 from .._runs.rosters import parse_device
-from .._workers.discovery import NUMPY
 from ..adapter import Adapter, Tensor
 
 Nest = TypeVar("Nest")

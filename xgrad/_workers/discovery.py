@@ -14,11 +14,11 @@ from importlib.metadata import version as version_of
 from pathlib import Path
 
 from .._errors import UsageError, choose, describe
+from .._modes import NUMPY
 from ..adapter import Backend
 from . import environments
 
 ENTRY_POINTS = "xgrad.adapters"
-NUMPY = "numpy"
 _ORDER = ("torch", "tensorflow", "jax", "mxnet")
 _IN_INTERPRETER = re.compile(r"(?P<name>[\w-]+)(?:(?:@(?P<tag>[\w.+-]+))?=|@(?=.*/))(?P<python>.+)")
 

@@ -51,8 +51,13 @@ def names() -> list[str]:
 
 
 def size(name: str) -> int:
-    files = (path for root in (folder(name), compiled(name)) for path in root.rglob("*"))
-    return sum(path.lstat().st_size for path in files)
+    total = 0
+    for root in (folder(name), compiled(name)):
+        for place, _, files in os.walk(root):
+            for file in files:
+                with contextlib.suppress(FileNotFoundError):  # Another process is installing.
+                    total += Path(place, file).lstat().st_size
+    return total
 
 
 @contextlib.contextmanager

@@ -48,7 +48,7 @@ def execute(
     if failure.fatal:
         return Observation(failure, failure)
     try:
-        return Observation(execution.outputs_alone(), failure)
+        return execution.outputs_alone(failure)
     except (Exception, SystemExit) as error:
         failure = _failure(adapter, error)
         return Observation(failure, failure)
@@ -127,6 +127,8 @@ class _Execution:
         if not adapter.is_tensor(tensor):
             raise _Malformed(f"returned {type(tensor).__name__}, not a tensor")
         values = np.array(adapter.numpy(tensor))
+        if values.dtype.hasobject:
+            raise _Malformed("returned an array of Python objects, not of numbers")
         if not adapter.has_scalars and shape == () and values.shape == (1,):
             values = values.reshape(())
         return Observed(values, adapter.dtype_of(tensor), adapter.device_of(tensor))
@@ -137,10 +139,11 @@ class _Execution:
             self._observed(y, shapes[k] if k < len(shapes) else None) for k, y in enumerate(tensors)
         ]
 
-    def outputs_alone(self) -> list[Observed]:
-        outputs = self._function(*tensors_of(self._adapter, self._call).values())
+    def outputs_alone(self, failure: Failure) -> Observation:
+        tensors = tensors_of(self._adapter, self._call)
+        outputs = self._function(*tensors.values())
         self._adapter.synchronize(outputs)
-        return self._outputs(outputs)
+        return Observation(self._outputs(outputs), failure, self._changed(tensors))
 
     def with_derivatives(self) -> Observation:
         call, times = self._call, list[tuple[float, float]]()
@@ -175,15 +178,17 @@ class _Execution:
             None if d is None else self._observed(d, s)
             for d, s in zip(derivatives, shapes, strict=False)
         ]
-        changed = [
+        return Observation(self._outputs(outputs), observed, self._changed(tensors))
+
+    def _changed(self, tensors: dict[str, Tensor]) -> list[str]:
+        return [
             name
             for name, array in self._arrays.items()
-            if name not in call.state
+            if name not in self._call.state
             and not np.array_equal(
                 self._adapter.numpy(tensors[name]).ravel(), array.ravel(), equal_nan=is_real(array)
             )
         ]
-        return Observation(self._outputs(outputs), observed, changed)
 
     def _run(
         self, tensors: dict[str, Tensor]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._dtypes import is_real
-from .._nests import leaves, mapped
+from .._nests import argument_names, branch_of, leaves, mapped
 from ..adapter import Adapter, Backend, Function, Phrases, Pullback, Tensor
 
 BACKEND = Backend("numpy", adapter=f"{__name__}:Handwritten", module="numpy")
@@ -42,7 +42,7 @@ class Handwritten(Adapter):
     phrases = _PHRASES
 
     def __init__(self) -> None:
-        self._latest: tuple[Sequence[Any], list[Any], Callable[..., Any]] | None = None
+        self._latest: tuple[dict[str, Any], list[Any], Callable[..., Any]] | None = None
 
     def adopt(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
@@ -51,7 +51,7 @@ class Handwritten(Adapter):
             if not (isinstance(result, tuple) and len(result) > 1 and callable(result[-1])):
                 return result
             *outputs, backward = result
-            self._latest = [*args, *kwargs.values()], outputs, backward
+            self._latest = _named(function, args, kwargs), outputs, backward
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
         return forward
@@ -83,18 +83,54 @@ class Handwritten(Adapter):
             arguments, results, backward = latest
             seeds = {id(y): g for y, g in zip(outputs, cotangents, strict=False)}
             given = [mapped(lambda y: seeds.get(id(y)), y) for y in results]
-            found = _gradients(arguments, backward(*(g for g in given if g is not None)))
-            return [found.get(id(x)) for x in primals]
+            result = backward(*(g for g in given if g is not None))
+            found = _gradients(arguments, primals, result)
+            return [_like(x, found.get(id(x))) for x in primals]
 
         return outputs, pullback
 
 
-def _gradients(arguments: Sequence[Any], result: Any) -> dict[int, Any]:
+def _named(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {**dict(zip(argument_names(function, len(args)), args, strict=True)), **kwargs}
+
+
+def _like(x: Tensor, gradient: Any) -> Any:
+    return np.array(gradient, x.dtype) if type(gradient) in (int, float) else gradient
+
+
+def _keyed(argument: Any, result: Any) -> Iterator[Any]:
+    """Yield a result's gradients, those in a dictionary in the order of the argument's."""
+    if isinstance(result, Mapping):
+        homes = (one for one in _mappings(argument) if result.keys() <= one.keys())
+        if (home := next(homes, None)) is not None:
+            yield from (g for k in home if k in result for g in _keyed(home[k], result[k]))
+            return
+    if not (branch := branch_of(result)):
+        yield from [result] * (result is not None)
+        return
+    own = branch_of(argument)
+    parts = [child for _, child in own[0]] if own and len(own[0]) == len(branch[0]) else None
+    for k, (_, child) in enumerate(branch[0]):
+        yield from _keyed(parts[k] if parts else argument, child)
+
+
+def _mappings(value: Any) -> Iterator[Mapping[Any, Any]]:
+    if isinstance(value, Mapping):
+        yield value
+    for _, child in branch[0] if (branch := branch_of(value)) else ():
+        yield from _mappings(child)
+
+
+def _gradients(arguments: Mapping[str, Any], primals: Sequence[Any], result: Any) -> dict[int, Any]:
     """Match a backward's results to the float arrays among the arguments, by identity."""
     floats = [x for _, x in leaves(arguments) if is_real(x)]
-    gradients = [g for _, g in leaves(result) if g is not None]
+    gradients = list(_keyed(arguments, result))
     if len(gradients) == len(floats):
         return dict(zip(map(id, floats), gradients, strict=True))
-    # One result per argument, with None, or anything, for those that need no gradient.
     results = result if isinstance(result, (tuple, list)) else [result]
-    return {id(x): g for x, g in zip(arguments, results, strict=False) if is_real(x)}
+    if len(gradients) == len(primals) and len(results) != len(arguments):  # Constants left out.
+        return dict(zip(map(id, primals), gradients, strict=True))
+    # One result per argument, with None, or anything, for those that need no gradient.
+    return {id(x): g for x, g in zip(arguments.values(), results, strict=False) if is_real(x)}

@@ -1,0 +1,60 @@
+"""What a check makes of its tensors' shapes and dtypes, and of their absence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._dtypes import DTYPE_ALIASES, DTYPES, Dtype
+from .._errors import choose, describe
+from .._oracle import forms
+from .._oracle.judge import Judgement
+from .._oracle.verdicts import Verdict
+from .._runs.request import name_of
+from .situation import Situation
+from .specimen import Pass, Specimen
+
+
+def precision_in_play(specimen: Specimen, observed: Pass, stated: Any) -> tuple[Dtype, str]:
+    """Return the coarsest dtype in play, and a complaint if only an output has it."""
+    names = [slot.dtype for slot in specimen.slots.values()]
+    if stated is not None:
+        names.append(choose("precision", name_of(stated), DTYPES, DTYPE_ALIASES))
+    given, result = (
+        max(some, key=lambda k: DTYPES[k].roundoff) for some in (names, observed.dtypes)
+    )
+    if DTYPES[result].roundoff <= DTYPES[given].roundoff:
+        return DTYPES[given], ""
+    complaint = forms.wrong_dtype(result, given).message
+    return DTYPES[result], f"{complaint}; if that is meant, pass precision={result!r}"
+
+
+def with_form(situation: Situation, found: list[Judgement], complaint: str) -> list[Judgement]:
+    """Overrule judgements on values where a tensor's shape, dtype or presence is wrong."""
+    observed, specimen, count = (
+        situation.observed,
+        situation.specimen,
+        len(situation.observed.outputs),
+    )
+    outputs, gradients = found[:count], found[count:]
+    if observed.changed:
+        outputs[0] = forms.overwritten(observed.changed)
+    for k, dtype in enumerate(observed.dtypes):
+        if complaint and dtype == situation.dtype.name:
+            outputs[k] = Judgement(Verdict.MISMATCH, complaint)
+    if error := observed.refusal:
+        reason = specimen.adapter.refusal(error)
+        failed = (
+            Judgement(Verdict.UNSUPPORTED, reason)
+            if reason
+            else Judgement(Verdict.ERROR, describe(error))
+        )
+        return outputs + [failed] * len(specimen.slots)
+    for k, slot in enumerate(specimen.slots.values()):
+        gradient, kind = observed.gradients[k], observed.gradient_dtypes[k]
+        if gradient is None:
+            gradients[k] = forms.absent(gradients[k])
+        elif gradient.shape != slot.values.shape:
+            gradients[k] = forms.wrong_shape(gradient.shape, slot.values.shape)
+        elif kind and kind != slot.dtype:
+            gradients[k] = forms.wrong_dtype(kind, slot.dtype)
+    return outputs + gradients
