@@ -21,7 +21,7 @@ from .randomness import random_state
 
 _REFUSALS = re.compile(
     r"Could not find device for node|No OpKernel was registered|No gradient defined"
-    r"|gradient registry has no entry|Detected unsupported operations"
+    r"|gradient registry has no entry|Gradient explicitly disabled|Detected unsupported operations"
     r"|(do|does) not (yet |currently )?support|not (yet |currently )?supported"
     r"|only supports (dilated rates of 1|equal length strides)"
     r"|not in the list of allowed values|not in list of allowed values"

@@ -8,22 +8,34 @@ from typing import Any
 import tensorflow as tf
 
 _SAME_NAME = """
-    add subtract multiply divide negative abs floor maximum minimum sqrt exp expm1 log log1p
-    sigmoid erf erfc sin cos tan sinh cosh tanh equal greater greater_equal
+    negative abs floor sqrt exp expm1 log log1p sigmoid erf erfc sin cos tan sinh cosh tanh equal
+    greater greater_equal
 """
+_BINARY = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
 _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+
+
+def _apart(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Never give an op one tensor twice.
+
+    Nested forward mode would trace it so, and use that trace for all later operands of the
+    shape: https://github.com/tensorflow/tensorflow/issues/127753.
+    """
+    return lambda a, b: function(a, tf.identity(b) if a is b else b)
+
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     **{f"arc{name}": getattr(tf.math, f"a{name}") for name in _INVERSES},
-    "power": tf.pow,
+    **{name: _apart(getattr(tf.math, name)) for name in _BINARY},
+    "power": _apart(tf.pow),
     "where": tf.where,
     "zeros_like": tf.zeros_like,
     "cast": tf.cast,
     "reshape": tf.reshape,
     "transpose": tf.transpose,
     "concat": tf.concat,
-    "matmul": tf.matmul,
+    "matmul": _apart(tf.matmul),
     "sum": lambda x, axes: tf.reduce_sum(x, axes, keepdims=True),
     "max": lambda x: tf.reduce_max(x, -1, keepdims=True),
     "cumsum": lambda x: tf.cumsum(x, -1),
