@@ -62,3 +62,14 @@ def test_each_primitive_is_right_in_value_gradient_dtype_and_device(results, fra
 
 def test_only_a_missing_primitive_is_unsupported(results, framework):
     assert set(results.query("verdict == 'unsupported'")["name"]) == LACKING.get(framework, set())
+
+
+def test_tensorflows_nested_forward_mode_survives_a_tensor_less_itself(needs):
+    needs("tensorflow")
+
+    @xgrad.spec(inputs={"x": "5"})
+    def soft_maximum(x):
+        return np.logaddexp(x * x, x * x * x)
+
+    run = xgrad.compare(soft_maximum, backend="tensorflow", derivative="second", family="normal")
+    assert set(run.results["verdict"]) == {"agree"}

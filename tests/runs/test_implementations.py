@@ -189,3 +189,36 @@ def test_a_kernel_may_hold_the_shift_of_a_softmax_constant(write, needs, derivat
     kernel = write("kernel.py", "import torch\nf = lambda x: torch.softmax(x, -1)")
     run = xgrad.compare(shares, impl=f"{kernel}:f", family="large", derivative=derivative)
     assert set(run.results.query("backend == 'f'")["verdict"]) == {"agree"}
+
+
+def tangents_of(write, spec, kernel, **options):
+    kernel = write("kernel.py", f"import torch\nf = {kernel}")
+    rows = xgrad.compare(spec, impl=f"{kernel}:f", **options).results
+    return set(rows.query("backend == 'f' and tensor != 'output'")["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "verdicts"),
+    [
+        ("lambda x: (2 * x).expm1() / ((2 * x).expm1() + 2)", {"imprecise"}),
+        ("lambda x: x.tanh() + 1e-3 * (x - x.detach()) ** 2", {"mismatch"}),
+    ],
+)
+def test_a_second_derivative_may_carry_the_rounding_of_the_first(write, needs, kernel, verdicts):
+    needs("torch")
+    assert tangents_of(write, "tanh", kernel, family="small", derivative="second") == verdicts
+
+
+@pytest.mark.parametrize(("factor", "gravest"), [(1, "inconclusive"), (1.01, "mismatch")])
+def test_a_tangent_is_not_judged_where_there_is_no_gradient(write, needs, factor, gravest):
+    needs("torch")
+    kernel = f"lambda a, b: (y := torch.hypot(a, b)).detach() + {factor} * (y - y.detach())"
+    inputs = {"input": np.array([[0.0, 3.0]]), "other": np.array([[0.0, 4.0]])}
+    assert tangents_of(write, "hypot", kernel, inputs=inputs, derivative="forward") == {gravest}
+
+
+def test_a_failure_shrinks_where_batch_axes_are_declared_as_numbers(write):
+    spec = xgrad.spec(inputs={"x": "... d"}, sizes={"...": [3, 1]}, name="twice")(lambda x: 2 * x)
+    kernel = write("kernel.py", "import numpy\nf = lambda x: 3 * x")
+    run = xgrad.compare(spec, impl=f"{kernel}:f", family="normal")
+    assert run.results["explanation"].str.contains("3/2 times").any()

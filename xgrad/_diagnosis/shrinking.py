@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +22,12 @@ Step = Callable[[Witness], Iterable[Probe | None]]
 # A fault that depends on the values may miss a small case by chance.
 _SEEDS = 3
 _MOST_SPELT_OUT = 64
+
+
+def _extent(size: int | Sequence[int]) -> tuple[int, int]:
+    """Order sizes. Batch axes may be declared as one number, and are held as a shape."""
+    shape = (size,) if isinstance(size, int) else size
+    return math.prod(shape), len(shape)
 
 
 def _smaller(size: int) -> list[int]:
@@ -160,7 +166,8 @@ class Shrinker:
         size = sizes_of(probe.case).get(name)
         options: list[Any] = []
         if size is not None and ("size", name) in self._variations.levels:
-            options = sorted(v for v in self._variations.levels["size", name] if v < size)
+            levels = self._variations.levels["size", name]
+            options = sorted((v for v in levels if _extent(v) < _extent(size)), key=_extent)
         elif isinstance(size, tuple):
             options = [size[:k] + size[k + 1 :] for k in range(len(size))]
             options += [(math.prod(size),)] * (len(size) > 1)

@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from .._dtypes import Array
+from .._modes import Derivative
 from .budget import ENOUGH_ELEMENTS, GROSS, SIGMAS, difference, grade, resolution
 from .evaluation import FIRST_PROBES, finite, slope
+from .first_order import FirstOrder
 from .reference import Reference
 from .subgradients import Explanation, Subgradients
 from .verdicts import GRAVITY, PASSES, Verdict
@@ -85,11 +87,14 @@ def measured(verdict: Verdict, message: str, comparison: Comparison, least: floa
 class Oracle:
     """Judges tensors, given by their position among a reference's values.
 
-    ``poisoned`` says that the inputs were given NaNs and infinities on purpose.
+    ``poisoned`` says that the inputs were given NaNs and infinities on purpose. Other
+    derivatives than gradients have a ``first_order``.
     """
 
-    def __init__(self, reference: Reference, *, poisoned: bool = False) -> None:
-        self.reference, self._poisoned = reference, poisoned
+    def __init__(
+        self, reference: Reference, *, poisoned: bool = False, first_order: FirstOrder | None = None
+    ) -> None:
+        self.reference, self._poisoned, self._first_order = reference, poisoned, first_order
         self._resolutions: dict[int, float] = {}
 
     def resolution(self, k: int) -> float:
@@ -237,6 +242,14 @@ class Oracle:
             Verdict.OVERFLOW,
             f"an intermediate leaves the range of {name}",
         )
+        if (first := self._first_order) and k >= reference.primal:
+            yield first.undefined[k], Verdict.INCONCLUSIVE, "there is no derivative at this input"
+            if first.derivative is not Derivative.FORWARD:
+                yield (
+                    difference(actual, expected) <= first.rounding[k],
+                    Verdict.IMPRECISE,
+                    "beyond budget, but within the rounding of the first derivative",
+                )
 
     def _beyond_range(self, k: int, budget: Array) -> Array:
         """Mark what the spec itself would lose if it had only the dtype's range."""

@@ -14,6 +14,7 @@ from .._dtypes import TF32, Array, is_real
 from .._errors import UsageError
 from .._modes import Derivative, Mode
 from .._oracle.evaluation import finite, norm
+from .._oracle.first_order import FirstOrder
 from .._oracle.judge import Oracle
 from .._oracle.noise import shifts
 from .._oracle.reference import Reference
@@ -77,7 +78,13 @@ class Trial:
             self.primal,
             [self.derived(program, derivative) for program in self._spellings()],
         )
-        self.oracle = Oracle(self.reference, poisoned=self.poisoned)
+        first_order = None
+        if derivative is not Derivative.REVERSE:
+            arrays = [*self.reals.values()], self.cotangents, self.tangents
+            first_order = FirstOrder(
+                self.program, derivative, *self._positions(), self.task.dtype, *arrays
+            )
+        self.oracle = Oracle(self.reference, poisoned=self.poisoned, first_order=first_order)
 
     @cached_property
     def in_tf32(self) -> Trial:
@@ -100,9 +107,12 @@ class Trial:
         twin._refer()
         return twin
 
+    def _positions(self) -> tuple[Sequence[int], Sequence[int]]:
+        """Return which of the program's inputs and outputs are differentiated."""
+        return [list(self.reals).index(name) for name in self.wrt], range(self.differentiated)
+
     def derived(self, program: Program, derivative: Derivative) -> Program:
-        wrt = [list(self.reals).index(name) for name in self.wrt]
-        return differentiate(program, derivative, wrt, range(self.differentiated))
+        return differentiate(program, derivative, *self._positions())
 
     def random(self, *purpose: object) -> np.random.RandomState:
         return self.task.case.random(*purpose, self.task.seed, self._attempt)
