@@ -218,7 +218,11 @@ def test_a_tangent_is_not_judged_where_there_is_no_gradient(write, needs, factor
 
 
 def test_a_failure_shrinks_where_batch_axes_are_declared_as_numbers(write):
-    spec = xgrad.spec(inputs={"x": "... d"}, sizes={"...": [3, 1]}, name="twice")(lambda x: 2 * x)
-    kernel = write("kernel.py", "import numpy\nf = lambda x: 3 * x")
+    examples = [xgrad.Example("deep", {"x": (3, 2, 7)})]
+    declare = xgrad.spec(inputs={"x": "... d"}, sizes={"...": [3]}, examples=examples, name="twice")
+    spec, kernel = (
+        declare(lambda x: 2 * x),
+        write("kernel.py", "import numpy\nf = lambda x: x.ndim * x"),
+    )
     run = xgrad.compare(spec, impl=f"{kernel}:f", family="normal")
     assert run.results["explanation"].str.contains("3/2 times").any()
