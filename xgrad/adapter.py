@@ -143,6 +143,8 @@ class Adapter(ABC):
     primitives: ClassVar[Mapping[str, Callable[..., Any]]]
     # False if the framework gives shape (1,) for a scalar.
     has_scalars: ClassVar[bool] = True
+    # True if tensors have methods with the names of NumPy's, but other meanings.
+    shadows_numpy: ClassVar[bool] = False
     # False if a compiled function cannot call ``vjp`` or ``jvp``.
     compiles_derivatives: ClassVar[bool] = True
     # Without them, findings get no scripts.

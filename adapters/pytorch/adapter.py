@@ -38,6 +38,7 @@ class PyTorch(Adapter):
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
+    shadows_numpy = True  # Such as var, which divides by n - 1.
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)

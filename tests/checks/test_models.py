@@ -135,3 +135,10 @@ def test_a_numpy_function_brings_its_backward(factor, wrong):
 
     assert failing(xgrad.check(product, X, X.T, reference=np.matmul)) == wrong
     assert failing(xgrad.check(product, X, X.T)) == wrong
+
+
+def test_a_numpy_reference_is_not_run_on_tensors_that_numpy_would_convert():
+    def reference(x):
+        return np.tanh(x), 2 * x
+
+    assert xgrad.check(lambda x: (tf.tanh(x), 2 * x), tf.constant(X), reference=reference).ok

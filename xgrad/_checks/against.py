@@ -78,7 +78,7 @@ def against(
     """Judge against a reference, in the first framework whose arrays it takes and returns."""
     homes = [named] if named else list(dict.fromkeys([NUMPY, own, *frameworks.imported()]))
     misfits = {}
-    if not named and own != NUMPY:
+    if not named and situation.specimen.adapter.shadows_numpy:
         _refuse_two_meanings(situation, reference, own)
     for home in homes:
         try:
