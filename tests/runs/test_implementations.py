@@ -226,3 +226,12 @@ def test_a_failure_shrinks_where_batch_axes_are_declared_as_numbers(write):
     )
     run = xgrad.compare(spec, impl=f"{kernel}:f", family="normal")
     assert run.results["explanation"].str.contains("3/2 times").any()
+
+
+def test_xlogy_has_no_second_derivative_where_both_are_zero(write, needs):
+    needs("torch")
+    inputs = {"input": np.array([[0.0, 3.0]]), "other": np.array([[0.0, 4.0]])}
+    found = tangents_of(
+        write, "xlogy", "lambda x, y: x.xlogy(y)", inputs=inputs, derivative="second"
+    )
+    assert found == {"inconclusive"}

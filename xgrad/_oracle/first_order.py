@@ -46,7 +46,12 @@ class FirstOrder:
         gradients = self._derived(Derivative.REVERSE).run([*inputs, *weights], compute)
         marks = [np.where(np.isfinite(g), 0, np.nan) for g in gradients[len(outputs) :]]
         marked = self._derived(self.derivative).run([*inputs, *self.cotangents, *marks], compute)
-        return [np.isnan(values) for values in marked]
+        slopes = self._derived(Derivative.FORWARD).run([*inputs, *marks], compute)[len(outputs) :]
+        # Where an output has no slope, a term that the spec cuts off may be infinite too.
+        return [
+            np.isnan(sum((x for x in slopes if x.shape == values.shape), values))
+            for values in marked
+        ]
 
     @cached_property
     def rounding(self) -> list[float]:
