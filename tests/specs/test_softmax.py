@@ -5,6 +5,11 @@ import numpy as np
 import pytest
 
 from xgrad._dtypes import FLOAT32
+from xgrad._modes import Derivative
+from xgrad._oracle.noise import shifts
+from xgrad._program.derivatives import differentiate, holding
+from xgrad._program.primitives import compute
+from xgrad._program.trace import trace
 from xgrad._specs.cases import default_cases
 from xgrad_specs.reductions import logsumexp
 from xgrad_specs.softmax import log_softmax, softmax
@@ -34,6 +39,14 @@ def test_masked_logits_are_ordinary_cases(op):
 
 
 @pytest.mark.parametrize("op", [softmax, log_softmax])
-def test_a_constant_shift_is_the_same_function(op):
-    logits = np.array([[1000.25, -np.inf, 999.0], [-3.5, 0.125, 2.75]])
-    np.testing.assert_allclose(op.spellings[0](logits, dim=1), op(logits, dim=1), rtol=1e-14)
+def test_a_constant_shift_has_the_same_tangents(op):
+    logits = np.array([[1000.25, 998.5, 999.0], [-3.5, 0.125, 2.75]])
+    program = trace(op.function, {"input": logits, "dim": 1})
+    (shift,) = shifts(program)
+    written, held = (
+        differentiate(one, Derivative.FORWARD, [0], [0])
+        for one in (program, holding(program, {shift}))
+    )
+    assert len(held.nodes) < len(written.nodes)
+    inputs = [logits, np.cos(logits)]
+    np.testing.assert_allclose(held.run(inputs, compute), written.run(inputs, compute), rtol=1e-12)
