@@ -6,6 +6,8 @@ import codecs
 import hashlib
 import importlib.machinery
 import importlib.util
+import io
+import linecache
 import os
 import pkgutil
 import sys
@@ -20,16 +22,34 @@ from typing import Any
 from ._errors import UsageError, describe
 from ._limits import read_text_file
 
+# In source that was converted from a notebook or an export, this starts the comment above each
+# statement that says where it was written, and also the first line.
+ORIGIN = "# Originally at "
 
-def import_file(path: Path, *, first: bool = False) -> ModuleType:
+
+def is_converted(source: str) -> bool:
+    return source.startswith(ORIGIN)
+
+
+def place_of(line: int, source: str | None) -> str:
+    """Name a line of some source as its author knows it: ``line 7``, or ``cell 3, line 2``."""
+    if not (source and is_converted(source)):
+        return f"line {line}"
+    above = (text.lstrip() for text in reversed(source.split("\n")[:line]))
+    return next(text.removeprefix(ORIGIN) for text in above if text.startswith(ORIGIN))
+
+
+def import_file(path: Path, *, first: bool = False, source: str | None = None) -> ModuleType:
     """Import a file, which may import its neighbours and its package.
+
+    ``source`` is run in place of the file's content; ``_sources.python_source`` gives it.
 
     With ``first`` they win over installed modules, as for a script. That is for workers:
     in xgrad's own process they could displace what xgrad imports later.
     """
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
-    source, location = read_text_file(path), path.resolve()
+    code, location = read_text_file(path) if source is None else source, path.resolve()
     packages = [*takewhile(lambda folder: (folder / "__init__.py").is_file(), location.parents)]
     own = f"xgrad_file_{hashlib.sha256(bytes(location)).hexdigest()[:12]}"
     name = ".".join([*(folder.name for folder in reversed(packages)), own])
@@ -41,14 +61,19 @@ def import_file(path: Path, *, first: bool = False) -> ModuleType:
     for folder in (root, location.parent, Path.cwd()):
         if str(folder) not in sys.path:
             sys.path.insert(0 if first and folder == root else len(sys.path), str(folder))
+    if source is not None:  # For inspect.getsource, which TorchScript and AutoGraph rely on.
+        linecache.cache[str(location)] = (0, None, io.StringIO(source).readlines(), str(location))
     try:
         # Compiled afresh: cached bytecode misses an edit made within the same second.
-        exec(compile(source, location, "exec", dont_inherit=True), vars(module))
+        exec(compile(code, location, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(location)]
+        lines = [frame.lineno for frame in frames if frame.filename == str(location)]
         cause = str(error) if isinstance(error, UsageError) else describe(error)
-        raise UsageError(f"cannot load {path}{''.join(lines[-1:])}: {cause}") from None
+        if isinstance(error, SyntaxError) and error.filename == str(location):
+            lines, cause = [error.lineno], f"{type(error).__name__}: {error.msg}"
+        place = f", {place_of(lines[-1], source)}" if lines and lines[-1] else ""
+        raise UsageError(f"cannot load {path}{place}: {cause}") from None
     return module
 
 

@@ -9,6 +9,7 @@ from types import ModuleType
 
 from .._errors import UsageError, describe
 from .._files import import_file, modules_of
+from .._sources import python_source
 from .spec import Spec
 
 ENTRY_POINTS = "xgrad.specs"
@@ -37,7 +38,7 @@ def catalogue() -> dict[str, Spec]:
 
 def read_specs(path: Path) -> dict[str, Spec]:
     """Return the specs that a file defines, without those that it imports."""
-    module = import_file(path)
+    module = import_file(path, source=python_source(path))
     specs = {k: v for k, v in _specs_in(module).items() if v.function.__module__ == module.__name__}
     if not specs:
         raise UsageError(
