@@ -96,6 +96,10 @@ class Lane:
         else:
             self._alive.add((op, device, mode))
 
+    def forget_deaths(self, op: str, column: Column) -> None:
+        """Let an op run again, even if it was given up on."""
+        del self._deaths[op, column.device, column.mode]
+
     def submit(self, trial: Trial, devices: Sequence[str]) -> Future[list[Reply]]:
         columns = self.columns(devices, trial.task.modes)
         return self._thread.submit(lambda: [r for c in columns for r in self._replies(trial, c)])
