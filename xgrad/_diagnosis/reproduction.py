@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import tempfile
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .._causes.explanation import gist
+from .._errors import UsageError
 from .._modes import NATIVE, Mode
 from .._oracle.judge import Comparison
 from .._oracle.verdicts import Verdict
@@ -102,6 +104,7 @@ def script_of(laboratory: Laboratory, witness: Witness, row: Result, cause: str)
     lane = laboratory.lane(row.backend)
     for showing in showings(laboratory, witness, row, title):
         assert lane
-        if len(text := script(showing)) <= _LONGEST and _fails(lane, showing, text):
-            return text
+        with contextlib.suppress(UsageError):  # The user's file was broken or moved meanwhile.
+            if len(text := script(showing)) <= _LONGEST and _fails(lane, showing, text):
+                return text
     return ""

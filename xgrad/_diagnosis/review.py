@@ -15,7 +15,7 @@ from .._specs.space import Space
 from .._tables import frames
 from .._tables.diagnoses import Diagnosis, key_of
 from .._tables.findings import Finding, kind_of
-from .laboratory import Laboratory, Probe, Symptom
+from .laboratory import Laboratory, Probe, Symptom, Witness
 from .reproduction import script_of
 from .samples import explanation_of
 from .shrinking import Shrinker
@@ -40,14 +40,25 @@ def _probe(laboratory: Laboratory, tasks: Sequence[Task], row: Mapping[str, Any]
     return None
 
 
+def _other_ending(rerun: Witness) -> str:
+    """Say what a rerun did in place of failing as before. One that was not judged says nothing."""
+    if rerun.passes:
+        return "it did not fail when it was run again"
+    if row := next(rerun.faults(), None):
+        return f"it gave another result when it was run again: {row.tensor}: {row.message}"
+    return ""
+
+
 def _diagnosis(laboratory: Laboratory, probe: Probe, finding: Finding) -> Diagnosis:
     shown = finding.row
     kind = kind_of(shown["verdict"], shown["message"], shown["error"], shown["cause"])
     symptom = Symptom(kind, shown["tensor"], shown["verdict"])
     laboratory.allow(_CALLS)
+    if lane := laboratory.lane(probe.column.backend):
+        lane.forget_deaths(probe.task.op, probe.column)
     witness = laboratory.run(probe)
     if not (row := witness.showing(symptom)):
-        return Diagnosis(key_of(shown), explanation="it did not fail when it was run again")
+        return Diagnosis(key_of(shown), _other_ending(witness))
     explanation = explanation_of(laboratory, witness, row)
     shrinker = Shrinker(laboratory, Variations(Space(probe.case.spec, Pins()), Axes()), symptom)
     dies = finding.verdict in _DEATHS

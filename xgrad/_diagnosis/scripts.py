@@ -12,9 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from .._dtypes import Array
+from .._escapes import printable
+from .._files import is_converted
 from .._modes import Derivative, Mode
 from .._oracle.judge import Comparison, Judgement
 from .._oracle.verdicts import Verdict
+from .._sources import python_source
 from .._workers import literals
 from .._workers.layouts import laid_out, memory_of
 from .._workers.literals import variable
@@ -155,10 +158,29 @@ def _claim(showing: Showing) -> Iterator[str]:
         yield '    raise AssertionError("it raises on valid input") from error'
 
 
+def _copy_of(path: str, source: str) -> str:
+    """Return statements that run a converted notebook as the module ``theirs``."""
+    lines = source.replace("\\", "\\\\").replace('"""', r"\"\"\"").split("\n")
+    return "\n".join(
+        [
+            "# Python cannot import this file, so here is a copy of its code, without the magics.",
+            "# Try a fix in the copy, or run the comparison again.",
+            'their_code = """\\',
+            "\n".join(map(printable, lines)) + '"""',
+            'theirs = sys.modules["theirs"] = types.ModuleType("theirs")',
+            f"theirs.__file__ = file = {path!r}",
+            "linecache.cache[file] = (0, None, their_code.splitlines(True), file)",
+            'exec(compile(their_code, file, "exec"), vars(theirs))',
+        ]
+    )
+
+
 def _their_import(path: str, name: str, inputs: Collection[str]) -> tuple[str, str]:
     """Return the statements that import a user's function, and its name there."""
     file, first = Path(path), name.partition(".")[0]
     lines = f"sys.path.insert(0, {str(file.parent)!r})\n"
+    if is_converted(source := python_source(file)):
+        return lines + _copy_of(path, source), f"theirs.{name}"
     plain = file.suffix == ".py" and file.stem.isidentifier() and not keyword.iskeyword(file.stem)
     if plain and not (file.parent / "__init__.py").exists():
         if variable(first) != first or first in inputs:
@@ -193,7 +215,7 @@ def script(showing: Showing) -> str:
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
     setup = [phrases.after, phrases.on_gpu * (kind == "gpu" and not showing.tf32), theirs]
     code = "\n\n\n".join(filter(None, ["\n".join(filter(None, setup)), *used, forward, main]))
-    standard = ("base64", "faulthandler", "runpy", "sys", "zlib")
+    standard = ("base64", "faulthandler", "linecache", "runpy", "sys", "types", "zlib")
     imports = [
         *(f"import {name}" for name in standard if re.search(rf"\b{name}\.", code)),
         "import numpy as np",
@@ -204,5 +226,7 @@ def script(showing: Showing) -> str:
             if re.search(rf"(?<![\w.]){name}\.", code)
         ),
     ]
-    title = textwrap.fill(showing.title, _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    # In a script's first lines, Python would take "encoding: x" for the file's own encoding.
+    title = re.sub(r"coding(?=[:=])", "coding ", printable(" ".join(showing.title.split())))
+    title = textwrap.fill(title, _WIDTH, initial_indent="# ", subsequent_indent="# ")
     return "\n".join([title, *filter(None, imports), "", code, ""])

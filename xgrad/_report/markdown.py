@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from .._escapes import printable
+from .._tables import grades
 from .._tables.findings import Finding
 from .._tables.run import Record
 from . import changes, races, wording
@@ -30,9 +33,23 @@ def _items(items: Sequence[str]) -> str:
 
 
 def _failure(finding: Finding) -> str:
-    why = wording.clipped(finding.explanation or finding.row["message"], 300)
+    parts = filter(None, (finding.row["message"].rstrip("."), finding.explanation))
+    why = ". Cause: ".join(wording.clipped(part, 300) for part in parts)
     rerun = " ".join(finding.evidence.rerun.replace("`", "").split())
     return _plain(f"{wording.headline(finding)}: {why}") + f"<br>`{rerun}`" * bool(rerun)
+
+
+def _hints(record: Record) -> list[str]:
+    """Return an item for each hint of ``xgrad grade``, with the layers that it is given for."""
+    layers: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, its in grades.grades(record.results, record.manifest).items():
+        for grade in its:
+            for hint in grade.hints:
+                layers[name, hint.text].append(grade.layer)
+    return [
+        _plain(f"{name}, {wording.listed(its)}: {wording.clipped(hint, 600)}.")
+        for (name, hint), its in layers.items()
+    ]
 
 
 def _blocks(record: Record) -> Iterator[str]:
@@ -46,7 +63,10 @@ def _blocks(record: Record) -> Iterator[str]:
             for one in account.lines
         ]
         yield _items(items) or "Nothing has changed."
-    if failures := [f for f in record.findings if f.decides and f.standing == "failure"]:
+    if hints := _hints(record):
+        yield "### Hints"
+        yield _items(hints)
+    elif failures := [f for f in record.findings if f.decides and f.standing == "failure"]:
         yield "### Failures that are not known"
         yield _items([*map(_failure, failures)])
     if counted := tallies(classified(record.results), ["column"]):
@@ -64,4 +84,5 @@ def _blocks(record: Record) -> Iterator[str]:
 
 
 def render(record: Record) -> str:
-    return "\n\n".join(_blocks(record)).encode(errors="replace").decode() + "\n"
+    lines = "\n\n".join(_blocks(record)).split("\n")
+    return "".join(f"{printable(line)}\n" for line in lines)
