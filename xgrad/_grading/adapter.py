@@ -22,7 +22,7 @@ import numpy as np
 
 from .._dtypes import Array, Shape, shape_text
 from .._errors import UsageError, describe
-from .._files import import_file
+from .._files import import_file, place_of
 from ..adapter import Adapter, Function, Options, Pullback, Tensor
 from .layers import INPUT, Layer
 
@@ -38,9 +38,13 @@ class Fault(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    """Which class to build from which file. ``sizes`` are what its constructor may get."""
+    """Which class to build from which file. ``sizes`` are what its constructor may get.
+
+    ``source`` is the file as plain Python.
+    """
 
     path: Path
+    source: str
     layer: Layer
     sizes: Mapping[str, Any]
 
@@ -70,7 +74,8 @@ def _theirs(request: Request, what: str) -> Iterator[None]:
         raise Fault(f"{error}{advice}".replace(str(request.path), request.path.name)) from None
     except BaseException as error:
         frames, file = traceback.extract_tb(error.__traceback__), str(request.path)
-        place = "".join([f" at line {f.lineno}" for f in frames if f.filename == file][-1:])
+        lines = [frame.lineno for frame in frames if frame.filename == file and frame.lineno]
+        place = f" at {place_of(lines[-1], request.source)}" if lines else ""
         raise Fault(f"{what} {_deed(error, place)}") from error
 
 
@@ -85,13 +90,13 @@ def _deed(error: BaseException, place: str) -> str:
 
 
 @functools.cache
-def _module(path: Path) -> ModuleType:
-    return import_file(path, first=True)
+def _module(path: Path, source: str) -> ModuleType:
+    return import_file(path, first=True, source=source)
 
 
 def _loaded(request: Request) -> ModuleType:
     with _theirs(request, "loading the file"):
-        return _module(request.path)
+        return _module(request.path, request.source)
 
 
 def _nearest(name: str, names: Sequence[str]) -> str:

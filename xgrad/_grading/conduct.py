@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import platform
 import shlex
@@ -16,6 +17,7 @@ import numpy as np
 
 from .._conduct.station import Watcher
 from .._errors import UsageError
+from .._escapes import printable
 from .._runs.environment import describe_environment
 from .._runs.keeping import Destination, keep
 from .._runs.request import Request
@@ -49,7 +51,22 @@ def submissions(files: Sequence[Path]) -> dict[str, Path]:
             parts = [one[:-1] for one in parts]
         names |= {path: "/".join(one) for path, one in zip(clashing, parts, strict=True)}
     uses = Counter(names.values())
-    return {(name if uses[name] == 1 else str(paths[p])): paths[p] for p, name in names.items()}
+    named: dict[str, Path] = {}
+    for path, name in names.items():
+        label = printable(name if uses[name] == 1 else str(paths[path]))
+        # Another file's name may spell out the very escape that this one was given.
+        numbered = (f"{label} ({number})" for number in itertools.count(2))
+        free = next(one for one in itertools.chain([label], numbered) if one not in named)
+        named[free] = paths[path]
+    return named
+
+
+def _quoted(word: str) -> str:
+    """Quote a word for a shell. Bytes that cannot be printed need the form ``$'...'``."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    escaped = os.fsencode(word).decode("latin-1").encode("unicode_escape").decode()
+    return "$'" + escaped.replace("'", r"\'") + "'"
 
 
 def grade(
@@ -81,7 +98,7 @@ def grade(
         for done, (name, path) in enumerate(named.items()):
             if watch:
                 watch(done, len(named), name)
-            rerun = shlex.join(["xgrad", "grade", str(path), *options])
+            rerun = " ".join(map(_quoted, ["xgrad", "grade", str(path), *options]))
             sitting = Sitting(name, path, timeout)
             with contextlib.closing(sitting.worker):
                 for paper in papers:
@@ -89,13 +106,13 @@ def grade(
                     yield from outcomes(paper.layer, *sitting.attempts(paper), rerun, again)
                 logs[name] = sitting.worker.log()
 
-    environment = describe_environment({}, command, seeds)
+    environment = describe_environment({}, printable(command), seeds)
     backends = {
         name: BackendInfo(
             version=np.__version__,
             python=platform.python_version(),
             devices={"cpu": ""},
-            settings={"file": str(path)},
+            settings={"file": printable(str(path))},
         )
         for name, path in named.items()
     }

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._causes.explanation import UNKNOWN
 from .._dtypes import FLOAT32, Array, shape_text
 from .._modes import Derivative
 from .._oracle.budget import GROSS, SIGMAS
@@ -241,7 +240,7 @@ def explanation(layer: Layer, samples: Sequence[Sample], cause: str) -> str:
     wrong = [s for s in samples if not s.passed]
     alike = len({(s.values.shape == s.expected.shape, np.isfinite(s.values).all()) for s in wrong})
     what = what if alike == 1 else "is wrong"
-    why = f". In these cases, {cause}" * (cause not in ("", UNKNOWN))
+    why = f". In these cases, {cause}" if cause else ""
     return f"{layer.called(name)} {what} {extent(layer, failed, passed, 'passes')}{why}"
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .._causes.explanation import explain, remembered
+from .._causes.explanation import UNKNOWN, explain, remembered
 from .._diagnosis.samples import sample_of
 from .._dtypes import shape_text
 from .._oracle.judge import Comparison, Judgement
@@ -31,7 +31,10 @@ _PARTICULARS = re.compile(r" with .*| the shape .*")
 
 
 def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
-    """Explain each tensor's first failure, as ``compare`` and ``check`` would."""
+    """Explain each tensor's first failure, as ``compare`` and ``check`` would.
+
+    An unknown cause is left out, since the hint may well name it.
+    """
     causes, seen = {}, set[int]()
     for number, attempt in enumerate(attempts):
         for k, judgement in attempt.answer.judgements.items():
@@ -44,7 +47,7 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
                 causes[number, k] = explain(
                     sample_of(attempt.trial, attempt.values), k, remembered(iter(fresh))
                 )
-    return causes
+    return {place: cause for place, cause in causes.items() if cause != UNKNOWN}
 
 
 def _value_hints(

@@ -12,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import FLOAT32, Array, Shape
+from .._errors import UsageError
+from .._escapes import printable
+from .._files import place_of
 from .._modes import NATIVE, NUMPY, Mode
 from .._oracle.verdicts import PASSES
 from .._runs.answers import Answer, Reply, judged
 from .._runs.task import Column, Task
 from .._runs.trial import Trial, telling_trial
+from .._sources import python_source
 from .._workers.discovery import Installation
 from .._workers.messages import Call, Failure, Observation, Observed, Start
 from .._workers.worker import Death, Worker
@@ -90,9 +94,10 @@ def _restored(layer: Layer, tensor: str, observed: Observed) -> Observed:
 
 
 def _plain(content: Any) -> Any:
-    """Take the name of our own exception out of a failure."""
+    """Take the name of our own exception out of a failure, and make the rest printable."""
     if isinstance(content, Failure):
-        return replace(content, message=content.message.removeprefix(f"{Fault.__name__}: "))
+        message = content.message.removeprefix(f"{Fault.__name__}: ")
+        return replace(content, message=printable(message))
     return content
 
 
@@ -104,7 +109,12 @@ class Sitting:
         self._column = Column(name, NUMPY, np.__version__, stock=False)
         self.worker = Worker(Installation(name, _BACKEND), Start(_BACKEND.adapter, Options()))
         self._loaded: Observation | Death | None = None
-        self._read = 0
+        self._read, self._source = 0, ""
+        try:
+            self._source = python_source(self._path)
+        except UsageError as error:
+            failure = Failure(printable(str(error).replace(str(self._path), self._path.name)))
+            self._loaded = Observation(failure, failure)
 
     def attempts(self, paper: Paper) -> tuple[list[Attempt], dict[str, str]]:
         """Return the answers for one layer, and the conventions that its tensors follow."""
@@ -162,14 +172,14 @@ class Sitting:
 
     def _load(self, layer: Layer) -> Observation | Death:
         if not self._loaded:
-            request = Request(self._path, layer, {})
+            request = Request(self._path, self._source, layer, {})
             self._loaded = self._ask(adapter.LOAD, request, 0)
         return self._loaded
 
     def _settings(self, paper: Paper) -> dict[str, float] | Observation | Death:
         layer, names = paper.layer, list(paper.settings)
         sizes = exercises.sizes(paper.trials()[0].task.case)
-        request = Request(self._path, layer, sizes)
+        request = Request(self._path, self._source, layer, sizes)
         content = self._ask(adapter.SETTINGS, request, len(names), names=names)
         if isinstance(content, Death) or isinstance(content.outputs, Failure):
             return content
@@ -188,7 +198,7 @@ class Sitting:
 
     def _run(self, layer: Layer, trial: Trial) -> Observation | Death:
         call, case = trial.call("cpu", Mode.EAGER, None, self._timeout), trial.task.case
-        request = Request(self._path, layer, exercises.sizes(case))
+        request = Request(self._path, self._source, layer, exercises.sizes(case))
         arrays = {k: arranged(call.arguments[k], layer.order(k)) for k in case.shapes}
         order, backward = layer.order(OUTPUT), _graded(layer, trial) > trial.primal
         call = replace(
@@ -237,7 +247,8 @@ class Sitting:
         frame = re.search(rf'"{re.escape(file)}", line (\d+) in (\S+)', stack)
         if not (found and frame):
             return ""
-        return f" (line {frame[1]}{f', in {frame[2]}' * frame[2].isidentifier()})"
+        function = f", in {frame[2]}" if frame[2].isidentifier() else ""
+        return f" ({place_of(int(frame[1]), self._source)}{function})"
 
 
 def _failed(content: Observation | Death) -> bool:
