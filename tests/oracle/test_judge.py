@@ -17,7 +17,7 @@ G = np.random.RandomState(1).standard_normal((8, 16))
 def oracle(function, x, cotangent, dtype=FLOAT32, **options):
     x = dtype.round(x)
     program = differentiate(trace(lambda x: function(x), {"x": x}), Derivative.REVERSE, [0], [0])  # noqa: PLW0108
-    return Oracle(Reference(program, [x, dtype.round(cotangent)], dtype, 1), **options)
+    return Oracle(Reference(program, [x, dtype.round(cotangent)], dtype, 1, **options))
 
 
 def on_output(judge, values):

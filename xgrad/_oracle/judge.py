@@ -12,6 +12,7 @@ import numpy as np
 from .._dtypes import Array
 from .._modes import Derivative
 from .budget import ENOUGH_ELEMENTS, GROSS, SIGMAS, difference, grade, resolution
+from .dependence import AMBIGUOUS
 from .evaluation import FIRST_PROBES, finite, slope
 from .first_order import FirstOrder
 from .reference import Reference
@@ -87,14 +88,11 @@ def measured(verdict: Verdict, message: str, comparison: Comparison, least: floa
 class Oracle:
     """Judges tensors, given by their position among a reference's values.
 
-    ``poisoned`` says that the inputs were given NaNs and infinities on purpose. Other
-    derivatives than gradients have a ``first_order``.
+    Other derivatives than gradients have a ``first_order``.
     """
 
-    def __init__(
-        self, reference: Reference, *, poisoned: bool = False, first_order: FirstOrder | None = None
-    ) -> None:
-        self.reference, self._poisoned, self._first_order = reference, poisoned, first_order
+    def __init__(self, reference: Reference, *, first_order: FirstOrder | None = None) -> None:
+        self.reference, self._first_order = reference, first_order
         self._resolutions: dict[int, float] = {}
 
     def resolution(self, k: int) -> float:
@@ -108,14 +106,16 @@ class Oracle:
 
     def blind(self, k: int) -> bool:
         """Say whether even zeros would pass for a tensor that is not zero."""
-        if self._poisoned or self.reference.has_nan or self.resolution(k) < 1:
+        reference = self.reference
+        if reference.poisoned or self.resolution(k) < 1:
             return False
         with np.errstate(all="ignore"):
-            return self._unfit(k).all().item() or not self.reference.vanishes(k, GROSS * SIGMAS)
+            unfit = not reference.has_nan and self._unfit(k).all().item()
+            return unfit or not reference.vanishes(k, GROSS * SIGMAS)
 
     def flaws(self) -> int:
         """Count the tensors that are blind, or lack a true value in the dtype somewhere."""
-        if self._poisoned:
+        if self.reference.poisoned:
             return 0
         return sum(
             self.blind(k) or bool(self._unfit(k).any()) for k in range(len(self.reference.values))
@@ -147,7 +147,7 @@ class Oracle:
         """Yield exact ties and then near ones, for as long as a tensor is unexplained."""
         for name in ("_at_exact_ties", "_at_near_ties"):
             beyond = any(j.excess > 1 or j.verdict is Verdict.MISMATCH for j in judgements.values())
-            if beyond and not self._poisoned and (subgradients := getattr(self, name)):
+            if beyond and (subgradients := getattr(self, name)):
                 yield subgradients
 
     @cached_property
@@ -184,20 +184,20 @@ class Oracle:
         rightly_infinite = (abs(expected) + budget > largest) & (actual == expected * np.inf)
         errors = np.where(rightly_infinite, 0, difference(actual, expected))
         verdict, reason = (Verdict.SUBGRADIENT, ties.convention) if ties else (Verdict.AGREE, "")
-        shown, remaining = errors, errors
+        shown, cited, remaining = errors, errors, errors
         if grade(errors, sigma) is not Verdict.AGREE:
             for excused, name, why in self._excuses(k, actual, expected, budget, ties):
                 if (excused & (remaining > sigma)).any():
-                    remaining = np.where(excused, 0, remaining)
                     if GRAVITY[name] > GRAVITY[verdict]:
-                        verdict, reason = name, why
+                        verdict, reason, cited = name, why, np.where(excused, remaining, 0)
+                    remaining = np.where(excused, 0, remaining)
                 if grade(remaining, sigma) is Verdict.AGREE:
                     break
         graded = grade(
             remaining, np.where(abs(expected) <= largest, sigma, self.reference.dtype.tiny)
         )
         if graded is not Verdict.AGREE:
-            verdict, shown = graded, remaining
+            verdict, shown, cited = graded, remaining, remaining
             beyond = int((remaining > budget).sum())
             reason = (
                 f"{beyond} of {errors.size} beyond budget" if beyond else "too far off as a whole"
@@ -207,21 +207,30 @@ class Oracle:
         elif verdict is Verdict.AGREE and (factor := self._scaled(k, actual, None)):
             verdict, reason = Verdict.IMPRECISE, f"scaled by {1 + factor:.4g} as a whole"
         comparison = Comparison(actual, expected, budget, shown)
-        message = reason if verdict in PASSES else f"{reason} ({comparison.describe()})"
+        example = Comparison(actual, expected, budget, cited)
+        message = reason if verdict in PASSES else f"{reason} ({example.describe()})"
         return self._judgement(k, verdict, message, comparison)
 
     def _excuses(
         self, k: int, actual: Array, expected: Array, budget: Array, ties: Explanation | None
     ) -> Iterator[tuple[Array, Verdict, str]]:
         """Yield the elements whose error is no fault, with the verdict that they earn."""
-        reference, everywhere = self.reference, np.ones(expected.shape, bool)
-        name = reference.dtype.name
-        if self._poisoned or reference.has_nan:
-            where = everywhere if self._poisoned else np.isnan(expected)
-            yield where, Verdict.NONFINITE, "treats a NaN or infinite input otherwise"
+        reference, name = self.reference, self.reference.dtype.name
+        special, broken = reference.special[k], ~np.isfinite(actual)
+        if reference.poisoned and not all(np.isfinite(x).all() for x in reference.inputs):
+            # Frameworks multiply by zeros where the spec has no term, as in padding or a mask.
+            yield (
+                (special == 0) & broken & ~self._unfit(k),
+                Verdict.NONFINITE,
+                "a NaN or infinite input spreads to elements that do not depend on it",
+            )
+        yield (
+            (special == AMBIGUOUS) | (special > 0) & (broken | ~np.isfinite(expected)),
+            Verdict.NONFINITE,
+            "differs only in elements that depend on a NaN or infinite input",
+        )
         yield self._unfit(k), Verdict.INCONCLUSIVE, f"there is no true value in {name}"
-        if reference.overflowed:
-            yield everywhere, Verdict.INCONCLUSIVE, "the reference itself overflows"
+        yield reference.overflowed[k], Verdict.INCONCLUSIVE, "the reference itself overflows"
         if ties:
             yield (
                 ties.undecided[k],
@@ -229,7 +238,7 @@ class Oracle:
                 "no valid way to break the ties was found, nor ruled out",
             )
         lost = self._beyond_range(k, budget)
-        tainted, broken = reference.evaluation.after_overflow[k], ~np.isfinite(actual)
+        tainted = reference.evaluation.after_overflow[k]
         # Where the spec's order of work hides an overflow, another order may show it.
         lost |= tainted & broken
         if k >= reference.primal:  # A kernel builds derivatives on an output that it has lost.

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype
 from .._program.graph import BRANCHES, Node, Program
+from .dependence import AMBIGUOUS, DEPENDENT, propagate, reached
 from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
-from .ties import Ties, margins, near_ties, tied
+from .ties import EVEN_SHARES, Ties, margins, near_ties, tied
 
 # Beyond these magnitudes, squares and products may leave float64's range.
 _ORDINARY = (1e-60, 1e60)
@@ -26,6 +27,9 @@ class Reference:
 
     ``spellings`` are programs for the same tensors by other algorithms. All backends
     share one reference, and what it says does not depend on the order of their asking.
+
+    NaNs among the inputs are special values, on which frameworks may differ. So are
+    infinities if the inputs are ``poisoned``: generated with both on purpose.
     """
 
     def __init__(
@@ -35,15 +39,18 @@ class Reference:
         dtype: Dtype,
         primal: int,
         spellings: Sequence[Program] = (),
+        *,
+        poisoned: bool = False,
     ) -> None:
         self.program, self.dtype, self.primal, self._spellings = program, dtype, primal, spellings
+        self.poisoned = poisoned
         self.has_nan = any(np.isnan(x).any() for x in inputs)
         self._places: dict[int, Array] = {}
-        self.overflowed = False
+        self._overflows: dict[int, Array] = {}
         written = self._evaluate(
             inputs, np.longdouble if any(map(_extreme, inputs)) else np.float64
         )
-        if self.overflowed and written.inputs[0].dtype != np.longdouble:
+        if self._overflows and written.inputs[0].dtype != np.longdouble:
             written = self._evaluate(inputs, np.longdouble)
         self.inputs, self._written = written.inputs, written.masks
         self.ties = (
@@ -56,18 +63,20 @@ class Reference:
         self._sigmas: dict[tuple[int, int], Array] = {}
 
     def _evaluate(self, inputs: Sequence[Array], real: type[np.floating]) -> Evaluation:
-        """Evaluate as written, noting ties. Where NumPy has it, extended range helps."""
+        """Evaluate as written, noting ties and overflows. Extended range avoids most of those."""
         self._places.clear()
-        self.overflowed = False
+        self._overflows.clear()
+        raised: list[str] = []
 
         def watch(index: int, node: Node, operands: list[Array], value: Array) -> None:
+            if raised:
+                inherited = reached(node, operands, [~np.isfinite(x) for x in operands])
+                self._overflows[index] = np.where(np.isfinite(value) | inherited, 0, AMBIGUOUS)
             if node.op in BRANCHES and (place := tied(node, margins(node, operands) == 0)).any():
                 self._places[index] = place
+            raised.clear()
 
-        def note(kind: str, flag: int) -> None:
-            self.overflowed = True
-
-        with np.errstate(all="ignore", over="call", call=note):
+        with np.errstate(all="ignore", over="call", call=lambda kind, flag: raised.append(kind)):
             return Evaluation(
                 self.program, [np.asarray(x, real) for x in inputs], self.dtype, watch=watch
             )
@@ -84,6 +93,37 @@ class Reference:
         return [
             Evaluation(program, self.inputs, self.dtype, fused=True) for program in self._spellings
         ]
+
+    @cached_property
+    def special(self) -> list[Array]:
+        """Mark what depends on a special input, under any of the algorithms."""
+        starts = [
+            np.where(np.isfinite(x), 0, AMBIGUOUS)
+            if self.poisoned
+            else np.where(np.isnan(x), DEPENDENT, 0)
+            for x in self.inputs
+        ]
+        if not any(start.any() for start in starts):
+            return self._marks({})
+        marks = self._marks(dict(zip(self.program.inputs, starts, strict=True)))
+        for program in self._spellings:
+            sources = dict(zip(program.inputs, starts, strict=True))
+            marks = [*map(np.maximum, marks, propagate(program, self.inputs, {}, sources))]
+        # A spec may also test for NaN, and write one of its own.
+        return [
+            np.where(np.isnan(y), AMBIGUOUS, m) for y, m in zip(self.values, marks, strict=True)
+        ]
+
+    @cached_property
+    def overflowed(self) -> list[Array]:
+        """Say which elements depend on an intermediate beyond the reference's own range."""
+        return [mark > 0 for mark in self._marks(self._overflows)]
+
+    def _marks(self, sources: Mapping[int, Array]) -> list[Array]:
+        if not sources:
+            return [np.zeros(np.shape(values), np.int8) for values in self.values]
+        masks = self.ties.following(EVEN_SHARES) if self.ties else self._written
+        return propagate(self.program, self.inputs, masks, sources)
 
     def floored(self, spread: Array, values: Array) -> Array:
         """Return a spread as a sigma: at least the rounding of the result itself."""

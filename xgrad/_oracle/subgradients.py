@@ -11,6 +11,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .budget import GROSS, difference, grade
+from .dependence import AMBIGUOUS
 from .evaluation import PROBES, Evaluation, finite, norm
 from .reference import Reference
 from .shares import fit_shares
@@ -59,7 +60,12 @@ class Subgradients:
             spans = {
                 k: np.maximum(spans[k], finite(abs(run[k] - reference.values[k]))) for k in moved
             }
-        self._spans = {k: np.where(span > reference.sigma(k), span, 0) for k, span in spans.items()}
+        # An element that may have any value says nothing about how the ties were broken.
+        excused = {k: (reference.special[k] == AMBIGUOUS) | reference.overflowed[k] for k in moved}
+        self._spans = {
+            k: np.where((span > reference.sigma(k)) & ~excused[k], span, 0)
+            for k, span in spans.items()
+        }
 
     def explain(self, actual: Mapping[int, Array]) -> Explanation | None:
         """Return None if no tie moves any of these tensors."""

@@ -52,10 +52,11 @@ class Convention:
     share: float
 
 
+EVEN_SHARES = Convention("the tied share evenly", 0.5)
 CONVENTIONS = (
     Convention("the first of the tied takes all", 1.0),
     Convention("the last of the tied takes all", 0.0),
-    Convention("the tied share evenly", 0.5),
+    EVEN_SHARES,
 )
 
 

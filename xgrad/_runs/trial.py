@@ -53,8 +53,7 @@ class Trial:
         # State comes last, and only where the case has it.
         self.state = [name for name in spec.state if name in arrays]
         self.differentiated = self.primal - len(self.state)
-        given_nan = any(is_real(x) and np.isnan(x).any() for x in case.given.values())
-        self.poisoned = case.family == "nonfinite" or given_nan
+        self.poisoned = case.family == "nonfinite"
         self.wrt = case.differentiable
         self.cotangents = self._cotangents() if derivative.reverse else []
         self.tangents = self._tangents() if derivative is not Derivative.REVERSE else []
@@ -77,6 +76,7 @@ class Trial:
             self.task.dtype,
             self.primal,
             [self.derived(program, derivative) for program in self._spellings()],
+            poisoned=self.poisoned,
         )
         first_order = None
         if derivative is not Derivative.REVERSE:
@@ -84,7 +84,7 @@ class Trial:
             first_order = FirstOrder(
                 self.program, derivative, *self._positions(), self.task.dtype, *arrays
             )
-        self.oracle = Oracle(self.reference, poisoned=self.poisoned, first_order=first_order)
+        self.oracle = Oracle(self.reference, first_order=first_order)
 
     @cached_property
     def in_tf32(self) -> Trial:
