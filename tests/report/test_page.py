@@ -192,6 +192,15 @@ def test_a_cell_has_only_the_findings_of_its_own_mode(visit, faulty):
     expect(opened(page, "bad").locator("summary")).to_have_count(0)
 
 
+def test_the_matrix_counts_the_cases_with_a_composed_result(visit, faulty):
+    pairs = faulty.tables["pairs"]
+    chosen = pairs.query("backend == 'numpy' and other_backend == 'torch'").index
+    pairs.loc[chosen[:2], "other_binding"] = "composed"
+    pairs.loc[chosen[1:3], "binding"] = "composed"
+    notes = visit(faulty).locator("#matrix small", has_text="composed")
+    expect(notes).to_have_text(["3 with a composed result"] * 2)
+
+
 def test_the_matrix_shows_which_backends_differ(page, faulty):
     names = page.locator("#matrix thead th").all_inner_texts()[1:]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from .._modes import COMPOSED
 from .._oracle.verdicts import GRAVITY, Verdict
 from .._tables.frames import column_names
 from .._tables.run import Record, count
@@ -59,12 +60,14 @@ class Cell:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Each of ``pairs`` is two columns, by position, and their cases with this verdict."""
+    """Each of ``pairs`` is two columns, by position, their cases with this verdict, and how
+    many of those rest on a composed result.
+    """
 
     op: str
     dtype: str
     verdict: str
-    pairs: Sequence[tuple[int, int, int]]
+    pairs: Sequence[tuple[int, int, int, int]]
 
 
 @dataclass(frozen=True)
@@ -176,11 +179,16 @@ def cells(rows: pd.DataFrame) -> list[Cell]:
 
 def agreements(pairs: pd.DataFrame, names: Sequence[str]) -> list[Agreement]:
     numbers = {name: k for k, name in enumerate(names)}
-    named = pairs.assign(one=column_names(pairs), other=column_names(pairs, "other_"))
-    sizes = named.groupby(["op", "dtype", "verdict", "one", "other"], sort=False).size()
+    named = pairs.assign(
+        one=column_names(pairs),
+        other=column_names(pairs, "other_"),
+        composed=(pairs["binding"] == COMPOSED) | (pairs["other_binding"] == COMPOSED),
+    )
+    groups = named.groupby(["op", "dtype", "verdict", "one", "other"], sort=False)
+    sizes = groups["composed"].agg(["size", "sum"]).reset_index()
     found = defaultdict(list)
-    for op, dtype, verdict, one, other, size in sizes.reset_index().itertuples(index=False):
-        found[op, dtype, verdict].append((numbers[one], numbers[other], size))
+    for op, dtype, verdict, one, other, size, composed in sizes.itertuples(index=False):
+        found[op, dtype, verdict].append((numbers[one], numbers[other], size, composed))
     return [Agreement(op, dtype, verdict, its) for (op, dtype, verdict), its in found.items()]
 
 

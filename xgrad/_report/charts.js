@@ -81,8 +81,9 @@ function timingChart({ op, dtype, setting, alone, bars }) {
   );
 }
 
-function matrixCell(verdicts) {
-  if (!verdicts) return el("td", el("span.absent", "–"));
+function matrixCell(cell) {
+  if (!cell) return el("td", el("span.absent", "–"));
+  const { verdicts, composed } = cell;
   const { differ = 0, convention = 0 } = verdicts;
   const total = sum(Object.values(verdicts));
   // Rounded down, so that 100% means every case.
@@ -92,6 +93,7 @@ function matrixCell(verdicts) {
     differ ? share : signed("pass", share),
     el("small", differ ? `${number(differ)} of ${number(total)} differ` : count(total, "case")),
     convention && el("small", `${number(convention)} by convention`),
+    composed && el("small", `${number(composed)} with a composed result`),
   );
   // The root keeps a few cases in a thousand visible.
   node.style.setProperty("--apart", Math.sqrt(differ / total));
@@ -102,9 +104,10 @@ function matrixCell(verdicts) {
 function matrix(agreements, columns) {
   const table = run.columns.map(() => []);
   for (const { verdict, pairs } of agreements) {
-    for (const [one, other, cases] of pairs) {
-      const verdicts = (table[one][other] = table[other][one] ??= {});
-      verdicts[verdict] = (verdicts[verdict] ?? 0) + cases;
+    for (const [one, other, cases, composed] of pairs) {
+      const cell = (table[one][other] = table[other][one] ??= { verdicts: {}, composed: 0 });
+      cell.verdicts[verdict] = (cell.verdicts[verdict] ?? 0) + cases;
+      cell.composed += composed;
     }
   }
   const compared = [...table.keys()].filter((k) => table[k].length);

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._modes import NATIVE, NUMPY
+from .._modes import COMPOSED, NATIVE, NUMPY
 from .._oracle.budget import difference
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import PASSES, Verdict
 from .answers import Answer
+from .task import Column
 
 AGREE, CONVENTION, DIFFER = "agree", "convention", "differ"
 _MATTERS_OF_CONVENTION = PASSES | {Verdict.NONFINITE}
@@ -47,20 +48,35 @@ def alike(one: Judgement, other: Judgement) -> bool:
     return (one.verdict, one.message) == (other.verdict, other.message)
 
 
-def _with_values(answers: Sequence[Answer]) -> list[Answer]:
-    """Return one answer per column: of a native and a composed one, the fuller."""
-    by_size = sorted(answers, key=lambda a: -sum(bool(j.comparison) for j in a.judgements.values()))
-    fullest = {answer.column: answer for answer in reversed(by_size)}
-    return [answer for answer in answers if fullest[answer.column] is answer and not answer.drew]
+def _by_tensor(answers: Sequence[Answer]) -> list[dict[int, Answer]]:
+    """Return, for each column, the answer that has each tensor's values: the native one if any."""
+    columns: dict[Column, dict[int, Answer]] = {answer.column: {} for answer in answers}
+    for answer in sorted(answers, key=lambda answer: answer.binding != NATIVE):
+        for k, judgement in answer.judgements.items():
+            if judgement.comparison:
+                columns[answer.column].setdefault(k, answer)
+    return [{k: a for k, a in chosen.items() if not a.drew} for chosen in columns.values()]
+
+
+def _rank(found: tuple[Answer, Answer, int, Gap]) -> tuple[int, int, float]:
+    a, b, _, apart = found
+    composed = [a.binding, b.binding].count(COMPOSED) if apart.verdict == AGREE else 0
+    return (AGREE, CONVENTION, DIFFER).index(apart.verdict), composed, apart.excess
 
 
 def widest_gaps(answers: Sequence[Answer]) -> Iterator[tuple[Answer, Answer, int, Gap]]:
-    """Yield each pair of backends with the tensor on which they are furthest apart."""
-    for a, b in itertools.combinations(_with_values(answers), 2):
-        gaps = {k: g for k, j in a.judgements.items() if (g := gap(j, b.judgements[k]))}
+    """Yield each pair of backends with the tensor on which they are furthest apart.
+
+    If they agree and some tensors are composed, it is one of those, so that the row shows it.
+    """
+    for one, other in itertools.combinations(_by_tensor(answers), 2):
+        gaps = [
+            (one[k], other[k], k, apart)
+            for k in sorted(one.keys() & other.keys())
+            if (apart := gap(one[k].judgements[k], other[k].judgements[k]))
+        ]
         if gaps:
-            k = max(gaps, key=lambda k: (gaps[k].verdict == DIFFER, gaps[k].excess))
-            yield a, b, k, gaps[k]
+            yield max(gaps, key=_rank)
 
 
 def _close(one: Judgement, other: Judgement) -> bool:

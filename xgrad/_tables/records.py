@@ -65,6 +65,8 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Pair:
+    """The bindings are those of ``tensor``, and empty in a run stored without them."""
+
     op: str
     case: str
     seed: int
@@ -73,9 +75,11 @@ class Pair:
     backend: str
     device: str
     mode: str
+    binding: str = ""
     other_backend: str
     other_device: str
     other_mode: str
+    other_binding: str = ""
     tensor: str
     verdict: str
     error: float
