@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xgrad
-from xgrad._dtypes import BFLOAT16, FLOAT32
+from xgrad._dtypes import BFLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
 from xgrad._oracle.judge import Oracle
 from xgrad._oracle.reference import Reference
@@ -112,6 +112,12 @@ def test_an_overflow_in_the_reference_excuses_only_what_depends_on_it():
     judge = oracle(lambda x: 1 / (1 + np.exp(x)), [20000, 0])
     assert judged(judge, [0.25, 0.5]).verdict == "inconclusive"
     assert judged(judge, [0, 0.75]).verdict == "mismatch"
+
+
+def test_a_gradient_may_be_lost_with_an_output_that_overflows_in_the_reference():
+    judge = oracle(lambda x: np.linalg.det(x), 1e160 * np.eye(2), dtype=FLOAT64)  # noqa: PLW0108
+    assert judge.flaws()
+    assert judged(judge, np.full((2, 2), NAN), 1).verdict == "overflow"
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def _mark(node: Node, values: list[Array], marks: list[Array]) -> Array:
 def reached(node: Node, values: Sequence[Array], marked: Sequence[Array]) -> Array:
     """Return which elements of one node are computed from a marked element of an operand."""
     first, last = marked[0], marked[-1]
+    found: Array | np.bool
     if node.op == "where":  # It reads only the side that it takes, or both at a tie.
         found = first | marked[1] & (values[0] > 0) | last & (values[0] < 1)
     elif node.op == "permute":

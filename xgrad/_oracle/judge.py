@@ -124,7 +124,7 @@ class Oracle:
     def _unfit(self, k: int) -> Array:
         """Mark what has no true value in the dtype. An output may be truly infinite."""
         values = self.reference.values[k]
-        infinite = np.isinf(values) & (k < self.reference.primal)
+        infinite = np.isinf(values) & ~self.reference.overflowed[k] & (k < self.reference.primal)
         return np.asarray(~(abs(values) <= self.reference.dtype.largest) & ~infinite)
 
     def judge(self, actual: Mapping[int, Array]) -> dict[int, Judgement]:
@@ -243,7 +243,9 @@ class Oracle:
         lost |= tainted & broken
         if k >= reference.primal:  # A kernel builds derivatives on an output that it has lost.
             outputs = [
-                self._beyond_range(j, SIGMAS * reference.sigma(j)) for j in range(reference.primal)
+                self._beyond_range(j, SIGMAS * reference.sigma(j))
+                | reference.overflowed[j] & self._unfit(j)
+                for j in range(reference.primal)
             ]
             lost |= tainted & any(y.any() for y in outputs) | broken & all(y.all() for y in outputs)
         yield (
