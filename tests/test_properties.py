@@ -27,6 +27,7 @@ from xgrad._runs.rosters import parse_device
 from xgrad._specs.pins import parse_shape, parse_value
 from xgrad._tables import acceptance, frames, store
 from xgrad._tables.baseline import Baseline
+from xgrad._tables.folder import Destination, claimed
 from xgrad._tables.journal import appending
 from xgrad._tables.manifest import Manifest
 from xgrad._tables.records import Outcome, Result
@@ -191,18 +192,17 @@ def tables_of(rows):
 @contextlib.contextmanager
 def journalled(rows, order):
     with tempfile.TemporaryDirectory() as name:
-        store.claim(folder := Path(name), MANIFEST, overwrite=False)
-        with appending(folder) as append:
+        with claimed(Destination(Path(name)), MANIFEST) as (run_folder, append):
             for k in order:
                 append(k, frames.rows_of(Outcome([rows[k]])))
-        yield folder
+        yield Path(name), run_folder
 
 
 @seeded(40)
 @given(TABLES, st.data())
 def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_can_go_on(rows, data):
     order = data.draw(st.permutations(range(len(rows))))
-    with journalled(rows, order) as folder:
+    with journalled(rows, order) as (folder, _):
         whole = (folder / store.JOURNAL).read_bytes()
         (folder / store.JOURNAL).write_bytes(cut := whole[: data.draw(st.integers(0, len(whole)))])
         kept = [rows[k] for k in sorted(order[: cut.count(b"\n")])]
@@ -217,8 +217,8 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_can_go_on(rows, data):
 @given(TABLES)
 def test_a_finished_run_opens_as_it_was_and_merges_with_itself(rows):
     record = Record(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
-    with journalled(rows, range(len(rows))) as folder:
-        store.finish(folder, record, {})
+    with journalled(rows, range(len(rows))) as (folder, run_folder):
+        run_folder.finish(record, {})
         opened = store.read(folder)
     assert_frame_equal(opened.results, record.results)
     assert_frame_equal(merge([opened, record]).results, record.results)

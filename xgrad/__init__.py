@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._specs.inputs import Example, Index, Mask, Real, Shape, require
     from ._specs.spec import Spec, spec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Approximate",
     "Array",

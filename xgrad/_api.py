@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ._conduct.compare import compare as conduct
+from ._exits import exits_refused
 from ._oracle.approximation import Approximate
 from ._run import Run
-from ._runs.keeping import Destination
 from ._runs.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._specs.spec import Spec
 from ._tables import store
+from ._tables.folder import Destination
 
 Names = str | Iterable[str]
 
@@ -81,7 +82,8 @@ def compare(
     )
     folder = None if out is None else Path(out)
     destination = Destination(folder, overwrite) if folder else None
-    return Run(conduct(request, destination, request.describe()), folder)
+    with exits_refused():
+        return Run(conduct(request, destination, request.describe()), folder)
 
 
 def load(folder: PathLike) -> Run:

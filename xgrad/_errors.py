@@ -41,3 +41,9 @@ def describe(error: BaseException) -> str:
     """Return an exception as one line."""
     text = " ".join(str(error).split())
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def out_of_memory(error: MemoryError) -> str:
+    """Say that xgrad's own process lacks memory, and what helps."""
+    detail = f" ({' '.join(str(error).split())})" if str(error) else ""
+    return f"ran out of memory{detail}; use smaller shapes, or allow xgrad more memory"

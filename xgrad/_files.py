@@ -39,6 +39,11 @@ def place_of(line: int, source: str | None) -> str:
     return next(text.removeprefix(ORIGIN) for text in above if text.startswith(ORIGIN))
 
 
+def packages_of(path: Path) -> list[Path]:
+    """Return the folders of the packages that hold a file, from the innermost on."""
+    return [*takewhile(lambda folder: (folder / "__init__.py").is_file(), path.resolve().parents)]
+
+
 def import_file(path: Path, *, first: bool = False, source: str | None = None) -> ModuleType:
     """Import a file, which may import its neighbours and its package.
 
@@ -50,7 +55,7 @@ def import_file(path: Path, *, first: bool = False, source: str | None = None) -
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
     code, location = read_text_file(path) if source is None else source, path.resolve()
-    packages = [*takewhile(lambda folder: (folder / "__init__.py").is_file(), location.parents)]
+    packages = packages_of(path)
     own = f"xgrad_file_{hashlib.sha256(bytes(location)).hexdigest()[:12]}"
     name = ".".join([*(folder.name for folder in reversed(packages)), own])
     loader = importlib.machinery.SourceFileLoader(name, str(location))

@@ -9,7 +9,7 @@ import fcntl
 from typing import IO, Any
 
 
-def take(stream: IO[Any], *, shared: bool = False, wait: bool = False) -> bool:
+def take(stream: IO[Any] | int, *, shared: bool = False, wait: bool = False) -> bool:
     """Lock an open file until it is closed. Return False if someone else holds it."""
     try:
         fcntl.flock(

@@ -20,11 +20,16 @@ class Derivative(StrEnum):
     FORWARD = "forward"
     SECOND = "second"  # Reverse over reverse: a Hessian-vector product.
     SECOND_FORWARD = "second:forward"  # Forward over forward, twice along one tangent.
+    NONE = "none"  # Outputs alone.
 
     @property
     def reverse(self) -> bool:
         """Whether it takes cotangents and gives one tensor per input."""
         return self in (Derivative.REVERSE, Derivative.SECOND)
+
+    @property
+    def takes_tangents(self) -> bool:
+        return self not in (Derivative.REVERSE, Derivative.NONE)
 
     @property
     def prefix(self) -> str:

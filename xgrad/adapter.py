@@ -184,6 +184,10 @@ class Adapter(ABC):
     def device_of(self, tensor: Tensor) -> str:
         return "cpu"
 
+    def forward(self, function: Function, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Return a function's outputs, with nothing recorded for a derivative."""
+        return function(*tensors)
+
     @abstractmethod
     def vjp(
         self, function: Function, primals: Sequence[Tensor], count: int, *, nested: bool = False
@@ -215,6 +219,10 @@ class Adapter(ABC):
     def refusal(self, error: Exception) -> str | None:
         """Return the framework's reason, if an error says that it does not do this."""
         return (str(error) or "not implemented") if isinstance(error, NotImplementedError) else None
+
+    def refused_dtype(self, error: Exception) -> str | None:
+        """Name the dtype for which an error says that the framework has no kernel."""
+        return None
 
     def is_fatal(self, error: BaseException) -> bool:
         """Say whether an error leaves the framework broken, so that its worker must restart."""

@@ -22,6 +22,8 @@ from .primitives import PRIMITIVES
 _REFUSALS = (
     "can't apply forward-mode autodiff (jvp) to a custom_vjp function",
     "Reverse-mode differentiation does not work for lax.while_loop",
+    "callbacks do not support JVP",
+    "cannot be differentiated. You can use `jax.custom_jvp`",  # A call through the FFI.
 )
 # Each compiled program keeps memory maps, of which Linux allows a process 65,530.
 _MOST_MAPS, _CALLS_PER_LOOK = 30_000, 25

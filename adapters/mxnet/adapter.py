@@ -73,6 +73,10 @@ class MXNet(Adapter):
         name = f"{tensor.context.device_type}:{tensor.context.device_id}"
         return "cpu" if name == "cpu:0" else name
 
+    def forward(self, function: Function, tensors: Sequence[Tensor]) -> list[Tensor]:
+        with mx.autograd.train_mode():  # As under vjp, since batch norm and dropout ask.
+            return function(*tensors)
+
     def vjp(
         self, function: Function, primals: Sequence[Tensor], count: int, *, nested: bool = False
     ) -> tuple[list[Tensor], Pullback]:

@@ -23,6 +23,7 @@ _REFUSALS = re.compile(
     r"|does not currently support double backward|Low precision dtypes not supported"
     r"|marked with @once_differentiable"
 )
+_DTYPES = {"Double": "float64", "Float": "float32", "Half": "float16"}
 
 
 def _traceable_vjp(
@@ -89,6 +90,10 @@ class PyTorch(Adapter):
     def device_of(self, tensor: Tensor) -> str:
         return str(tensor.device).replace("cuda", "gpu")
 
+    def forward(self, function: Function, tensors: Sequence[Tensor]) -> list[Tensor]:
+        with torch.no_grad():  # The function may hold parameters of its own.
+            return function(*tensors)
+
     def vjp(
         self, function: Function, primals: Sequence[Tensor], count: int, *, nested: bool = False
     ) -> tuple[list[Tensor], Pullback]:
@@ -147,6 +152,10 @@ class PyTorch(Adapter):
         if type(error).__module__ == "torch._dynamo.exc" and type(error).__name__ == "Unsupported":
             return f"torch.compile cannot trace it: {str(error).splitlines()[0]}"
         return super().refusal(error)
+
+    def refused_dtype(self, error: Exception) -> str | None:
+        found = re.search(r"not implemented for '(\w+)'", str(error))
+        return _DTYPES.get(found[1], found[1].lower()) if found else None
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tensor.clone()

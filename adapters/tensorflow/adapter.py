@@ -26,6 +26,9 @@ _REFUSALS = re.compile(
     r"|only supports (dilated rates of 1|equal length strides)"
     r"|not in the list of allowed values|not in list of allowed values"
 )
+_REFUSED_DTYPE = re.compile(
+    r"attr '\w+' of (\w+) is not in the list|Could not find device for node[^\n]*?\bT=DT_(\w+)"
+)
 _DECORATION = re.compile(r"\{\{[^}]*\}\}|\[Op:.*|All kernels registered.*", re.DOTALL)
 
 
@@ -142,6 +145,11 @@ class TensorFlow(Adapter):
             return _DECORATION.sub("", str(error))
         reason = super().refusal(error)  # AutoGraph puts a traceback before it.
         return reason and reason.rpartition("NotImplementedError: ")[2]
+
+    def refused_dtype(self, error: Exception) -> str | None:
+        found = _REFUSED_DTYPE.search(str(error))
+        name = found and (found[1] or found[2]).lower()
+        return name and {"double": "float64", "float": "float32", "half": "float16"}.get(name, name)
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tf.convert_to_tensor(tensor)  # A variable's value.

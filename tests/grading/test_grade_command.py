@@ -8,7 +8,7 @@ import pytest
 
 import xgrad
 from xgrad._grading.conduct import grade, submissions
-from xgrad._runs.keeping import Destination
+from xgrad._tables.folder import Destination
 from xgrad._tables.run import Status
 
 OPS = ["conv2d", "linear", "max_pool2d", "relu", "batch_norm", "cross_entropy"]

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import pandas as pd
@@ -6,7 +5,7 @@ import pytest
 
 import xgrad
 from xgrad._tables import frames, store
-from xgrad._tables.journal import appending
+from xgrad._tables.folder import Destination, claimed
 from xgrad._tables.records import Outcome, Result
 
 CONTRACT = """op case seed family shapes params backend version device dtype mode derivative binding
@@ -33,7 +32,7 @@ def test_a_folder_holds_the_tables_that_were_returned(run):
 def test_the_format_and_the_environment_are_stored(run):
     manifest = json.loads((run.folder / "run.json").read_text())
     (environment,) = manifest["environments"]
-    assert manifest["format"] == 1
+    assert manifest["format"] == 2
     assert environment["seeds"] == [0]
     assert environment["cpu"]
     assert environment["backends"]["numpy"]["version"]
@@ -53,11 +52,10 @@ def test_a_run_is_overwritten_only_on_request_and_other_files_stay(run):
 
 def test_a_torn_last_line_costs_only_itself(run, tmp_path):
     folder, manifest = tmp_path / "killed", store.read(run.folder).manifest
-    store.claim(folder, dataclasses.replace(manifest, complete=False), overwrite=False)
-    with appending(folder) as append:
+    with claimed(Destination(folder), manifest) as (_, append):
         for number, row in enumerate(run.results.head(3).to_dict("records")):
             append(number, frames.rows_of(Outcome([Result(**row)])))
-    journal = folder / store.JOURNAL
+    journal = folder / "journal.txt"
     journal.write_bytes(journal.read_bytes()[:-20])
     pd.testing.assert_frame_equal(xgrad.load(folder).results, run.results.head(2))
     assert not xgrad.load(folder).ok

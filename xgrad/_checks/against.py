@@ -38,7 +38,7 @@ def _refuse_two_meanings(situation: Situation, reference: Callable[..., Any], ow
     except Exception:  # It runs in one of them at most.
         return
     share = max(references.SAME_FUNCTION, *(100 * DTYPES[name].roundoff for name in run.dtypes))
-    noise = _NOISE * max(norm(finite(x)) for x in inputs)
+    noise = _NOISE * max((norm(finite(x)) for x in inputs), default=0)
 
     def alike(a: Array, b: Array) -> bool:
         a, b = finite(a), finite(np.squeeze(b))

@@ -13,15 +13,17 @@ import numpy as np
 
 from .._dtypes import Array
 from .._errors import UsageError, choose
+from .._exits import exits_refused
+from .._modes import Derivative
 from .._nests import argument_names, leaves
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.evaluation import finite
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
 from .._run import Run
-from .._runs.keeping import Destination
 from .._runs.request import PathLike
 from .._specs.losses import LOSS_ALIASES, LOSSES
+from .._tables.folder import Destination
 from . import frameworks, models
 from .against import against
 from .alone import judge_alone
@@ -33,6 +35,7 @@ from .situation import Situation
 from .specimen import Arguments, Cotangents, Specimen
 
 Model = tuple[dict[str, Any], Callable[..., Any]]
+_DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
 
 
 def check(
@@ -43,6 +46,7 @@ def check(
     reference_backend: str | None = None,
     kwargs: Mapping[str, Any] | None = None,
     constant: str | Sequence[str] = (),
+    derivative: str = "reverse",
     loss: str | Callable[[Any], Any] = "random",
     burn_in: int = 0,
     rate: float = 0.01,
@@ -71,6 +75,8 @@ def check(
         kwargs: Keyword arguments for both.
         constant: The names, as the result gives them, of float tensors that are not to
             be differentiated. A container's name covers all that it holds.
+        derivative: "reverse", or "none" to judge the outputs alone, against a reference.
+            That is implied when there is no float tensor to differentiate.
         loss: A function from the result to the loss, which is then the judged output; or
             one of "random", "ones", "l2", "l1" and "cross_entropy".
         burn_in: Steps of gradient descent to take first, on a model's parameters or else
@@ -88,6 +94,9 @@ def check(
         UsageError: For bad input.
     """
     _validate(fn, reference, loss, approximate, burn_in, rate, seed)
+    folder = None if out is None else Path(out)
+    if destination := Destination(folder, overwrite) if folder else None:
+        destination.check()
     keywords = dict(kwargs or {})
     owner = frameworks.framework_of(fn)
     model = _functional(owner, fn) if owner else None
@@ -95,7 +104,7 @@ def check(
     framework = frameworks.common_framework([fn, *given] if model else given)
     adapter = frameworks.adapter_named(framework)
     named = reference_backend and frameworks.backend_named(reference_backend).name
-    with frozen(map(frameworks.adapter_named, frameworks.imported())) as rewind:
+    with exits_refused(), frozen(map(frameworks.adapter_named, frameworks.imported())) as rewind:
         function, arguments = _as_function(fn, model, inputs, keywords)
         if callable(loss):
             function = models.with_loss(function, loss)
@@ -105,7 +114,13 @@ def check(
             arguments,
             rewind,
             [constant] if isinstance(constant, str) else constant,
+            choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
         )
+        if not specimen.differentiable and (reference is None or burn_in):
+            raise UsageError(
+                "with no derivative to take, "
+                + ("there is no burn-in" if burn_in else "only a reference= can judge the outputs")
+            )
         name = "ones" if callable(loss) else choose("loss", loss, LOSSES, LOSS_ALIASES)
         cotangents = _cotangents(name, seed)
         first = sum(at < len([*leaves(arguments.positional[:1])]) for at in specimen.slots)
@@ -128,8 +143,6 @@ def check(
         passed_over = f"only floats are judged, and not {', '.join(observed.unjudged)}"
         note = "; ".join(filter(None, (note, passed_over)))
     heading = Heading(_name(fn), framework, name, seed, strict, note)
-    folder = None if out is None else Path(out)
-    destination = Destination(folder, overwrite) if folder else None
     return Run(record(heading, situation, judgements, causes, destination), folder)
 
 

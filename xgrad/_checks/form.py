@@ -10,6 +10,7 @@ from .._oracle import forms
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
 from .._runs.request import name_of
+from .._workers.execution import refusal
 from .situation import Situation
 from .specimen import Pass, Specimen
 
@@ -20,12 +21,24 @@ def precision_in_play(specimen: Specimen, observed: Pass, stated: Any) -> tuple[
     if stated is not None:
         names.append(choose("precision", name_of(stated), DTYPES, DTYPE_ALIASES))
     given, result = (
-        max(some, key=lambda k: DTYPES[k].roundoff) for some in (names, observed.dtypes)
+        max(some or observed.dtypes, key=lambda k: DTYPES[k].roundoff)
+        for some in (names, observed.dtypes)
     )
     if DTYPES[result].roundoff <= DTYPES[given].roundoff:
         return DTYPES[given], ""
     complaint = forms.wrong_dtype(result, given).message
     return DTYPES[result], f"{complaint}; if that is meant, pass precision={result!r}"
+
+
+def _failed(situation: Situation, error: Exception) -> Judgement:
+    specimen = situation.specimen
+    dtypes = {situation.dtype.name, *(slot.dtype for slot in specimen.slots.values())}
+    if specimen.adapter.is_out_of_memory(error):
+        elements = sum(x.size for x in (*specimen.inputs, *situation.observed.outputs))
+        return forms.out_of_memory(describe(error), elements, stock=False)
+    if reason := refusal(specimen.adapter, error, dtypes):
+        return Judgement(Verdict.UNSUPPORTED, " ".join(reason.split()))
+    return Judgement(Verdict.ERROR, describe(error))
 
 
 def with_form(situation: Situation, found: list[Judgement], complaint: str) -> list[Judgement]:
@@ -41,14 +54,10 @@ def with_form(situation: Situation, found: list[Judgement], complaint: str) -> l
     for k, dtype in enumerate(observed.dtypes):
         if complaint and dtype == situation.dtype.name:
             outputs[k] = Judgement(Verdict.MISMATCH, complaint)
+    if not specimen.differentiable:
+        return outputs
     if error := observed.refusal:
-        reason = specimen.adapter.refusal(error)
-        failed = (
-            Judgement(Verdict.UNSUPPORTED, reason)
-            if reason
-            else Judgement(Verdict.ERROR, describe(error))
-        )
-        return outputs + [failed] * len(specimen.slots)
+        return outputs + [_failed(situation, error)] * len(specimen.slots)
     for k, slot in enumerate(specimen.slots.values()):
         gradient, kind = observed.gradients[k], observed.gradient_dtypes[k]
         if gradient is None:

@@ -33,7 +33,9 @@ def in_framework(specimen: Specimen, adapter: Adapter, reference: Callable[..., 
         values = specimen.with_inputs(floats, moved)
     positional, keywords = rebuilt((arguments.positional, dict(arguments.keywords)), values)
     arguments = Arguments(positional, keywords, arguments.names)
-    return Specimen(adapter, reference, arguments, specimen.rewind, specimen.constant)
+    return Specimen(
+        adapter, reference, arguments, specimen.rewind, specimen.constant, specimen.differentiable
+    )
 
 
 class Port:
@@ -70,11 +72,11 @@ class Port:
 
     def _tensors(self, inputs: Sequence[Array], dtype: str) -> list[Array]:
         situation = self._situation
-        seeds = dict(zip(self._order, situation.observed.cotangents, strict=True))
+        seeds = dict(zip(self._order, situation.observed.cotangents, strict=False))
         run = self._original.run(
             inputs, lambda ys: [seeds[k].reshape(y.shape) for k, y in enumerate(ys)], dtype
         )
-        if run.refusal:
+        if run.refusal and not situation.observed.refusal:
             raise Misfit(describe(run.refusal)) from run.refusal
         gradients = replace(situation, specimen=self._original, observed=run).gradients
         found = [*(run.outputs[k] for k in self._order), *gradients]

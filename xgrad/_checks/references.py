@@ -12,7 +12,6 @@ import numpy as np
 from .._causes.sample import Sample, Variant
 from .._dtypes import FLOAT64, Array
 from .._errors import describe
-from .._modes import Derivative
 from .._nests import leaves
 from .._oracle.directions import Differences
 from .._oracle.evaluation import finite, norm
@@ -73,6 +72,12 @@ class NumPyReference:
         self._situation, self._function = situation, function
         self.note = ""
         self.sample: Sample | None = None
+        # With no float input, integer ones are traced, so that the budget sees the arithmetic.
+        self._integers: dict[str, Array] = {}
+
+    @property
+    def _inputs(self) -> list[Array]:
+        return list(self._integers.values()) or self._situation.specimen.inputs
 
     def _call(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[Any]:
         return in_order(self._situation, self.results(function, floats))
@@ -81,7 +86,15 @@ class NumPyReference:
         """Return the float arrays that a function gives, with their paths."""
         specimen = self._situation.specimen
         specimen.rewind()
-        values = specimen.with_inputs(floats, lambda x: np.array(specimen.adapter.numpy(x)))
+        stand_ins = {
+            id(specimen.tensors[name]): x for name, x in zip(self._integers, floats, strict=False)
+        }
+        values = specimen.with_inputs(
+            floats[: len(specimen.slots)],
+            lambda x: (
+                stand_ins[id(x)] if id(x) in stand_ins else np.array(specimen.adapter.numpy(x))
+            ),
+        )
         with np.errstate(all="ignore"):
             result = specimen.arguments.call(function, values)
         if not (named := [(k, y) for k, y in leaves(result) if _is_float(y)]):
@@ -93,7 +106,7 @@ class NumPyReference:
         return [np.asarray(y, np.float64) for y in results]
 
     def _traced(self, function: Callable[..., Any]) -> Program:
-        inputs = {f"x{k}": x for k, x in enumerate(self._situation.specimen.inputs)}
+        inputs = {f"x{k}": x for k, x in enumerate(self._inputs)}
         function = function.function if isinstance(function, Spec) else function
 
         def record(one: Callable[..., Any]) -> Program:
@@ -114,7 +127,7 @@ class NumPyReference:
             )
             return None
         with np.errstate(all="ignore"):
-            traced = program.run(self._situation.specimen.inputs, compute)
+            traced = program.run(self._inputs, compute)
             for a, b in zip(map(finite, outputs), map(finite, traced), strict=True):
                 if not norm(a - b) <= SAME_FUNCTION * max(norm(a), norm(b)):
                     self.note = (
@@ -138,9 +151,21 @@ class NumPyReference:
             raise
         except Exception as error:
             raise Misfit(f"{describe(error)}, at {culprit(error)}") from error
+        if not situation.specimen.slots:
+            self._trace_integers(outputs)
         if program := self._program(outputs):
             self.sample = self._sample(program)
         return outputs
+
+    def _trace_integers(self, outputs: Sequence[Array]) -> None:
+        """Choose the integer inputs that serve as numbers, and not as indices or bits."""
+        specimen = self._situation.specimen
+        for name, tensor in specimen.tensors.items():
+            if "int" in specimen.adapter.dtype_of(tensor):
+                self._integers[name] = np.array(specimen.adapter.numpy(tensor), np.float64)
+                if not self._program(outputs):
+                    del self._integers[name]
+        self.note = ""
 
     def _spellings(self) -> list[Program]:
         programs = []
@@ -152,11 +177,11 @@ class NumPyReference:
         return programs
 
     def _sample(self, program: Program) -> Sample:
-        situation, inputs = self._situation, self._situation.specimen.inputs
+        situation, inputs = self._situation, self._inputs
         every = range(len(inputs)), range(len(program.outputs))
 
         def derive(one: Program) -> Program:
-            return differentiate(one, Derivative.REVERSE, *every)
+            return differentiate(one, situation.specimen.derivative, *every)
 
         derived, *others = map(derive, (program, *self._spellings()))
         values = [*map(np.array, inputs), *situation.observed.cotangents]
@@ -164,9 +189,9 @@ class NumPyReference:
             forward=program,
             derive=derive,
             reference=Reference(derived, values, situation.dtype, len(program.outputs), others),
-            names=[slot.name for slot in situation.specimen.slots.values()],
+            names=list(self._integers) or [slot.name for slot in situation.specimen.slots.values()],
             tensors=situation.names,
-            cotangents=len(program.outputs),
+            cotangents=len(situation.observed.cotangents),
             actual=dict(enumerate(situation.tensors)),
             variants=list(self._variants()),
         )

@@ -6,13 +6,16 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._dtypes import shape_text
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import FAILURES, GRAVITY, WARNINGS
 from .._runs.environment import describe_environment, in_process
 from .._runs.evidence import evidence
-from .._runs.keeping import Destination, keep
+from .._runs.keeping import keep
 from .._runs.recording import figures, statistics_of
+from .._tables.folder import Destination
 from .._tables.manifest import Manifest
 from .._tables.records import Outcome, Result, Timing
 from .._tables.run import Record
@@ -39,8 +42,9 @@ def record(
     destination: Destination | None,
 ) -> Record:
     specimen, observed = situation.specimen, situation.observed
-    slots, version = list(specimen.slots.values()), specimen.adapter.version
-    shapes = [f"{slot.name}={shape_text(slot.values.shape)}" for slot in slots]
+    version = specimen.adapter.version
+    shown = {slot.name: slot.values for slot in specimen.slots.values()} or specimen.tensors
+    shapes = [f"{name}={shape_text(tuple(x.shape))}" for name, x in shown.items()]
     digest = hashlib.sha256(repr((heading.name, heading.loss, shapes)).encode())
     for values in specimen.inputs:
         digest.update(values.tobytes())
@@ -54,7 +58,7 @@ def record(
         "device": specimen.device.removesuffix(":0"),
         "dtype": situation.dtype.name,
         "mode": "eager",
-        "derivative": "reverse",
+        "derivative": specimen.derivative,
         "binding": "native",
     }
     results = [
@@ -79,7 +83,7 @@ def record(
         verdict=max((one.verdict for one in judgements), key=GRAVITY.__getitem__),
         forward=forward,
         backward=backward,
-        first=forward + backward,
+        first=float(np.nansum(observed.seconds)),
         repeats=0,
     )
     backends = {heading.framework: in_process(version, specimen.device)}
@@ -88,6 +92,7 @@ def record(
             describe_environment(backends, f"xgrad.check({heading.name})", [heading.seed])
         ],
         deciding=[heading.framework],
+        functions=[heading.framework],
         required=[heading.framework],
         notes=[heading.note] * bool(heading.note),
         by_tensor=True,

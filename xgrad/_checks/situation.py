@@ -35,10 +35,12 @@ class Situation:
     @property
     def names(self) -> list[str]:
         outputs = [f"output:{name}" if name else "output" for name in self.observed.names]
-        return [*outputs, *(f"grad:{slot.name}" for slot in self.specimen.slots.values())]
+        slots = self.specimen.slots.values() if self.specimen.differentiable else ()
+        return [*outputs, *(f"grad:{slot.name}" for slot in slots)]
 
     def loss_terms(self, outputs: Sequence[Array]) -> Array:
-        pairs = zip(outputs, self.observed.cotangents, strict=True)
+        cotangents = self.observed.cotangents or [np.ones(()) for _ in outputs]
+        pairs = zip(outputs, cotangents, strict=True)
         return np.concatenate([np.ravel(np.where(g == 0, 0, y) * g) for y, g in pairs])
 
     def precision_of(

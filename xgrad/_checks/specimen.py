@@ -7,16 +7,17 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError, choose
 from .._limits import check_size
+from .._modes import Derivative
 from .._nests import leaves, rebuilt
 from .._workers.layouts import memory_of
-from ..adapter import Adapter, Tensor
+from ..adapter import Adapter, Function, Pullback, Tensor
 
 Cotangents = Callable[[Sequence[Array]], Sequence[Array]]
 
@@ -92,7 +93,8 @@ class Pass:
 class Specimen:
     """Works on copies, so the caller's tensors and their gradients stay as they are.
 
-    ``rewind`` runs before each call, so that every call draws the same random numbers.
+    ``rewind`` runs before each call, so that every call draws the same random numbers. It is
+    ``differentiable`` only if that is asked for, and some float tensor is not constant.
     """
 
     def __init__(
@@ -102,6 +104,7 @@ class Specimen:
         arguments: Arguments,
         rewind: Callable[[], None],
         constant: Sequence[str] = (),
+        differentiable: bool = True,
     ) -> None:
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
@@ -110,20 +113,26 @@ class Specimen:
         prefixes = [_prefixes(name) for name, _ in self._leaves]
         names = dict.fromkeys(prefix for some in prefixes for prefix in some)
         self.constant = [choose("argument", name, names) for name in constant]
-        for at, (name, value) in enumerate(self._leaves):
-            if (dtype := float_dtype(adapter, value, name)) and not {*prefixes[at]} & {
-                *self.constant
-            }:
-                check_size(name, tuple(value.shape))
-                if 0 not in tuple(value.shape):
-                    values = _widened(adapter.numpy(value))
-                    self.slots[at] = Slot(name, values, dtype, adapter.device_of(value))
-        if not self.slots:
-            raise UsageError(
-                "there is no float tensor among the inputs, so nothing to differentiate"
-            )
+        floats = {
+            at: dtype
+            for at, (name, value) in enumerate(self._leaves)
+            if (dtype := float_dtype(adapter, value, name)) and 0 not in tuple(value.shape)
+        }
+        free = [at for at in floats if not {*prefixes[at]} & {*self.constant}]
+        self.differentiable = differentiable and bool(free)
+        for at in free or floats:
+            name, value = self._leaves[at]
+            check_size(name, tuple(value.shape))
+            values = _widened(adapter.numpy(value))
+            self.slots[at] = Slot(name, values, floats[at], adapter.device_of(value))
         self.inputs = [slot.values for slot in self.slots.values()]
-        self.device = next(iter(self.slots.values())).device
+        self.tensors = {name: value for name, value in self._leaves if adapter.is_tensor(value)}
+        first = [*(self._leaves[at][1] for at in self.slots), *self.tensors.values()][0]
+        self.device = adapter.device_of(first)
+
+    @property
+    def derivative(self) -> Derivative:
+        return Derivative.REVERSE if self.differentiable else Derivative.NONE
 
     def with_inputs(self, floats: Sequence[Any], other: Callable[[Any], Any]) -> list[Any]:
         """Return all leaves: these floats, and ``other`` applied to the other tensors."""
@@ -190,13 +199,15 @@ class Specimen:
 
         before = [self._array(x) for x in primals] if cotangents else []
         started = time.perf_counter()
-        # Also with no backward, since recording may select other code or training mode.
-        results, pullback = adapter.vjp(function, primals, _ALL)
+        results, pullback = self._forward(function, primals)
         adapter.synchronize(results)
         forward = time.perf_counter() - started
         outputs, dtypes = [*map(self._array, results)], [*map(adapter.dtype_of, results)]
         if not cotangents:
             return Pass(names, outputs, dtypes)
+        if not self.differentiable:
+            seconds, changed = (forward, np.nan), self._changed(primals, before)
+            return Pass(names, outputs, dtypes, changed=changed, seconds=seconds, unjudged=unjudged)
         given = [DTYPES[d].round(g) for g, d in zip(cotangents(outputs), dtypes, strict=True)]
         seeds = [
             self._tensor(g, d, adapter.device_of(y))
@@ -215,12 +226,33 @@ class Specimen:
                 gradients=[None if g is None else self._array(g) for g in gradients],
                 gradient_dtypes=[None if g is None else adapter.dtype_of(g) for g in gradients],
             )
-        changed = [
+        return replace(run, changed=self._changed(primals, before))
+
+    def _forward(
+        self, function: Function, primals: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Pullback]:
+        """If only recording for a derivative fails, the pullback raises that error."""
+        if not self.differentiable:
+            return self.adapter.forward(function, primals), lambda _: []
+        try:  # Also with no backward, since recording may select other code or training mode.
+            return self.adapter.vjp(function, primals, _ALL)
+        except UsageError:
+            raise
+        except Exception as error:
+            failure = error
+
+        def pullback(_: Sequence[Tensor]) -> NoReturn:
+            raise failure
+
+        self.rewind()
+        return self.adapter.forward(function, primals), pullback
+
+    def _changed(self, primals: Sequence[Tensor], before: Sequence[Array]) -> list[str]:
+        return [
             slot.name
             for slot, x, was in zip(self.slots.values(), primals, before, strict=True)
             if not np.array_equal(self._array(x), was, equal_nan=True)
         ]
-        return replace(run, changed=changed)
 
 
 _ALL = 2**31  # Every output is differentiated.

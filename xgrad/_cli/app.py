@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import signal
+import functools
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from .. import __version__
-from .._errors import UsageError
+from .. import _interrupts as interrupts
+from .._errors import UsageError, out_of_memory
+from .._exits import exits_refused
 from . import comparing, fuzzing, grading, installing, listing, nightly
-from .streams import forgiving
+from .streams import forgiving, say
 
 _BAD_USAGE, _INCOMPLETE = 2, 3
 
@@ -30,10 +32,26 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Nightly": [nightly.matrix, nightly.report, nightly.diff, nightly.accept],
     "Set up": [listing.backends, installing.install, installing.environments, installing.uninstall],
 }
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Let only xgrad choose a command's exit status, and neither Typer nor a user's code."""
+
+    @functools.wraps(command)
+    def guarded(**options: Any) -> None:
+        try:
+            with exits_refused():
+                command(**options)
+        except KeyboardInterrupt:
+            _fail("interrupted.", _INCOMPLETE)
+
+    return guarded
+
+
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
-app.command("list", rich_help_panel="Set up")(listing.list_ops)
+        app.command(rich_help_panel=_panel)(_guarded(_command))
+app.command("list", rich_help_panel="Set up")(_guarded(listing.list_ops))
 
 
 def _version(asked: bool) -> None:
@@ -52,19 +70,21 @@ def _main(
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"xgrad: {message}", file=sys.stderr)
+    say(f"xgrad: {message}", sys.stderr)
     sys.exit(status)
 
 
 def run() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # How CI cancels a job.
     sys.stdout, sys.stderr = forgiving(sys.stdout), forgiving(sys.stderr)
     try:
         app(prog_name="xgrad")
-    except UsageError as error:
-        _fail(str(error), _BAD_USAGE)
-    except OSError as error:
-        _fail(str(error), _INCOMPLETE)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        interrupts.check()  # An interrupted import may raise anything.
+        if isinstance(error, UsageError):
+            _fail(str(error), _BAD_USAGE)
+        if isinstance(error, (OSError, MemoryError)):
+            _fail(
+                out_of_memory(error) if isinstance(error, MemoryError) else str(error), _INCOMPLETE
+            )
+        say(traceback.format_exc().rstrip(), sys.stderr)
         _fail("this is a fault in xgrad; please report it with the lines above", _INCOMPLETE)

@@ -40,7 +40,7 @@ def compare(
     """
     from .._conduct.compare import compare as conduct
     from .._report.progress import progress
-    from .._runs.keeping import Destination
+    from .._tables.folder import Destination
     from .._tables.store import default_folder
 
     request = o.request(locals())
@@ -77,7 +77,7 @@ def bench(
     """Time some ops at realistic sizes, one backend at a time, and judge what they gave."""
     from .._conduct.bench import bench as conduct
     from .._report.progress import progress
-    from .._runs.keeping import Destination
+    from .._tables.folder import Destination
     from .._tables.store import default_folder
 
     request = o.request(locals())

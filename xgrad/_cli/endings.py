@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from .._errors import UsageError
+from .streams import say
 
 if TYPE_CHECKING:
     from .._tables.run import Record
@@ -27,12 +28,13 @@ def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
         yield
     except (KeyboardInterrupt, Stopped) as stop:
         kept = f" The finished rows are kept. {hint}" * isinstance(stop, (Interrupted, Stopped))
-        print(f"xgrad: {str(stop) or 'interrupted'}.{kept}", file=sys.stderr)
+        say(f"xgrad: {str(stop) or 'interrupted'}.{kept}", sys.stderr)
         raise typer.Exit(Status.INCOMPLETE) from None
 
 
 def publish_apart(record: Record, folder: Path, overwrite: bool, sources: Sequence[Path]) -> None:
-    from .._runs.keeping import Destination, publish
+    from .._runs.keeping import publish
+    from .._tables.folder import Destination
 
     if folder.resolve() in [source.resolve() for source in sources]:
         raise UsageError(f"{folder} is one of the runs to read; choose another --out")

@@ -38,7 +38,7 @@ def fuzz(
     """Search for failing cases; shrink and explain each, and write a script that shows it."""
     from .._fuzzing.fuzz import fuzz
     from .._report.progress import progress
-    from .._runs.keeping import Destination
+    from .._tables.folder import Destination
     from .._tables.store import default_folder
 
     request = o.request(locals())

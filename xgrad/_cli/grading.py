@@ -48,7 +48,7 @@ def grade(
     """
     from .._grading import conduct
     from .._report.progress import progress
-    from .._runs.keeping import Destination
+    from .._tables.folder import Destination
     from .._tables.store import default_folder
 
     folder = out or default_folder("grade")

@@ -10,6 +10,7 @@ import typer
 
 from .._errors import UsageError
 from .._modes import NUMPY
+from .streams import say
 
 Names = Annotated[
     list[str], typer.Argument(metavar="NAME[@VERSION]...", help="As in mxnet or jax@0.4.30.")
@@ -41,9 +42,9 @@ def install(names: Names) -> None:
                 worker.close()
 
         if not environments.interpreter(label):
-            print(f"Installing {label}...", file=sys.stderr)
+            say(f"Installing {label}...", sys.stderr)
         python = environments.install(backend, version, verify)
-        print(f"{label} is installed in {python.parents[1]}")
+        say(f"{label} is installed in {python.parents[1]}")
 
 
 def environments() -> None:
@@ -54,9 +55,9 @@ def environments() -> None:
     for name in names:
         broken = "  (incomplete; install it again)" * (not environments.interpreter(name))
         size = f"{environments.size(name) / 1e6:6,.0f} MB"
-        print(f"{name:{max(map(len, names))}}  {size}  {environments.folder(name)}{broken}")
+        say(f"{name:{max(map(len, names))}}  {size}  {environments.folder(name)}{broken}")
     if not names:
-        print("There is none. `xgrad install NAME[@VERSION]` makes one.")
+        say("There is none. `xgrad install NAME[@VERSION]` makes one.")
 
 
 def uninstall(names: Names) -> None:
@@ -67,4 +68,4 @@ def uninstall(names: Names) -> None:
         if name not in environments.names():
             name = "@".join(filter(None, discovery.parse(name)))
         environments.remove(name)
-        print(f"{name} is removed")
+        say(f"{name} is removed")

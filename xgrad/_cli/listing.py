@@ -9,6 +9,7 @@ import typer
 
 from .._modes import NUMPY
 from . import options as o
+from .streams import say
 
 if TYPE_CHECKING:
     from .._specs.spec import Spec
@@ -42,11 +43,11 @@ def list_ops(
 
     specs = {**catalogue(), **{k: v for path in spec or () for k, v in read_specs(path).items()}}
     if as_json:
-        print(json.dumps([_described(one) for one in specs.values()], indent=1, default=repr))
+        say(json.dumps([_described(one) for one in specs.values()], indent=1, default=repr))
         return
     width = max(map(len, specs), default=0)
     for name, one in specs.items():
-        print(f"{name:{width}}  {one.summary}".rstrip())
+        say(f"{name:{width}}  {one.summary}".rstrip())
 
 
 def backends() -> None:
@@ -74,4 +75,4 @@ def backends() -> None:
         rows += [(name, "-", hint) for name, hint in panel.missing.items()]
     widths = [max(len(row[k]) for row in rows) for k in range(2)]
     for name, version, rest in rows:
-        print(f"{name:{widths[0]}}  {version:{widths[1]}}  {rest}")
+        say(f"{name:{widths[0]}}  {version:{widths[1]}}  {rest}")

@@ -11,6 +11,7 @@ import typer
 from .._errors import UsageError
 from . import options as o
 from .endings import conclude, interruptible, publish_apart
+from .streams import say
 
 
 def matrix(
@@ -52,15 +53,15 @@ def matrix(
     from .._nightly.configuration import read_matrix
     from .._nightly.plan import Shard
     from .._report.progress import progress
-    from .._runs.keeping import Destination
     from .._tables import store
+    from .._tables.folder import Destination
 
     if resume and overwrite:
         raise UsageError("give --resume to go on, or --overwrite to start afresh, but not both")
     part = Shard.parse(shard)
     order = nightly.Order(read_matrix(config, o.fields(locals())), part, scheduler, against)
     if plan:
-        print(nightly.plan(order))
+        say(nightly.plan(order))
         return
     title = config.stem + f"-{part.number}of{part.of}" * (part.of > 1)
     folder = out or (resume and store.stopped_folder(title)) or store.default_folder(title)
@@ -106,7 +107,8 @@ def diff(
 ) -> None:
     """Show what is new, fixed, changed in convention, no longer judged, or slower.
 
-    The exit status is 1 for a new failure, or a case that is no longer judged.
+    The exit status is 1 for a new failure, or a case that is no longer judged, and 3 if
+    a run is incomplete or only one of the two is a shard.
     """
     from .._report.terminal import print_changes
     from .._tables import changes, store
@@ -115,10 +117,11 @@ def diff(
         raise UsageError("name two run folders: xgrad diff OLD NEW")
     *earliest, old, new = runs
     trend = [store.read(folder).night for folder in earliest]
-    record = changes.after(store.read(new), store.read(old), trend)
+    earlier = store.read(old)
+    record = changes.after(store.read(new), earlier, trend)
     if out:
         publish_apart(record, out, overwrite, runs)
-    status, sentence = changes.verdict_on_changes(record)
+    status, sentence = changes.verdict_on_changes(record, earlier.manifest)
     print_changes(record, status, sentence, out, new)
     raise typer.Exit(status)
 
@@ -151,15 +154,15 @@ def accept(
         raise UsageError(f"that run read {path}, which is not here; name it with --baseline")
     done = acceptance.accept(record, Baseline(path), reason, op or (), backend or ())
     for finding in done.findings:
-        print(f"Accepted: {headline(finding)}.")
+        say(f"Accepted: {headline(finding)}.")
     for label, rows in done.released.groupby("backend"):
         ops = listed(list(rows["op"].unique()))
-        print(f"No longer required: {count(len(rows), 'tensor')} of {ops} on {label!s}.")
+        say(f"No longer required: {count(len(rows), 'tensor')} of {ops} on {label!s}.")
     for name in done.stale:
-        print(f"No longer fails: {name}. Delete it, or the fault can return unseen.")
-    print(
+        say(f"No longer fails: {name}. Delete it, or the fault can return unseen.")
+    say(
         f"{count(len(done.findings), 'finding')} added to {path}; "
         f"{count(done.judged, 'judged tensor')} noted in {Baseline(path).companion}."
     )
     if path != Path(DEFAULT) and str(path) != record.manifest.baseline:
-        print(f"Runs read it with: --baseline {shlex.quote(str(path))}")
+        say(f"Runs read it with: --baseline {shlex.quote(str(path))}")

@@ -53,7 +53,13 @@ Dtypes = Annotated[
 TimedDtypes = Annotated[Words, _option("--dtype", "NAME", "Default: float32.", _WHERE)]
 Modes = Annotated[Words, _option("--mode", "NAME", "eager (default) or compiled.", _WHERE)]
 Derivatives = Annotated[
-    Words, _option("--derivative", "NAME", "reverse (default), forward or second.", _WHERE)
+    Words,
+    _option(
+        "--derivative",
+        "NAME",
+        "reverse (default), forward, second, or none for outputs alone.",
+        _WHERE,
+    ),
 ]
 Timeout = Annotated[
     float | None, _option("--timeout", "SECONDS", "The limit on each call. Default: 180.", _WHERE)
@@ -80,7 +86,12 @@ Specs = Annotated[
 ]
 Impls = Annotated[
     Words,
-    _option("--impl", "[LABEL=]FILE.py:NAME", "Your function, run as one more backend.", _YOURS),
+    _option(
+        "--impl",
+        "[LABEL=]FILE.py[:NAME]",
+        "Your function, or all in the file that are named after an op, as one more backend.",
+        _YOURS,
+    ),
 ]
 Limits = Annotated[
     str | None,
@@ -101,7 +112,13 @@ Against = Annotated[
     Path | None, _option("--against", "RUN", "Show what has changed since this run.", _OUTCOME)
 ]
 Strict = Annotated[
-    bool, _option("--strict", "", "Also fail on warnings and known findings.", _OUTCOME)
+    bool,
+    _option(
+        "--strict",
+        "",
+        "Also fail on warnings, known findings and your functions' refusals.",
+        _OUTCOME,
+    ),
 ]
 Out = Annotated[
     Path | None,

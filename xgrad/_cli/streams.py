@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 from typing import Any, TextIO
 
+from .._escapes import printable
+
 
 class _Pipe(io.FileIO):
     def write(self, data: Any) -> int:
@@ -12,6 +14,11 @@ class _Pipe(io.FileIO):
             return super().write(data)
         except BrokenPipeError:  # The reader, such as head, has gone.
             return len(data)
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print lines that may hold a user's words, without letting them steer the terminal."""
+    print(*map(printable, text.split("\n")), sep="\n", file=stream)
 
 
 def forgiving(stream: TextIO) -> TextIO:

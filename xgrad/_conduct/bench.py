@@ -10,15 +10,15 @@ from .._errors import UsageError
 from .._modes import NUMPY, Mode
 from .._oracle.verdicts import GRAVITY
 from .._runs.answers import Answer, judged
-from .._runs.keeping import Destination
 from .._runs.panel import cores
 from .._runs.plain import plain_answer
 from .._runs.request import Request
 from .._runs.task import Task
 from .._runs.trial import Trial
 from .._specs.workloads import workloads
-from .._tables import frames, store
+from .._tables import frames
 from .._tables.baseline import Baseline
+from .._tables.folder import Destination
 from .._tables.run import Record
 from .compare import conduct_at
 from .station import Station, Watcher, known_to
@@ -56,7 +56,7 @@ class _Stopwatch(Station):
         if NUMPY in roster.named and self.panel.numpy and Mode.EAGER in trial.task.modes:
             answers.append(plain_answer(trial))
         for lane in self.panel.lanes:
-            for column in lane.columns(roster.devices, trial.task.modes):
+            for column in lane.columns(trial.task, roster.devices):
                 time.sleep(_SETTLING_SECONDS)
                 answers += [judged(trial, reply) for reply in lane.replies(trial, column)]
         return {(answer.column, answer.binding): answer for answer in answers}
@@ -72,7 +72,7 @@ def bench(
     station = _Stopwatch(
         request, selection, known_to(baseline), reruns=False, alone=threads or cores()
     )
-    store.check_free(destination.folder, destination.overwrite)
+    destination.check()
     pins = selection.pins.for_each(selection.specs)
     tasks = [
         Task(case, dtype, seed, derivative, tuple(selection.modes), _WARM_UP + _REPEATS, _SECONDS)
@@ -84,4 +84,4 @@ def bench(
     ]
     with station:
         watch(0, len(tasks), f"starting {station.company}")
-        return conduct_at(station, request, tasks, baseline, destination, command, watch)
+        return conduct_at(station, request, selection, tasks, baseline, destination, command, watch)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
-from .._runs.keeping import Destination, Keeper, Settle
+from .._runs.keeping import Keeper, Settle
 from .._runs.request import Request
+from .._runs.selection import Selection
 from .._runs.task import Task
-from .._tables import frames, store
+from .._tables import frames
 from .._tables.baseline import Baseline
 from .._tables.diagnoses import Diagnosis
 from .._tables.findings import Finding
+from .._tables.folder import Destination
 from .._tables.manifest import Manifest, Part
 from .._tables.run import Record
 from .station import Station, Watcher, digest, known_to, manifest_of
@@ -49,6 +51,7 @@ def work_off(
 def conduct_at(
     station: Station,
     request: Request,
+    selection: Selection,
     tasks: Sequence[Task],
     baseline: Baseline | None,
     destination: Destination | None,
@@ -58,7 +61,7 @@ def conduct_at(
     """Wait for a station that has been entered, and work off all the tasks there."""
     muster = station.muster(command)
     part = Part(plan=digest(tasks, muster, request), tasks=len(tasks))
-    manifest = manifest_of(request, {task.op for task in tasks}, muster, baseline, part)
+    manifest = manifest_of(request, selection, {task.op for task in tasks}, muster, baseline, part)
     settle = baseline.held_against if baseline else None
     return work_off(station, tasks, manifest, destination, settle, watch)
 
@@ -70,7 +73,7 @@ def compare(
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
     station = Station(request, selection, known_to(baseline))
     if destination:
-        store.check_free(destination.folder, destination.overwrite)
+        destination.check()
     # A user's shapes may be impossible. Default cases are chosen while the frameworks load.
     tasks = selection.tasks() if selection.pins or selection.ids else []
     with station:
@@ -78,4 +81,4 @@ def compare(
         if watch:
             watch(0, len(tasks), f"starting {station.company}")
         station.panel.prepare(tasks)
-        return conduct_at(station, request, tasks, baseline, destination, command, watch)
+        return conduct_at(station, request, selection, tasks, baseline, destination, command, watch)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
@@ -38,6 +38,7 @@ class Muster:
 
     environments: Sequence[Environment]
     deciding: Sequence[str]
+    functions: Sequence[str]
     required: Sequence[str]
     missing: Mapping[str, str]
     notes: Sequence[str]
@@ -70,7 +71,7 @@ class Station:
         reruns: bool = True,
         alone: int = 0,
     ) -> None:
-        roster = request.roster()
+        roster = request.roster(selection.ops)
         if not roster.subjects and Mode.EAGER not in selection.modes:
             raise UsageError("numpy has no compiled mode; name a framework with --backend")
         spellings = {one.label: one.text for one in request.implementations()}
@@ -80,6 +81,7 @@ class Station:
         self.recorder = Recorder(findings, arguments, spellings)
         self.panel = Panel(roster, request.timeout, alone=alone)
         self._limits, self._seeds = request.limits(), selection.seeds
+        self._stock_decides = request.stock_decides
 
     def __enter__(self) -> Self:
         self.panel.__enter__()
@@ -100,8 +102,9 @@ class Station:
         theirs = [lane.subject.label for lane in panel.lanes if lane.subject.implementation]
         return Muster(
             environments=[describe_environment(backends_of(panel), command, self._seeds)],
-            deciding=theirs or panel.labels,
-            required=theirs or panel.roster.named,
+            deciding=panel.labels if self._stock_decides else theirs,
+            functions=theirs,
+            required=panel.roster.named if self._stock_decides else theirs,
             missing=panel.missing,
             notes=[
                 f"{lane.subject.label} has no device {device}"
@@ -144,22 +147,29 @@ def digest(tasks: Sequence[Task], muster: Muster, request: Request) -> str:
     labels = sorted({label for one in muster.environments for label in one.backends})
     found = hashlib.sha256(repr((labels, request.places(), request.tf32)).encode())
     for task in tasks:
-        found.update(
-            repr((task.key, [*map(str, task.modes)], task.devices, task.duration)).encode()
-        )
+        ways = [*map(str, task.modes)], task.devices, sorted(task.functions or ())
+        found.update(repr((task.key, ways, task.duration)).encode())
     return found.hexdigest()[:12]
 
 
 def manifest_of(
-    request: Request, ops: set[str], muster: Muster, baseline: Baseline | None, part: Part | None
+    request: Request,
+    selection: Selection,
+    ops: set[str],
+    muster: Muster,
+    baseline: Baseline | None,
+    part: Part | None,
 ) -> Manifest:
-    findings = known_to(baseline)
+    """Describe a run that is about to start. ``ops`` are those that have tasks."""
+    findings, requirement = known_to(baseline), request.requirement(selection)
     return Manifest(
         environments=muster.environments,
         deciding=muster.deciding,
+        functions=muster.functions,
         required=muster.required,
+        requirements=[replace(requirement, ops=[op for op in requirement.ops if op in ops])],
         devices=request.places() if request.devices else (),
-        ops=() if request.everything else sorted(ops),
+        ops=sorted(ops) if selection.named else (),
         missing=muster.missing,
         causes={
             entry.finding: findings.causes[entry.finding].cause

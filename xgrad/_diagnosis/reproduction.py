@@ -74,7 +74,7 @@ def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) 
     lane = laboratory.lane(column.backend)
     if not lane or not (phrases := lane.ready.phrases):
         return []
-    k, found = trial.tensors.index(row.tensor), []
+    k, code, found = trial.tensors.index(row.tensor), lane.subject.implementation, []
     programs = [None] if row.binding == NATIVE else filter(None, (trial.with_calls, trial.program))
     for program in programs:
         call = trial.call(lane.device(column), column.mode, program, lane.timeout)
@@ -87,7 +87,7 @@ def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) 
                 expected=trial.reference.values[k],
                 body=body,
                 phrases=phrases,
-                implementation=lane.subject.implementation,
+                implementation=(code.path, code.names[row.op]) if code else None,
                 timeout=lane.timeout,
                 tf32=column.tf32,
             )

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .._escapes import printable
-from .._files import is_converted
+from .._files import is_converted, packages_of
 from .._modes import Derivative, Mode
 from .._oracle.judge import Comparison, Judgement
 from .._oracle.verdicts import Verdict
@@ -181,11 +181,14 @@ def _their_import(path: str, name: str, inputs: Collection[str]) -> tuple[str, s
     lines = f"sys.path.insert(0, {str(file.parent)!r})\n"
     if is_converted(source := python_source(file)):
         return lines + _copy_of(path, source), f"theirs.{name}"
-    plain = file.suffix == ".py" and file.stem.isidentifier() and not keyword.iskeyword(file.stem)
-    if plain and not (file.parent / "__init__.py").exists():
+    packages = packages_of(file)
+    parts = [*(folder.name for folder in reversed(packages)), file.stem]
+    module = ".".join(parts).removesuffix(".__init__")
+    if file.suffix == ".py" and all(k.isidentifier() and not keyword.iskeyword(k) for k in parts):
+        lines += f"sys.path.insert(0, {str(packages[-1].parent)!r})\n" if packages else ""
         if variable(first) != first or first in inputs:
-            return f"{lines}import {file.stem} as theirs", f"theirs.{name}"
-        return f"{lines}from {file.stem} import {first}", name
+            return f"{lines}import {module} as theirs", f"theirs.{name}"
+        return f"{lines}from {module} import {first}", name
     return f"{lines}function = runpy.run_path({path!r})[{first!r}]", "function" + name[len(first) :]
 
 

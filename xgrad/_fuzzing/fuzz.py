@@ -11,12 +11,12 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from .._conduct.station import Station, Watcher, known_to, manifest_of
 from .._diagnosis.laboratory import Laboratory
 from .._errors import UsageError
-from .._runs.keeping import Destination, Keeper
+from .._runs.keeping import Keeper
 from .._runs.request import Request
 from .._specs.cases import space_of
-from .._tables import store
 from .._tables.baseline import Baseline
 from .._tables.diagnoses import Diagnosis
+from .._tables.folder import Destination
 from .._tables.records import Outcome, Result
 from .._tables.run import Record, count
 from .._workers.environments import cache
@@ -59,14 +59,14 @@ def fuzz(
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
     station = Station(request, selection, known_to(baseline), reruns=False)
-    store.check_free(destination.folder, destination.overwrite)
+    destination.check()
     pins = selection.pins.for_each(selection.specs)
     spaces = [space_of(spec, its) for spec, its in zip(selection.specs, pins, strict=True)]
     set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes where the user stands.
     with station:
         total, ops = math.ceil(seconds), {spec.name for spec in selection.specs}
         watch(0, total, f"starting {station.company}")
-        manifest = manifest_of(request, ops, station.muster(command), baseline, None)
+        manifest = manifest_of(request, selection, ops, station.muster(command), baseline, None)
         laboratory = Laboratory(station.panel, station.recorder)
         with Keeper(manifest, destination, station.logs) as keeper:
             started = laboratory.now()

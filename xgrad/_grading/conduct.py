@@ -19,9 +19,9 @@ from .._conduct.station import Watcher
 from .._errors import UsageError
 from .._escapes import printable
 from .._runs.environment import describe_environment
-from .._runs.keeping import Destination, keep
+from .._runs.keeping import keep
 from .._runs.request import Request
-from .._tables import store
+from .._tables.folder import Destination
 from .._tables.manifest import BackendInfo, Manifest
 from .._tables.records import Outcome
 from .._tables.run import Record
@@ -85,7 +85,7 @@ def grade(
     named, seeds = submissions(files), list(dict.fromkeys(seeds)) or [0]
     layers = read_layers(description) if description else COURSE
     if destination:
-        store.check_free(destination.folder, destination.overwrite)
+        destination.check(graded=True)
     papers = [Paper(layer, seeds) for layer in layers]
     options = [
         *(["--layers", str(description)] if description else []),

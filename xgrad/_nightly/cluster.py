@@ -18,7 +18,7 @@ import pandas as pd
 
 from .._conduct.station import Muster
 from .._errors import UsageError, describe
-from .._runs.rosters import anchored_implementation
+from .._runs.implementations import anchored_implementation
 from .._runs.task import Task
 from .._tables import frames
 from .._tables.baseline import Baseline

@@ -5,22 +5,22 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError, choose
 from .._files import read_toml
+from .._runs.implementations import anchored_implementation
 from .._runs.request import ALL, Request
-from .._runs.rosters import anchored_implementation
 from .._tables.baseline import NONE
 from .._workers import discovery
 
 # Each key's field of a request. An [[include]] table may have those of the first kind.
 _AXES = {name: name for name in ("ops", "devices", "dtypes", "modes", "derivatives", "families")}
+_AXES["impls"] = "impls"
 _AXES["seed"] = "seeds"
-_SHARED = {
-    name: name for name in ("backends", "specs", "impls", "timeout", "tf32", "strict", "baseline")
-}
+_SHARED = {name: name for name in ("backends", "specs", "timeout", "tf32", "strict", "baseline")}
 _INCLUDE = "include"
 _SINGLE = {
     "timeout": ((int, float), "a number of seconds"),
@@ -36,7 +36,7 @@ class Matrix:
 
     blocks: Sequence[Request]
 
-    @property
+    @cached_property
     def whole(self) -> Request:
         """The least request that takes in every block."""
         selections = [block.selection() for block in self.blocks]
@@ -44,7 +44,9 @@ class Matrix:
         devices = [device for block in self.blocks for device in block.places()]
         return replace(
             self.blocks[0],
-            ops=[ALL] if any(block.everything for block in self.blocks) else ops,
+            ops=ops if all(one.named for one in selections) else [ALL],
+            impls=[text for block in self.blocks for text in block.impls],
+            with_stock=any(not block.impls for block in self.blocks),
             devices=devices if any(block.devices for block in self.blocks) else (),
             modes=[str(mode) for one in selections for mode in one.modes],
             seeds=[seed for one in selections for seed in one.seeds],
@@ -52,8 +54,8 @@ class Matrix:
 
     @property
     def files(self) -> list[Path]:
-        first = self.blocks[0]
-        return [*map(Path, first.specs), *(one.path for one in first.implementations())]
+        whole = self.whole
+        return [*map(Path, whole.specs), *(one.path for one in whole.implementations())]
 
 
 def fingerprint(path: Path) -> str:
@@ -95,12 +97,14 @@ def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     return fields
 
 
-def _include(first: Request, number: int, table: Mapping[str, Any]) -> Request:
+def _include(first: Request, number: int, table: Mapping[str, Any], folder: Path) -> Request:
     try:
         values = _named(table, [*_AXES, *_SHARED])
         if shared := [key for key in values if key in _SHARED]:
             raise UsageError(f"{shared[0]} holds for the whole matrix; move it above [[include]]")
-        block = replace(first, **{_AXES[k]: _value(k, v) for k, v in values.items()})
+        block = replace(
+            first, **_anchored({_AXES[k]: _value(k, v) for k, v in values.items()}, folder)
+        )
         block.selection(), block.places()
     except UsageError as error:
         raise UsageError(f"include {number}: {error}") from None
@@ -110,7 +114,7 @@ def _include(first: Request, number: int, table: Mapping[str, Any]) -> Request:
 def read_matrix(path: Path, options: Mapping[str, Any]) -> Matrix:
     """``options`` are fields of a request, which take the place of the file's top-level keys."""
     document, fields = read_toml(path), {**_AXES, **_SHARED}
-    alone = Request(**{**options, "ops": [ALL], "specs": ()})
+    alone = Request(**{**options, "ops": [ALL], "specs": (), "impls": ()})
     alone.selection(), alone.places()  # A fault in an option is not the file's.
     try:
         values = _named(document, [*fields, _INCLUDE])
@@ -121,6 +125,11 @@ def read_matrix(path: Path, options: Mapping[str, Any]) -> Matrix:
         given |= options
         first = Request(**{"ops": () if given.get("specs") else [ALL], **given})
         first.selection(), first.places()
-        return Matrix([first, *(_include(first, k, one) for k, one in enumerate(tables, start=1))])
+        return Matrix(
+            [
+                first,
+                *(_include(first, k, one, path.parent) for k, one in enumerate(tables, start=1)),
+            ]
+        )
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from .._conduct.compare import work_off
 from .._conduct.station import Station, Watcher, digest, known_to, manifest_of
 from .._errors import UsageError
-from .._runs.keeping import Destination
-from .._tables import changes, store
+from .._tables import changes, layout, store
 from .._tables.baseline import Baseline
+from .._tables.folder import Destination
 from .._tables.manifest import Part
 from .._tables.run import Record
 from . import resumption
@@ -53,8 +53,8 @@ def conduct(order: Order, destination: Destination, command: str, watch: Watcher
     request, shard, folder = order.matrix.whole, order.shard, destination.folder
     baseline = Baseline.chosen(request.baseline)
     settings = resumption.settings_of(order.matrix, shard, baseline)
-    resume = destination.resume and (folder / store.MANIFEST).exists()
-    store.check_free(folder, destination.overwrite or destination.resume)
+    destination.check()
+    resume = destination.resume and (folder / layout.MANIFEST).exists()
     if stopped := store.read(folder) if resume else None:
         resumption.check_settings(stopped.manifest, settings, folder)
     if order.against and order.against.resolve() == folder.resolve():
@@ -74,8 +74,11 @@ def conduct(order: Order, destination: Destination, command: str, watch: Watcher
         name = digest(everything, muster, request)
         setup = resumption.setup_of(settings, muster)
         part = Part(plan=name, shard=shard.number, shards=shard.of, setup=setup, tasks=len(tasks))
-        manifest = manifest_of(request, {task.op for task in everything}, muster, baseline, part)
-        manifest, done = replace(manifest, settings=settings), frozenset[int]()
+        ops = {task.op for task in everything}
+        manifest = manifest_of(request, request.selection(), ops, muster, baseline, part)
+        requirements = [block.requirement(block.selection()) for block in order.matrix.blocks]
+        manifest = replace(manifest, settings=settings, requirements=requirements)
+        done = frozenset[int]()
         if stopped:
             manifest = resumption.continued(stopped.manifest, manifest, folder)
             if stopped.manifest.complete:
@@ -86,8 +89,4 @@ def conduct(order: Order, destination: Destination, command: str, watch: Watcher
             done = resumption.finished(stopped, tasks)
             crew.recall(stopped.results)
             del stopped
-        # A run that was killed before it had a manifest leaves an empty journal.
-        overwrite = destination.overwrite or (destination.resume and store.is_stillborn(folder))
-        return work_off(
-            crew, tasks, manifest, Destination(folder, overwrite, resume), settle, watch, done
-        )
+        return work_off(crew, tasks, manifest, destination, settle, watch, done)

@@ -13,6 +13,7 @@ from distributed import get_worker
 from .._conduct.station import Muster, Station
 from .._dtypes import DTYPES
 from .._errors import UsageError
+from .._exits import exits_refused
 from .._modes import Derivative, Mode
 from .._runs.request import Request
 from .._runs.task import Task, TaskKey
@@ -47,10 +48,11 @@ class Ticket:
     modes: tuple[Mode, ...]
     repeats: int
     devices: tuple[str, ...]
+    functions: frozenset[tuple[str, str, Mode]] | None
 
     @staticmethod
     def of(task: Task) -> Ticket:
-        return Ticket(task.key, task.modes, task.repeats, task.devices)
+        return Ticket(task.key, task.modes, task.repeats, task.devices, task.functions)
 
 
 class _Outpost:
@@ -80,7 +82,9 @@ class _Outpost:
         task = Task(
             self._cases[op][case], DTYPES[dtype], seed, Derivative(derivative), ticket.modes
         )
-        return replace(task, repeats=ticket.repeats, devices=ticket.devices)
+        return replace(
+            task, repeats=ticket.repeats, devices=ticket.devices, functions=ticket.functions
+        )
 
 
 _outposts: dict[tuple[str, str], _Outpost] = {}
@@ -91,7 +95,7 @@ _turn = threading.RLock()
 @contextlib.contextmanager
 def _outpost(job: Job) -> Iterator[_Outpost]:
     worker = get_worker()
-    with _turn:
+    with _turn, exits_refused():
         try:
             if not (outpost := _outposts.get((job.name, worker.address))):
                 has_gpu = bool(worker.state.total_resources.get(GPU))

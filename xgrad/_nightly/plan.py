@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -51,17 +52,22 @@ class Shard:
 
 
 def tasks_of(matrix: Matrix) -> list[Task]:
-    """Return the tasks op by op. One that is in several blocks gets their modes and devices."""
+    """Return the tasks op by op. One that is in several blocks gets their modes and devices.
+
+    A user's function runs only in the modes and on the devices of its own blocks.
+    """
     by_op: dict[str, dict[TaskKey, Task]] = defaultdict(dict)
     for block in matrix.blocks:
-        devices = tuple(block.places())
+        devices, labels = tuple(block.places()), [one.label for one in block.implementations()]
         for task in block.selection().tasks():
             known = by_op[task.op].get(task.key, task)
+            functions = frozenset(itertools.product(labels, devices, task.modes))
             by_op[task.op][task.key] = replace(
                 known,
                 modes=tuple(mode for mode in Mode if mode in (*known.modes, *task.modes)),
                 devices=tuple(dict.fromkeys((*known.devices, *devices))),
                 repeats=max(known.repeats, task.repeats),
+                functions=functions.union(known.functions or ()),
             )
     return [task for tasks in by_op.values() for task in tasks.values()]
 

@@ -18,7 +18,7 @@ from .._workers import discovery
 from .configuration import Matrix, fingerprint
 from .plan import Shard
 
-_SHARED = ("impls", "timeout", "strict")
+_SHARED = ("impls", "timeout", "strict", "the file")
 
 
 def _backend(text: str) -> str:
@@ -40,6 +40,7 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> dict
             "derivatives": [*map(str, chosen.derivatives)],
             "families": [*chosen.families],
             "seed": [*chosen.seeds],
+            "impls": [f"{one.label}={one.path.name}:{one.name}" for one in block.implementations()],
         }
         settings |= {f"{k} in include {number}" if number else k: v for k, v in axes.items()}
     files: dict[str, list[str]] = {}  # By name, since machines may keep them in other folders.
@@ -48,7 +49,6 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> dict
     return {
         **settings,
         "backends": [*map(_backend, first.backend_names())],
-        "impls": [f"{one.label}={one.path.name}:{one.name}" for one in first.implementations()],
         "timeout": first.timeout,
         "tf32": first.tf32,
         "strict": first.strict,
@@ -59,7 +59,7 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> dict
 
 def setup_of(settings: Mapping[str, Any], muster: Muster) -> dict[str, str]:
     """Return what the shards of one matrix must have in common, beyond their plan."""
-    shared = {k: str(v) for k, v in settings.items() if k in _SHARED or k.startswith("the file")}
+    shared = {k: str(v) for k, v in settings.items() if k.startswith(_SHARED)}
     return shared | muster.releases
 
 

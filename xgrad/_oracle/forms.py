@@ -9,6 +9,16 @@ from .._dtypes import Shape, shape_text
 from .judge import Judgement
 from .verdicts import FAILURES, Verdict
 
+# With fewer elements in its inputs and outputs, a function has no reason to run out of memory.
+_MANY_ELEMENTS = 2**20
+
+
+def out_of_memory(message: str, elements: int, *, stock: bool) -> Judgement:
+    """A user's function that runs out of memory on a small case is at fault."""
+    if stock or elements >= _MANY_ELEMENTS:
+        return Judgement(Verdict.INCONCLUSIVE, f"out of memory: {message}")
+    return Judgement(Verdict.ERROR, f"runs out of memory on a small case: {message}")
+
 
 def wrong_shape(got: Shape, wanted: Shape) -> Judgement:
     return Judgement(Verdict.MISMATCH, f"has shape {shape_text(got)}, not {shape_text(wanted)}")

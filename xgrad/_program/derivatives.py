@@ -92,6 +92,8 @@ def differentiate(
     takes cotangents (one per ``of``) and then tangents (one per ``wrt``), as far as
     the derivative uses them.
     """
+    if derivative is Derivative.NONE:
+        return program
     builder = Builder(program)
     inputs, outputs = [program.inputs[k] for k in wrt], [program.outputs[k] for k in of]
 
@@ -99,7 +101,7 @@ def differentiate(
         return [placeholder(builder, builder.nodes[i].shape) for i in nodes if used]
 
     cotangents = seeds(outputs, derivative.reverse)
-    tangents = seeds(inputs, derivative is not Derivative.REVERSE)
+    tangents = seeds(inputs, derivative.takes_tangents)
     if derivative.reverse:
         results = pull_back(builder, outputs, cotangents, inputs)
     else:

@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from .._tables import grades
+from .._tables.layout import GRADES
 from .._tables.run import Record
-from .._tables.store import GRADES
 from . import screen
 from .screen import STYLES, WORDS, Item, labelled, text
 

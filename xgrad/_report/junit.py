@@ -1,4 +1,7 @@
-"""JUnit XML: a test for each op and backend, which fails only if the run does."""
+"""JUnit XML: a test for each op and backend, and one for a function's refusals.
+
+A test fails only if the run does.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+import pandas as pd
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
+from .._oracle.verdicts import Verdict
+from .._tables.coverage import Share
 from .._tables.findings import Finding
 from .._tables.frames import column_names
 from .._tables.run import Record, Status
 from . import wording
-from .tallies import classified, tallies
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -43,18 +48,37 @@ def _cases(record: Record) -> Iterator[TestCase]:
     for place, rows in lost.groupby(["op", column_names(lost)], sort=False):
         why = rows["message"].iloc[0] or rows["after"].iloc[0]
         failing[tuple(map(str, place))].append(f"{len(rows):,} tensors are no longer judged: {why}")
-    counted = tallies(classified(record.results), ["op", "column"])
-    for op, column in dict.fromkeys([*counted, *failing]):
-        case = TestCase(_xml(column), _xml(f"xgrad.{op}"))
+    results = record.results[["op", "backend", "verdict", "message"]]
+    grouped = results.groupby(["op", column_names(record.results)], sort=False)
+    groups = {tuple(map(str, place)): rows for place, rows in grouped}
+    for op, column in dict.fromkeys([*groups, *failing]):
+        case, rows = (
+            TestCase(_xml(column), _xml(f"xgrad.{op}")),
+            groups.get((op, column), results[:0]),
+        )
+        share = Share.of(rows["verdict"].value_counts().to_dict())  # type: ignore[arg-type]
+        backend = next(iter(rows["backend"]), column)
+        gaps = [gap for gap in record.gaps if gap.backend and gap.concerns(op, backend)]
         if stories := failing.get((op, column)):
             failure = Failure(_xml(stories[0].partition("\n")[0]))
             failure.text = _xml("\n\n".join(stories))
             case.result = [failure]
-        elif not counted[op, column].judged:
-            case.result = [Skipped("unsupported")]
-        if stories := others.get((op, column)):
-            case.system_out = _xml("\n\n".join(stories))
+        elif gaps:
+            case.result = [Error(_xml(gaps[0].sentence))]
+        elif not share.judged:
+            case.result = [Skipped("unsupported" if share.refused else "inconclusive")]
+        case.system_out = _xml("\n\n".join([f"{column} {share}.", *others.get((op, column), ())]))
         yield case
+        if share.refused and backend in record.manifest.functions:
+            yield _refusals(op, column, share, rows, record.manifest.strict)
+
+
+def _refusals(op: str, column: str, share: Share, rows: pd.DataFrame, strict: bool) -> TestCase:
+    """Return a test that stands for the tensors that a user's function refused."""
+    reason = rows.loc[rows["verdict"] == Verdict.UNSUPPORTED, "message"].mode()[0]
+    case = TestCase(_xml(f"{column}: refused tensors"), _xml(f"xgrad.{op}"))
+    case.result = [(Failure if strict else Skipped)(_xml(f"{column} {share}: {reason}"))]
+    return case
 
 
 def render(record: Record) -> str:

@@ -11,6 +11,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from .._escapes import printable
+
 _SECONDS_BETWEEN_LINES = 20
 
 
@@ -30,7 +32,7 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
                 left = f"; about {timedelta(seconds=round(pace * (total - done)))} left" * bool(
                     pace
                 )
-                print(f"{done:,}/{total:,} {text}{left}", file=sys.stderr, flush=True)
+                print(f"{done:,}/{total:,} {printable(text)}{left}", file=sys.stderr, flush=True)
                 last = now
 
         yield line
@@ -47,5 +49,5 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
     ) as bar:
         task = bar.add_task("choosing cases", total=None)
         yield lambda done, total, text: bar.update(
-            task, completed=done, total=total, description=text
+            task, completed=done, total=total, description=printable(text)
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
@@ -11,22 +10,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from .._escapes import printable
+
 # A plain string is a command, which stays on one line so that it can be copied.
 Item = RenderableType | str
 
 STYLES = {"failure": "bold red", "known": "cyan", "warning": "yellow", "pass": "green"}
 WORDS = {"failure": "FAIL", "known": "known", "warning": "warn", "pass": "pass"}
 _WIDTH_IN_A_PIPE = 100
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def harmless(words: str) -> str:
-    return _CONTROL.sub(" ", words)
 
 
 def text(words: str, style: str = "") -> Text:
     """Users' words are neither markup nor escape sequences."""
-    return Text(harmless(words), style)
+    return Text(printable(" ".join(words.splitlines())), style)
 
 
 def indented(words: str, by: int = 6, style: str = "") -> Padding:
@@ -38,7 +34,7 @@ def table(titles: Sequence[str], figures: Iterable[str] = ()) -> Table:
     made, right = Table(box=None, pad_edge=False, header_style="bold"), set(figures)
     for title in titles:
         made.add_column(
-            title,
+            text(title),
             overflow="fold",
             justify="right" if title in right else "left",
             no_wrap=title in right,

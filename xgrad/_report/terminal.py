@@ -11,15 +11,16 @@ import pandas as pd
 from rich.table import Table
 from rich.text import Text
 
+from .._escapes import printable
 from .._modes import NUMPY
 from .._oracle.verdicts import Verdict
 from .._tables import grades
 from .._tables.findings import Finding
 from .._tables.frames import column_names
+from .._tables.layout import REPORT
 from .._tables.run import Record, Status, count
-from .._tables.store import REPORT
 from . import changes, gradebook, races, screen, wording
-from .screen import STYLES, WORDS, Item, harmless, indented, labelled, text
+from .screen import STYLES, WORDS, Item, indented, labelled, text
 from .tallies import Tally, classified, tallies
 
 # Beyond these, the screen points to the report.
@@ -89,9 +90,9 @@ def _leads(finding: Finding, folder: Path | None, indent: int) -> Iterator[Item]
             yield indented(f"{label}: {words}.", indent)
     if folder and finding.script_path:
         script = shlex.quote(str(folder / finding.script_path))
-        yield " " * indent + f"Reproduce: python {harmless(script)}"
+        yield " " * indent + f"Reproduce: python {printable(script)}"
     if finding.evidence.rerun:
-        yield " " * indent + harmless(finding.evidence.rerun)
+        yield " " * indent + printable(finding.evidence.rerun)
 
 
 def _others(standing: str, groups: Sequence[Sequence[Finding]]) -> Iterator[Item]:
@@ -184,7 +185,7 @@ def _trend(record: Record) -> Iterator[Item]:
 def _ending(status: Status, sentence: str, folder: Path | None) -> Iterator[Item]:
     yield text(sentence, "bold green" if status is Status.PASSED else "bold red")
     if folder and (folder / REPORT).exists():
-        yield harmless(f"Report: {folder / REPORT}")
+        yield printable(f"Report: {folder / REPORT}")
 
 
 def _body(record: Record, folder: Path | None) -> list[list[Item]]:

@@ -73,12 +73,15 @@ def judged(trial: Trial, reply: Reply) -> Answer:
     return Answer(reply.column, reply.binding, same)
 
 
-def _failed(trial: Trial, failure: Failure) -> Judgement:
+def _failed(trial: Trial, column: Column, failure: Failure) -> Judgement:
     for code in (errno.ENOSPC, errno.EDQUOT):
         if os.strerror(code) in failure.message:  # A compiler's, which is no verdict on the op.
             raise OSError(code, os.strerror(code))
     if failure.out_of_memory:
-        return Judgement(Verdict.INCONCLUSIVE, f"out of memory: {failure.message}")
+        elements = sum(
+            x.size for x in (*trial.reals.values(), *trial.reference.values[: trial.primal])
+        )
+        return forms.out_of_memory(failure.message, elements, stock=column.stock)
     if failure.refused:
         return Judgement(Verdict.UNSUPPORTED, failure.message)
     if trial.poisoned:
@@ -103,7 +106,7 @@ def _judgements(
     outputs, derivatives, primal = observation.outputs, observation.derivatives, trial.primal
     everything = range(len(trial.tensors))
     if isinstance(outputs, Failure):
-        return dict.fromkeys(everything, _failed(trial, outputs))
+        return dict.fromkeys(everything, _failed(trial, column, outputs))
     if len(outputs) != primal:
         message = f"returns {len(outputs)} tensors, not {primal}"
         return dict.fromkeys(everything, Judgement(Verdict.MISMATCH, message))
@@ -120,7 +123,7 @@ def _judgements(
     if isinstance(derivatives, Failure):
         excused = Judgement(Verdict.INCONCLUSIVE, AFTER_MALFORMED)
         found |= dict.fromkeys(
-            everything[primal:], excused if found else _failed(trial, derivatives)
+            everything[primal:], excused if found else _failed(trial, column, derivatives)
         )
     trial, complaint = recovered(trial, values) if drew else (trial, "")
     for k, judgement in trial.oracle.judge(values).items():

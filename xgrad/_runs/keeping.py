@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Self
 
-from .._tables import frames, journal, store
+from .._errors import out_of_memory
+from .._tables import frames, layout, store
 from .._tables.diagnoses import Diagnosis, diagnosed
+from .._tables.folder import Destination, RunFolder, claimed
 from .._tables.manifest import Manifest
 from .._tables.records import Outcome
 from .._tables.run import Record
@@ -21,21 +22,12 @@ Settle = Callable[[Record], Record]
 _SECONDS_BETWEEN_LOGS = 10
 
 
-@dataclass(frozen=True)
-class Destination:
-    """With ``resume``, the folder holds the start of this very run."""
-
-    folder: Path
-    overwrite: bool = False
-    resume: bool = False
-
-
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a stored run, whose finished rows are in its folder."""
 
 
 class Stopped(OSError):
-    """Likewise, a full disk or a lost cluster."""
+    """Likewise, a full disk, a lack of memory or a lost cluster."""
 
 
 class Keeper:
@@ -52,35 +44,32 @@ class Keeper:
         self._exits, self._count = contextlib.ExitStack(), 0
         self._held: dict[int, frames.Rows] = {}
         self._append: Callable[[int, frames.Rows], None] = self._held.__setitem__
-        self._suffix = ""
+        self._folder: RunFolder | None = None
 
     def __enter__(self) -> Self:
         if self._destination:
-            folder = self._destination.folder
-            if not self._destination.resume:
-                store.claim(folder, self._manifest, self._destination.overwrite)
-            self._append = self._exits.enter_context(journal.appending(folder))
-            if self._destination.resume:
-                store.write_manifest(folder, self._manifest)
-                self._suffix = f".{len(self._manifest.environments)}"
+            claim = claimed(self._destination, self._manifest)
+            self._folder, self._append = self._exits.enter_context(claim)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self._destination:
+        if self._folder:
+            self._keep_logs()
             with contextlib.suppress(OSError):  # A full disk must not hide why the run stopped.
                 self._exits.close()
-            self._keep_logs()
             if isinstance(error, KeyboardInterrupt):
                 raise Interrupted("interrupted") from None
+            if isinstance(error, MemoryError):
+                raise Stopped(f"stopped: {out_of_memory(error)}") from error
             if isinstance(error, OSError):
                 raise Stopped(f"stopped: {error.strerror or error}") from error
 
     def _keep_logs(self) -> None:
         self._logged = time.monotonic()
-        if self._destination:
+        if self._folder:
             with contextlib.suppress(OSError):
                 for label, text in self._logs().items():
-                    store.keep_log(self._destination.folder, label + self._suffix, text)
+                    self._folder.write_log(label, text)
 
     def add(self, outcome: Outcome) -> None:
         self.add_rows(self._count, frames.rows_of(outcome))
@@ -96,8 +85,8 @@ class Keeper:
         self, diagnose: Diagnose | None = None, settle: Settle | None = None, **changes: Any
     ) -> Record:
         """Complete the run, with some ``changes`` to its manifest. ``settle`` has the last word."""
-        folder = self._destination.folder if self._destination else None
-        tables = store.read(folder).tables if folder else frames.tables_of(self._held.values())
+        folder = self._folder
+        tables = store.read(folder.path).tables if folder else frames.tables_of(self._held.values())
         manifest = replace(self._manifest, **{"complete": True, **changes})
         if diagnose:
             results = diagnosed(tables["results"], diagnose(Record(manifest, tables)))
@@ -108,7 +97,9 @@ class Keeper:
         record = Record(replace(manifest, environments=[*earlier, timed], parts=parts), tables)
         record = settle(record) if settle else record
         if folder:
-            store.finish(folder, record, _reports(record))
+            self._keep_logs()
+            folder.finish(record, _reports(record))
+            self._logs = dict
         return record
 
 
@@ -127,12 +118,12 @@ def keep(
 def _reports(record: Record) -> dict[str, str]:
     from .._report import junit, markdown, page
 
-    kinds = {store.REPORT: page, store.JUNIT: junit, store.SUMMARY: markdown}
+    kinds = {layout.REPORT: page, layout.JUNIT: junit, layout.SUMMARY: markdown}
     return {name: module.render(record) for name, module in kinds.items()}
 
 
 def publish(record: Record, destination: Destination) -> None:
     """Write a run that already has its rows as a folder of its own."""
     reports = _reports(record)
-    store.claim(destination.folder, replace(record.manifest, complete=False), destination.overwrite)
-    store.finish(destination.folder, record, reports)
+    with claimed(destination, record.manifest) as (folder, _):
+        folder.finish(record, reports)

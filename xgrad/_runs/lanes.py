@@ -10,17 +10,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from .._interrupts import result_of
 from .._modes import COMPOSED, NATIVE, Mode
 from .._oracle.verdicts import GIVEN_UP
 from .._program.graph import Program
 from .._specs.registry import binds_natively
 from .._workers import environments
 from .._workers.discovery import Installation
-from .._workers.messages import Failure, Observation, Ready, Start
+from .._workers.messages import Failure, Observation, Ready, Start, UserCode
 from .._workers.worker import Death, Worker
 from ..adapter import Options
 from .answers import Answer, Reply, Skipped, judged
-from .task import Column
+from .task import Column, Task
 from .trial import Trial
 
 # Each death costs a restart or a timeout. If an op has given nothing else, stop here.
@@ -30,11 +31,11 @@ CUT_OFF, TOO_LATE = "cut off when the time was up; it may hang", "not run, since
 
 @dataclass(frozen=True)
 class Subject:
-    """A framework's own ops, or a user's function (its file and name) in that framework."""
+    """A framework's own ops, or a user's functions in that framework."""
 
     label: str
     installation: Installation
-    implementation: tuple[str, str] | None = None
+    implementation: UserCode | None = None
     tf32: bool = False
 
 
@@ -66,7 +67,7 @@ class Lane:
     @property
     def ready(self) -> Ready:
         """Wait for the worker, or raise UsageError with the reason why it cannot run."""
-        return self._ready.result()
+        return result_of(self._ready)
 
     @property
     def starting(self) -> bool:
@@ -86,8 +87,15 @@ class Lane:
         """Return a column's device as the adapter names it."""
         return column.device if column.device in self.ready.devices else f"{column.device}:0"
 
-    def columns(self, devices: Sequence[str], modes: Sequence[Mode]) -> list[Column]:
-        return [self.column(device, mode) for device in filter(self.has, devices) for mode in modes]
+    def columns(self, task: Task, devices: Sequence[str]) -> list[Column]:
+        """Return the ways in which this backend runs a task, if it is for that task at all."""
+        label, code = self.subject.label, self.subject.implementation
+        ways = [(device, mode) for device in filter(self.has, devices) for mode in task.modes]
+        if code and task.op not in code.names:
+            return []
+        if code and task.functions is not None:
+            ways = [way for way in ways if (label, *way) in task.functions]
+        return [self.column(*way) for way in ways]
 
     def note(self, op: str, device: str, mode: str, *, died: bool) -> None:
         """Count a call, which may also be one from before the run was resumed."""
@@ -101,12 +109,12 @@ class Lane:
         del self._deaths[op, column.device, column.mode]
 
     def submit(self, trial: Trial, devices: Sequence[str]) -> Future[list[Reply]]:
-        columns = self.columns(devices, trial.task.modes)
+        columns = self.columns(trial.task, devices)
         return self._thread.submit(lambda: [r for c in columns for r in self._replies(trial, c)])
 
     def replies(self, trial: Trial, column: Column) -> list[Reply]:
         """Run one more trial, and wait for it."""
-        return self._thread.submit(lambda: list(self._replies(trial, column))).result()
+        return result_of(self._thread.submit(lambda: list(self._replies(trial, column))))
 
     def answer(self, trial: Trial, column: Column) -> Answer:
         """Run one more trial, and return the fullest answer."""
@@ -114,7 +122,7 @@ class Lane:
 
     def ask(self, request: object) -> Any:
         """Send the worker any other message, and wait for its answer."""
-        return self._thread.submit(self._in_time, request).result()
+        return result_of(self._thread.submit(self._in_time, request))
 
     def _in_time(self, request: object) -> Any:
         left = self.deadline - time.monotonic()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
+from .. import _interrupts as interrupts
 from .._errors import UsageError
 from .._modes import COMPOSED, NUMPY, Mode
 from .answers import Answer, Reply, judged
@@ -87,6 +88,7 @@ class Panel:
 
     def _begun(self, task: Task) -> tuple[Trial, list[Answer]]:
         """Return a task's trial, with the answer that needs no worker."""
+        interrupts.check()
         trial = telling_trial(task)
         plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
         return trial, [plain_answer(trial)] if plain else []
@@ -134,7 +136,7 @@ class Panel:
         self, trial: Trial, answers: list[Answer], futures: Sequence[Future[list[Reply]]]
     ) -> tuple[Trial, list[Answer]]:
         for lane, future in zip(self.lanes, futures, strict=True):
-            for reply in future.result():
+            for reply in interrupts.result_of(future):
                 answer = judged(trial, reply)
                 if answer.binding == COMPOSED:
                     answer = localized(trial, answer, partial(lane.answer, column=answer.column))

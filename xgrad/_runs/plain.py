@@ -56,9 +56,10 @@ def plain_answer(trial: Trial) -> Answer:
             started = time.perf_counter()
             outputs = trial.plain(inputs)
             seconds.append((time.perf_counter() - started, math.nan))
+    except MemoryError:
+        raise
     except Exception as error:
-        excused = trial.poisoned or trial.reference.has_nan
-        failed = Judgement(Verdict.NONFINITE if excused else Verdict.ERROR, describe(error))
+        failed = Judgement(Verdict.NONFINITE if trial.poisoned else Verdict.ERROR, describe(error))
         return Answer(COLUMN, NATIVE, dict.fromkeys(range(len(trial.tensors)), failed))
     judgements = trial.oracle.judge({k: dtype.round(y) for k, y in enumerate(outputs)})
     with np.errstate(all="ignore"):

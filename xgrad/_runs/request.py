@@ -19,9 +19,11 @@ from .._specs.losses import LOSS_ALIASES, LOSSES
 from .._specs.pins import Pins, parse_shape, parse_value
 from .._specs.registry import catalogue, read_specs
 from .._specs.spec import Spec
+from .._tables.manifest import Requirement
 from .._workers.discovery import names_interpreter
+from .implementations import Implementation, parse_implementation
 from .panel import Roster
-from .rosters import Implementation, parse_device, parse_implementation, roster_for
+from .rosters import parse_device, roster_for
 from .selection import Selection
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -34,7 +36,10 @@ ALL = "all"
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Empty sequences ask for the defaults."""
+    """What a user asked to run. Empty sequences ask for the defaults.
+
+    With ``impls``, the frameworks' own ops are under test only ``with_stock``.
+    """
 
     ops: Sequence[str | Spec] = ()
     backends: Sequence[str] = ()
@@ -56,6 +61,7 @@ class Request:
     strict: bool = False
     tf32: bool = False
     baseline: PathLike | None = None
+    with_stock: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, (int, float)) and 0 < self.timeout <= _LONGEST_TIMEOUT):
@@ -76,7 +82,7 @@ class Request:
         if not isinstance(self.approximate, (str, Approximate, type(None))):
             raise UsageError("approximate takes limits, as in xgrad.Approximate(median=0.05)")
         if not all(isinstance(text, str) for text in self.impls):
-            raise UsageError('impl takes "FILE.py:NAME"; xgrad.check takes a function itself')
+            raise UsageError('impl takes "FILE.py[:NAME]"; xgrad.check takes a function itself')
         for seed in self.seeds:
             if not (hasattr(seed, "__index__") and 0 <= seed < 2**63):
                 raise UsageError(f"a seed is a whole number from 0 to 2^63 - 1, not {seed!r}")
@@ -85,13 +91,20 @@ class Request:
     def everything(self) -> bool:
         return ALL in map(str.lower, _words(self.ops))
 
+    @property
+    def stock_decides(self) -> bool:
+        return self.with_stock or not self.impls
+
     def selection(self) -> Selection:
         dtypes = _chosen("dtype", self.dtypes, DTYPES, DTYPE_ALIASES)
-        derivatives = _chosen("derivative", self.derivatives, Derivative, _DERIVATIVE_ALIASES)
+        derivatives = self._derivatives()
+        if not _is_named(self.derivatives):
+            derivatives = [name for name in derivatives if name != Derivative.NONE]
         if Derivative.SECOND in derivatives:  # Both ways to take a second derivative.
             derivatives = list(dict.fromkeys([*derivatives, Derivative.SECOND_FORWARD]))
+        specs, named = self._specs()
         return Selection(
-            specs=self._specs(),
+            specs=specs,
             pins=self._pins(),
             dtypes=[DTYPES[name] for name in dtypes] or (FLOAT64, FLOAT32),
             modes=[*map(Mode, _chosen("mode", self.modes, Mode, _MODE_ALIASES))] or [Mode.EAGER],
@@ -100,8 +113,27 @@ class Request:
             losses=_chosen("loss", self.losses, LOSSES, LOSS_ALIASES),
             families=_chosen("family", self.families, FAMILIES),
             ids=_words(self.cases),
-            named=not self.everything,
+            named=named,
         )
+
+    def requirement(self, selection: Selection) -> Requirement:
+        """Return what must be judged because it was named. The word "all" names nothing."""
+        named = {
+            "dtype": (self.dtypes, [dtype.name for dtype in selection.dtypes]),
+            "mode": (self.modes, selection.modes),
+            "derivative": (self.derivatives, self._derivatives()),
+            "family": (self.families, selection.families),
+        }
+        return Requirement(
+            ops=selection.ops if selection.named else (),
+            functions=[one.label for one in self.implementations()],
+            values={
+                k: [*map(str, values)] for k, (words, values) in named.items() if _is_named(words)
+            },
+        )
+
+    def _derivatives(self) -> list[str]:
+        return _chosen("derivative", self.derivatives, Derivative, _DERIVATIVE_ALIASES)
 
     def implementations(self) -> list[Implementation]:
         return list(dict.fromkeys(map(parse_implementation, self.impls)))
@@ -121,21 +153,32 @@ class Request:
         pairs = zip(self.backends, whole, strict=True)
         return [name for text, path in pairs for name in ([text] if path else _words([text]))]
 
-    def roster(self) -> Roster:
-        roster = roster_for(self.backend_names(), self.implementations(), self.places())
+    def roster(self, ops: Sequence[str]) -> Roster:
+        roster = roster_for(
+            self.backend_names(), self.implementations(), self.places(), ops, self.stock_decides
+        )
         if self.tf32 and not any(device.startswith("gpu") for device in roster.devices):
             raise UsageError("TF32 is a GPU's format; add --device gpu")
         return replace(roster, subjects=[replace(one, tf32=self.tf32) for one in roster.subjects])
 
-    def _specs(self) -> list[Spec]:
+    def _specs(self) -> tuple[list[Spec], bool]:
+        """Return the run's specs, and whether each was asked for and not just one of all."""
         theirs = {k: v for path in self.specs for k, v in read_specs(Path(path)).items()}
-        available = {**catalogue(), **theirs}
-        if not self.ops and not theirs:
+        available, implementations = {**catalogue(), **theirs}, self.implementations()
+        names = _chosen("op", [op for op in self.ops if not isinstance(op, Spec)], available)
+        if not self.ops:
+            namers = [one for one in implementations if not (theirs and one.name)]
+            names = [*theirs, *(op for one in namers for op in one.named_after(available))]
+        specs = {op.name: op for op in self.ops if isinstance(op, Spec)}
+        specs |= {name: available[name] for name in names}
+        if not specs:
             raise UsageError("name an op, as in `xgrad compare conv2d`; `xgrad list` shows them")
-        specs = [op for op in self.ops if isinstance(op, Spec)]
-        names = [op for op in self.ops if not isinstance(op, Spec)]
-        specs += [available[name] for name in _chosen("op", names, available)]
-        return list({spec.name: spec for spec in specs or theirs.values()}.values())
+        if self.stock_decides or (self.ops and not self.everything):
+            return list(specs.values()), not self.everything
+        # Of ops that were not named one by one, only those with a user's function run.
+        covered = {op for one in implementations for op in one.functions(specs)} or specs.keys()
+        chosen = [spec for name, spec in specs.items() if name in covered]
+        return chosen, len(chosen) < len(specs) or not self.everything
 
     def _pins(self) -> Pins:
         if isinstance(self.inputs, Mapping):
@@ -196,6 +239,11 @@ def _words(values: Iterable[object]) -> list[str]:
     """Let one option hold several values, as in ``--backend torch,jax``."""
     texts = (value if isinstance(value, str) else name_of(value) for value in values)
     return [word.strip() for text in texts for word in text.split(",")]
+
+
+def _is_named(values: Iterable[object]) -> bool:
+    words = [word.lower() for word in _words(values)]
+    return bool(words) and ALL not in words
 
 
 def name_of(value: object) -> str:

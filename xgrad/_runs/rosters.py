@@ -2,54 +2,18 @@
 
 from __future__ import annotations
 
-import ast
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from .._errors import UsageError, choose
-from .._limits import read_text_file
 from .._modes import NUMPY
 from .._workers import discovery, handwritten
 from .._workers.discovery import Installation
+from .._workers.messages import UserCode
+from .implementations import Implementation
 from .lanes import Subject
 from .panel import Roster
 
-_IMPLEMENTATION = re.compile(r"(?:(?P<label>[^=/]+)=)?(?P<path>.+):(?P<name>[\w.]+)")
 _DEVICE_ALIASES = {"cuda": "gpu"}
-
-
-@dataclass(frozen=True)
-class Implementation:
-    """A user's function: ``[LABEL=]FILE.py:NAME``."""
-
-    label: str
-    path: Path
-    name: str
-
-    @property
-    def text(self) -> str:
-        return f"{self.label}=" * (self.label != self.name) + f"{self.path}:{self.name}"
-
-
-def parse_implementation(text: str) -> Implementation:
-    if not (found := _IMPLEMENTATION.fullmatch(text.strip())):
-        raise UsageError(f"cannot read --impl {text!r}: write FILE.py:NAME or LABEL=FILE.py:NAME")
-    label, path, name = found["label"], Path(found["path"]).expanduser(), found["name"]
-    if label and not path.is_file() and Path(f"{label}={path}").is_file():
-        label, path = None, Path(f"{label}={path}")
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}")
-    return Implementation((label or name).strip(), path, name)
-
-
-def anchored_implementation(text: str, folder: Path) -> str:
-    """Return the value of ``--impl`` with its path taken from a folder."""
-    if not (found := _IMPLEMENTATION.fullmatch(text.strip())):
-        return text
-    path = folder / Path(found["path"]).expanduser()
-    return f"{found['label'] or found['name']}={path}:{found['name']}"
 
 
 def parse_device(text: str) -> str:
@@ -60,17 +24,9 @@ def parse_device(text: str) -> str:
     return f"{kind}:{int(number)}" if colon and int(number) else kind
 
 
-def _frameworks_in(path: Path) -> list[str]:
-    """Return the backends whose frameworks a file imports."""
-    source = read_text_file(path)
-    try:
-        nodes = list(ast.walk(ast.parse(source, path)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
-        raise UsageError(f"cannot load {path}{line}: {getattr(error, 'msg', error)}") from None
-    modules = [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
-    modules += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom)]
-    roots = {module.partition(".")[0] for module in modules}
+def _frameworks_in(implementation: Implementation) -> list[str]:
+    """Return the backends whose frameworks a user's file imports."""
+    roots = implementation.imports
     found = [k for k, b in discovery.backends().items() if roots & {b.module, *b.aliases}]
     return found or [NUMPY] * (NUMPY in roots)
 
@@ -104,7 +60,7 @@ def _home(
     implementation: Implementation, named: Sequence[Installation], numpy: bool
 ) -> Installation:
     """Return the framework that a function is written in."""
-    imported = _frameworks_in(implementation.path)
+    imported = _frameworks_in(implementation)
     if (imported == [NUMPY] and (numpy or len(named) != 1)) or (numpy and not named):
         return Installation(NUMPY, handwritten.BACKEND)
     candidates = [one for one in named if one.backend.name in imported or len(named) == 1]
@@ -114,35 +70,50 @@ def _home(
         return _installed(imported[0], None)
     raise UsageError(
         f"{implementation.path} imports {' and '.join(imported) or 'no framework'}; "
-        f"name the one that {implementation.name} is written in with a single --backend"
+        f"name the one that {implementation.name or 'it'} is written in with a single --backend"
     )
 
 
+def _code(implementation: Implementation, ops: Sequence[str]) -> UserCode:
+    if not (names := implementation.functions(ops)):
+        raise UsageError(
+            f"no function in {implementation.path} is named after an op of this run; "
+            f"name one, as in --impl {implementation.path}:NAME"
+        )
+    return UserCode(str(implementation.path.absolute()), implementation.source, names)
+
+
 def roster_for(
-    backends: Sequence[str], implementations: Sequence[Implementation], places: Sequence[str]
+    backends: Sequence[str],
+    implementations: Sequence[Implementation],
+    places: Sequence[str],
+    ops: Sequence[str] = (),
+    stock_decides: bool = True,
 ) -> Roster:
-    """Users' functions run beside their frameworks' own ops; otherwise all that is there."""
+    """Users' functions run beside their frameworks' own ops.
+
+    If those ops are themselves under test and no backend is named, all that are there run.
+    """
     named, numpy = _named(backends)
-    if not backends and not implementations:
+    theirs = [
+        Subject(one.label, _home(one, named, numpy), _code(one, ops)) for one in implementations
+    ]
+    labels = [NUMPY, *discovery.backends()]
+    for subject in theirs:
+        if subject.label.partition("@")[0] in labels:
+            raise UsageError(f"the name {subject.label} is taken; write --impl LABEL=FILE.py:NAME")
+        labels.append(subject.label)
+    if not backends and stock_decides:
         found = {name: discovery.locate(b) for name, b in discovery.backends().items()}
         missing = {
             name: f"not installed; run: {discovery.install_command(discovery.backends()[name])}"
             for name, installation in found.items()
             if not installation
         }
-        subjects = [Subject(one.label, one) for one in found.values() if one]
-        return Roster(subjects, devices=places, missing=missing)
-    theirs = [
-        Subject(one.label, _home(one, named, numpy), (str(one.path.absolute()), one.name))
-        for one in implementations
-    ]
+        subjects = [*(Subject(one.label, one) for one in found.values() if one), *theirs]
+        return Roster(subjects, True, [one.label for one in theirs], places, missing)
     stock = {one.label: one for one in (*named, *(subject.installation for subject in theirs))}
     numpy = stock.pop(NUMPY, None) is not None or numpy
-    labels = [NUMPY, *discovery.backends()]
-    for subject in theirs:
-        if subject.label.partition("@")[0] in labels:
-            raise UsageError(f"the name {subject.label} is taken; write --impl LABEL=FILE.py:NAME")
-        labels.append(subject.label)
     subjects = [*(Subject(label, one) for label, one in stock.items()), *theirs]
     everyone = [NUMPY] * numpy + [subject.label for subject in subjects]
     return Roster(subjects, numpy, everyone, places)

@@ -35,6 +35,10 @@ class Selection:
     ids: Sequence[str] = ()
     named: bool = True  # Whether each op was asked for, so that none may be left without cases.
 
+    @property
+    def ops(self) -> list[str]:
+        return [spec.name for spec in self.specs]
+
     def tasks(self) -> list[Task]:
         pins = self.pins.for_each(self.specs)
         cases = [self._cases(spec, its) for spec, its in zip(self.specs, pins, strict=True)]

@@ -16,6 +16,7 @@ class Task:
     """One set of arrays with one reference. ``repeats`` warm calls are timed.
 
     Those go on for at least ``duration`` seconds. Without ``devices``, it runs on the run's.
+    ``functions``, if given, limits the user's functions to these labels, devices and modes.
     """
 
     case: Case
@@ -26,6 +27,7 @@ class Task:
     repeats: int = 0
     duration: float = 0.0
     devices: tuple[str, ...] = ()
+    functions: frozenset[tuple[str, str, Mode]] | None = None
 
     @property
     def op(self) -> str:

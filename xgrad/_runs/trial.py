@@ -41,7 +41,8 @@ class Trial:
     """Tensors are numbered as in the reference: outputs, state, then derivatives."""
 
     def __init__(self, task: Task, attempt: int = 0) -> None:
-        case, spec, derivative = task.case, task.case.spec, task.derivative
+        case, spec = task.case, task.case.spec
+        derivative = self.derivative = task.derivative if case.differentiable else Derivative.NONE
         self.task, self._attempt = task, attempt
         arrays = case.arrays(task.dtype, task.seed, attempt)
         masks = {k: one for k in arrays if isinstance(one := case.declared(k), Mask)}
@@ -53,16 +54,16 @@ class Trial:
         # State comes last, and only where the case has it.
         self.state = [name for name in spec.state if name in arrays]
         self.differentiated = self.primal - len(self.state)
-        given_nan = any(is_real(x) and np.isnan(x).any() for x in case.given.values())
-        self.poisoned = case.family == "nonfinite" or given_nan
+        self.poisoned = case.family == "nonfinite"
         self.wrt = case.differentiable
         self.cotangents = self._cotangents() if derivative.reverse else []
-        self.tangents = self._tangents() if derivative is not Derivative.REVERSE else []
+        self.tangents = self._tangents() if derivative.takes_tangents else []
         outputs = [
             *spec.output_names(self.differentiated),
             *(f"output:{name}" for name in self.state),
         ]
         subjects = self.wrt if derivative.reverse else outputs[: self.differentiated]
+        subjects = () if derivative is Derivative.NONE else subjects
         names = (name.removeprefix("output:") for name in subjects)
         self.tensors = [*outputs, *(f"{derivative.prefix}:{name}" for name in names)]
         self._refer()
@@ -70,21 +71,22 @@ class Trial:
             self._check_trace()
 
     def _refer(self) -> None:
-        derivative = self.task.derivative
+        derivative = self.derivative
         self.reference = Reference(
             self.derived(self.program, derivative),
             [*self.reals.values(), *self.cotangents, *self.tangents],
             self.task.dtype,
             self.primal,
             [self.derived(program, derivative) for program in self._spellings()],
+            poisoned=self.poisoned,
         )
         first_order = None
-        if derivative is not Derivative.REVERSE:
+        if derivative.takes_tangents:
             arrays = [*self.reals.values()], self.cotangents, self.tangents
             first_order = FirstOrder(
                 self.program, derivative, *self._positions(), self.task.dtype, *arrays
             )
-        self.oracle = Oracle(self.reference, poisoned=self.poisoned, first_order=first_order)
+        self.oracle = Oracle(self.reference, first_order=first_order)
 
     @cached_property
     def in_tf32(self) -> Trial:
@@ -147,7 +149,7 @@ class Trial:
     def _spellings(self) -> Iterator[Program]:
         # Kernels hold a softmax's shift constant, and round the largest logit's tangent,
         # which the derivative of the shift would cancel exactly.
-        if self.task.derivative is not Derivative.REVERSE and (held := shifts(self.program)):
+        if self.derivative.takes_tangents and (held := shifts(self.program)):
             yield holding(self.program, held)
         for spelling in self.task.case.spec.spellings:
             try:
@@ -210,7 +212,7 @@ class Trial:
             cotangents=self.cotangents,
             tangents=self.tangents,
             layout=FAMILIES[task.case.family].layout,
-            derivative=task.derivative,
+            derivative=self.derivative,
             device=device,
             mode=mode,
             program=program,

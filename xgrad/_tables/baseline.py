@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +23,7 @@ DEFAULT, NONE = "xgrad-baseline.toml", "none"
 
 @dataclass(frozen=True)
 class Baseline:
-    """Either of its two files may be absent."""
+    """One that was written by hand has no companion, and before ``accept`` neither file exists."""
 
     path: Path
 
@@ -30,7 +32,18 @@ class Baseline:
         """Without a name, the default file counts if it is there."""
         if name is None:
             return Baseline(Path(DEFAULT)) if Path(DEFAULT).is_file() else None
-        return None if str(name).lower() == NONE else Baseline(Path(str(name)))
+        if str(name).lower() == NONE:
+            return None
+        if not (path := Path(str(name))).exists():
+            files = [file.name for file in path.parent.glob("*.toml")]
+            near = difflib.get_close_matches(path.name, files, 1)
+            raise UsageError(
+                f"there is no baseline {path}."
+                + (f" Did you mean {path.with_name(near[0])}?" if near else "")
+                + f" To start one, run with --baseline {NONE}, and then:"
+                + f" xgrad accept RUN --baseline {shlex.quote(str(path))}"
+            )
+        return Baseline(path)
 
     @property
     def companion(self) -> Path:
@@ -58,6 +71,8 @@ class Baseline:
             about, rows.attrs = rows.attrs, {}
             if about["format"] != known.FORMAT:
                 raise ValueError(f"its format is {about['format']}; upgrade xgrad")
+            if len(rows) != about.get("rows", len(rows)):
+                raise ValueError(f"it has {len(rows):,} rows, not {about['rows']:,}")
             return Past(Night(**about["night"]), rows)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UsageError(f"cannot read {self.companion}: {describe(error)}") from None
@@ -66,13 +81,12 @@ class Baseline:
     def notes(self) -> list[str]:
         if self.past:
             return []
-        if not self.path.exists():
-            return [f"there is no baseline {self.path} yet; `xgrad accept RUN` writes it"]
         return [f"there is no {self.companion}, so a case that is no longer judged goes unseen"]
 
     def keep(self, past: Past) -> None:
         rows = past.rows.reset_index(drop=True)
-        rows.attrs = {"format": known.FORMAT, "night": dataclasses.asdict(past.night)}
+        night = dataclasses.asdict(past.night)
+        rows.attrs = {"format": known.FORMAT, "night": night, "rows": len(rows)}
         write_whole(self.companion, lambda path: rows.to_parquet(path, compression="zstd"))
 
     def held_against(self, record: Record) -> Record:

@@ -11,7 +11,7 @@ from .._modes import COMPOSED, NUMPY
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, GRAVITY, PASSES, WARNINGS, Verdict
 from . import frames
 from .findings import kind_of
-from .manifest import Night
+from .manifest import Manifest, Night
 from .run import BASELINE, EARLIER, Record, Status, count
 
 NEW, UNJUDGED, FIXED, CONVENTION, SLOWER = "new", "unjudged", "fixed", "convention", "slower"
@@ -206,7 +206,24 @@ def after(record: Record, earlier: Record, trend: list[Night] | None = None) -> 
     return Record(replace(record.manifest, trend=nights), record.tables)
 
 
-def verdict_on_changes(record: Record) -> tuple[Status, str]:
+def _shards(manifest: Manifest) -> list[str]:
+    """Name the shards that a run holds, unless it holds them all."""
+    held = sorted({f"{one.shard}/{one.shards}" for one in manifest.parts if one.shards > 1})
+    return held if manifest.absent_shards else []
+
+
+def _unlike_extent(old: Manifest, new: Manifest) -> str:
+    """Say why two runs cannot be compared in full. One shard can be, with the same shard."""
+    for name, one in (("new", new), ("old", old)):
+        if not one.complete:
+            return f"The {name} run is incomplete"
+    if _shards(old) == _shards(new):
+        return ""
+    then, now = (f"shard {', '.join(_shards(m))}" if _shards(m) else "whole" for m in (old, new))
+    return f"The old run is {then} and the new one is {now} (`xgrad report` joins shards)"
+
+
+def verdict_on_changes(record: Record, earlier: Manifest) -> tuple[Status, str]:
     """Conclude from what has changed since the earlier run alone."""
     changes, losses = record.tables["changes"], record.losses
     losses = losses[losses["since"] == EARLIER]
@@ -217,8 +234,8 @@ def verdict_on_changes(record: Record) -> tuple[Status, str]:
     )
     found = count(new, "new failure") if new else "no new failure"
     found += f", {count(lost, 'case')} no longer judged" * bool(lost)
-    if not record.manifest.complete:
-        return Status.INCOMPLETE, f"The new run is incomplete; so far, {found}."
+    if unlike := _unlike_extent(earlier, record.manifest):
+        return Status.INCOMPLETE, f"{unlike}; so far, {found}."
     if new or lost:
         return Status.FAILED, f"Failed: {found}."
     status, sentence = record.conclusion

@@ -14,10 +14,10 @@ import pandas as pd
 
 from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, GRAVITY, WARNINGS, Verdict
 from .frames import column_names
+from .layout import SCRIPTS
 from .manifest import Manifest
 from .records import Evidence
 
-SCRIPTS = "repro"
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
 _TELLING_CHARACTERS = 60
 _FIGURES = re.compile(r"0x[0-9a-f]+\b|scalar|[\d.x]*\d")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -97,19 +98,33 @@ class Kind(NamedTuple):
     op: str
     backend: str
     device: str
-    tensor: str
+    dtype: str
+    mode: str
+    derivative: str
+    family: str
     verdict: str
+    known: bool
+    is_output: bool
     has_values: bool
 
 
-def kinds(tables: Tables) -> set[Kind]:
-    """Return the distinct kinds, without building a table that is not there yet."""
-    names = list(Kind._fields[:-1])
+def kinds(tables: Tables) -> Counter[Kind]:
+    """Count the results of each kind, without building a table that is not there yet."""
+    names = list(Kind._fields[:-2])
     if isinstance(tables, _Part):
         rows = (dict(zip(COLUMNS["results"], row, strict=True)) for row in tables.rows("results"))
-        return {Kind._make([*map(r.get, names), not math.isnan(r["error"])]) for r in rows}
-    table = tables["results"][names].assign(has_values=tables["results"]["error"].notna())
-    return set(map(Kind._make, table.drop_duplicates().itertuples(index=False)))
+        return Counter(
+            Kind._make(
+                [*map(r.get, names), r["tensor"].startswith("output"), not math.isnan(r["error"])]
+            )
+            for r in rows
+        )
+    results = tables["results"]
+    table = results[names].assign(
+        is_output=results["tensor"].str.startswith("output"), has_values=results["error"].notna()
+    )
+    sizes = table.groupby(list(Kind._fields), sort=False).size().reset_index()
+    return Counter({Kind._make(row[:-1]): row[-1] for row in sizes.itertuples(index=False)})
 
 
 def typed(name: str, table: pd.DataFrame) -> pd.DataFrame:

@@ -14,8 +14,9 @@ from typing import IO
 from .. import _locks as locks
 from .._errors import UsageError
 from . import frames
+from .layout import JOURNAL
 
-JOURNAL = "journal.txt"
+Append = Callable[[int, frames.Rows], None]
 
 
 def lock(stream: IO[bytes], folder: Path, *, shared: bool = False) -> None:
@@ -24,10 +25,11 @@ def lock(stream: IO[bytes], folder: Path, *, shared: bool = False) -> None:
 
 
 @contextlib.contextmanager
-def appending(folder: Path) -> Iterator[Callable[[int, frames.Rows], None]]:
+def appending(folder: Path) -> Iterator[Append]:
     """Yield a function that appends a task's rows, after those that are there."""
-    with (folder / JOURNAL).open("r+b") as stream:
+    with (folder / JOURNAL).open("a+b") as stream:
         lock(stream, folder)
+        stream.seek(0)
         stream.truncate(stream.seek(_lines(stream)[1]))
 
         def append(task: int, rows: frames.Rows) -> None:

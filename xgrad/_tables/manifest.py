@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._errors import UsageError
-
-FORMAT = 1
+FORMAT = 2
 CPU = "CPU"
 
 
@@ -71,11 +70,40 @@ class Night:
     whole: bool
 
 
+@dataclass(frozen=True)
+class Inventory:
+    """What a run wrote to its folder: each file's digest, and each table's number of rows.
+
+    A file that the run may still be writing has an empty digest.
+    """
+
+    files: Mapping[str, str]
+    rows: Mapping[str, int] = field(default_factory=dict)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement:
+    """What a command, or one block of a matrix, named. With no ``ops``, it is for them all.
+
+    ``values`` gives, for some columns of the results, the values that must each be judged:
+    on the user's ``functions`` if there are any, and otherwise on some framework.
+    """
+
+    ops: Sequence[str] = ()
+    functions: Sequence[str] = ()
+    values: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """Only the rows of ``deciding`` backends decide the exit status.
+    """A run's description. Only the rows of ``deciding`` backends decide the exit status.
 
-    ``required`` backends, ``devices`` and ``ops`` were asked for by name, and must give a
+    ``functions`` are the backends that run the user's code. ``required`` backends,
+    ``devices``, ``ops`` and the ``requirements`` were asked for by name, and must give a
     conclusive row. ``causes`` keeps the text of the known findings that occurred, some of
     them ``intermittent``. A run of one case is shown ``by_tensor``. In a run of
     ``xgrad grade``, ``layers`` gives the class that stands for each op.
@@ -86,7 +114,9 @@ class Manifest:
 
     environments: Sequence[Environment]
     deciding: Sequence[str]
+    functions: Sequence[str] = ()
     required: Sequence[str] = ()
+    requirements: Sequence[Requirement] = ()
     devices: Sequence[str] = ()
     ops: Sequence[str] = ()
     missing: Mapping[str, str] = field(default_factory=dict)
@@ -136,20 +166,19 @@ class Manifest:
                 found.setdefault(name, set()).add(version)
         return {name: ", ".join(sorted(versions)) for name, versions in found.items()}
 
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1) + "\n"
+    def to_json(self, inventory: Inventory) -> str:
+        content = {"format": FORMAT, **dataclasses.asdict(self), **dataclasses.asdict(inventory)}
+        return json.dumps(content, indent=1) + "\n"
 
 
-def parse(text: str) -> Manifest:
-    data: dict[str, Any] = json.loads(text)
-    if (version := data.pop("format")) != FORMAT:
-        raise UsageError(f"its format is {version}, and this xgrad reads {FORMAT}; upgrade xgrad")
+def parse(data: dict[str, Any]) -> Manifest:
     environments = [
         Environment(
             **{**one, "backends": {k: BackendInfo(**v) for k, v in one["backends"].items()}}
         )
         for one in data.pop("environments")
     ]
+    data["requirements"] = [Requirement(**one) for one in data["requirements"]]
     data["parts"] = [Part(**one) for one in data["parts"]]
     data["compared"] = {since: Night(**one) for since, one in data["compared"].items()}
     data["trend"] = [Night(**one) for one in data["trend"]]
@@ -177,7 +206,9 @@ def merged(manifests: Sequence[Manifest]) -> Manifest:
     whole = Manifest(
         environments=[e for k, e in enumerate(environments) if e not in environments[:k]],
         deciding=union("deciding"),
+        functions=union("functions"),
         required=union("required"),
+        requirements=list({repr(r): r for one in manifests for r in one.requirements}.values()),
         devices=union("devices"),
         ops=union("ops"),
         missing={k: v for one in manifests for k, v in one.missing.items() if k not in present},

@@ -9,14 +9,16 @@ from functools import cached_property
 
 import pandas as pd
 
-from .._modes import NUMPY
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, WARNINGS, Verdict
 from . import frames
+from .coverage import Coverage, Gap, Share, forward_only_advice, shares
 from .findings import Finding, findings_in
 from .manifest import Manifest, Night, merged
 
 # What a change is counted from.
 BASELINE, EARLIER = "baseline", "earlier run"
+# The last line names this many gaps or partly judged functions.
+_MOST_NAMED = 3
 
 
 class Status(IntEnum):
@@ -46,7 +48,7 @@ class Record:
         return findings_in(self.results, self.manifest) if amiss else []
 
     @cached_property
-    def _kinds(self) -> set[frames.Kind]:
+    def _kinds(self) -> Counter[frames.Kind]:
         return frames.kinds(self.tables)
 
     @cached_property
@@ -88,11 +90,25 @@ class Record:
         )
         if not manifest.complete:
             return Status.INCOMPLETE, f"Incomplete: {self._progress()}; {found}."
-        if untested := self._untested():
-            return Status.BAD_USAGE, f"Not tested: {untested}." + f" Also {found}." * bool(new)
-        if new or lost or (manifest.strict and rest):
-            return Status.FAILED, f"Failed{' under --strict' * (not new and not lost)}: {found}."
-        return Status.PASSED, f"Passed: {found}.{self._without_derivatives()}"
+        if gaps := self.gaps:
+            also = f" Also {found}." if new or lost else ""
+            return Status.BAD_USAGE, f"Not tested: {_some([g.sentence for g in gaps])}.{also}"
+        partial = {k: v for k, v in self._shares.items() if v.judged < v.total}
+        extent = f" {_some([f'{k} {v}' for k, v in partial.items()])}." if partial else ""
+        if new or lost:
+            return Status.FAILED, f"Failed: {found}.{extent}{self._advice()}"
+        if manifest.strict and (rest or any(share.refused for share in partial.values())):
+            return Status.FAILED, f"Failed under --strict: {found}.{extent}"
+        return Status.PASSED, f"Passed: {found}.{extent}{self._without_derivatives()}"
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """What was asked for and never judged."""
+        return Coverage(self.manifest, self._kinds, lambda: self.results).gaps()
+
+    @cached_property
+    def _shares(self) -> dict[str, Share]:
+        return shares(self._kinds, self.manifest.functions)
 
     def _progress(self) -> str:
         manifest = self.manifest
@@ -104,34 +120,26 @@ class Record:
         total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
         return f"{done:,}{total} cases"
 
-    def _untested(self) -> str:
-        """Say what was asked for and gave no conclusive row."""
-        manifest = self.manifest
-        frameworks = NUMPY in manifest.required or manifest.deciding != [NUMPY]
-        if manifest.absent_shards and frameworks:  # What one shard cannot judge, another may.
-            return ""
-        kinds = [k for k in self._kinds if k.verdict in CONCLUSIVE]
-        kinds = [k for k in kinds if k.has_values or k.verdict != Verdict.NONFINITE]
-        for backend in manifest.required:
-            if not any(k.backend == backend for k in kinds):
-                reasons = self.results.loc[self.results["backend"] == backend, "message"].mode()
-                why = "".join(f" ({reason})" for reason in reasons[:1])
-                return f"{backend} gave no conclusive result{why}"
-        counted = set(manifest.deciding) - ({NUMPY} - set(manifest.required))
-        if not (kinds := [k for k in kinds if k.backend in counted]):
-            ran = any(k.backend != NUMPY for k in self._kinds)
-            return "no framework gave a conclusive result" if ran else "no framework is installed"
-        for device in manifest.devices:
-            if not any(k.device == device for k in kinds):
-                return f"the device {device} gave no conclusive result"
-        idle = sorted(set(manifest.ops) - {k.op for k in kinds})
-        return f"{', '.join(idle)} gave no conclusive result" if idle else ""
+    def _advice(self) -> str:
+        """Name the option for a function whose derivatives all raise or are missing."""
+        rows = self.results[self.results["backend"].isin(self.manifest.functions)]
+        rows = rows[
+            ~rows["tensor"].str.startswith("output") & rows["verdict"].isin(FAILURES | PASSES)
+        ]
+        absent = (rows["verdict"] == Verdict.ERROR) | rows["message"].str.startswith("is missing")
+        forward_only = absent.groupby([rows["op"], rows["backend"]]).mean().gt(0.5).any()
+        return f" {forward_only_advice(self.manifest)}." if forward_only else ""
 
     def _without_derivatives(self) -> str:
-        kinds = [k for k in self._kinds if k.backend in self.manifest.deciding]
-        judged = (k for k in kinds if k.verdict in CONCLUSIVE and not k.tensor.startswith("output"))
-        names = sorted({k.backend for k in kinds} - {k.backend for k in judged})
-        return f" No derivative was judged on {', '.join(names)}." * bool(names)
+        """Name the frameworks that were not asked for, and lack the derivatives that were."""
+        kinds = [k for k in self._kinds if k.backend in self.manifest.deciding and not k.is_output]
+        names = {k.backend for k in kinds} - {k.backend for k in kinds if k.verdict in CONCLUSIVE}
+        return f" No derivative was judged on {', '.join(sorted(names))}." if names else ""
+
+
+def _some(sentences: Sequence[str]) -> str:
+    more = len(sentences) - _MOST_NAMED
+    return "; ".join([*sentences[:_MOST_NAMED], *([f"and {more:,} more"] if more > 0 else [])])
 
 
 def merge(records: Sequence[Record]) -> Record:

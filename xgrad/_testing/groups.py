@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._api import compare, several
 from .._errors import UsageError, choose
+from .._exits import exits_refused
 from .._modes import NUMPY
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import CONCLUSIVE, Verdict
 from .._run import Run
+from .._runs.implementations import parse_implementation
 from .._runs.request import Request
 from .._specs.spec import Spec
 from .._tables.run import Record
@@ -40,13 +42,16 @@ class Group:
             backends=several(self.options.get("backend")),
             impls=several(self.options.get("impl")),
         )
-        specs, roster = request.selection().specs, request.roster()
-        theirs = [subject.label for subject in roster.subjects if subject.implementation]
+        with exits_refused():
+            selection = request.selection()
+        roster = request.roster(selection.ops)
+        theirs = {s.label: s.implementation.names for s in roster.subjects if s.implementation}
         stock = [NUMPY] * roster.numpy + [*(s.label for s in roster.subjects), *roster.missing]
         return [
             Member(self, spec, label, stock=not theirs, absence=roster.missing.get(label, ""))
-            for spec in specs
-            for label in theirs or stock
+            for spec in selection.specs
+            # An op that none of the functions is for gets tests too, which fail.
+            for label in [k for k, ops in theirs.items() if spec.name in ops] or theirs or stock
         ]
 
     def run(self, selected: Sequence[Member], seed: Any) -> Run:
@@ -54,10 +59,17 @@ class Group:
         options = {**self.options, "seed": seed}
         wanted = [member for member in selected if not member.absence]
         if 0 < len(wanted) < sum(not member.absence for member in self.members()):
-            backends = {"backend": [member.backend for member in wanted]} if wanted[0].stock else {}
+            labels = [member.backend for member in wanted]
+            theirs = [parse_implementation(text) for text in several(options.get("impl"))]
+            narrowed = {"impl": [one.text for one in theirs if one.label in labels]}
+            narrowed = narrowed if theirs else {"backend": labels}
+            ops = [member.spec for member in wanted]
             # An option may make sense only with the rest, as a parameter of another op does.
             with contextlib.suppress(UsageError):
-                return compare([member.spec for member in wanted], **{**options, **backends})
+                run = compare(ops, **{**options, **narrowed})
+                # What the selected backends cannot judge, another one may.
+                if not run._record.gaps:
+                    return run
         return compare(self.ops, **options)
 
 
@@ -79,21 +91,30 @@ class Member:
         for name, table in record.tables.items():
             ours = (table.filter(["backend", "other_backend"]) == self.backend).any(axis=1)
             tables[name] = table[ours & (table["op"] == self.spec.name)].reset_index(drop=True)
-        alone = [self.backend]
+        functions = [] if self.stock else [self.backend]
         manifest = replace(
-            record.manifest, deciding=alone, required=alone, ops=(), devices=(), missing={}
+            record.manifest, deciding=[self.backend], functions=functions, missing={}
         )
-        return Run(Record(manifest, tables), whole.folder)
+        part = Record(manifest, tables)
+        part.gaps = [gap for gap in record.gaps if gap.concerns(self.spec.name, self.backend)]
+        return Run(part, whole.folder)
 
     def excuse(self, whole: Run, part: Run) -> str:
         """Say why there is nothing to judge. A user's function that refuses all has no excuse."""
         results = part.results
         if reason := whole._record.manifest.missing.get(self.backend):
             return f"{self.backend} did not run: {reason}"
+        if self.stock and len(results) and (results["verdict"] == Verdict.UNSUPPORTED).all():
+            return f"{self.backend} refuses {self.spec.name}: {results['message'].mode()[0]}"
+        if not part.ok:
+            return ""
         if results.empty:
             return f"{self.spec.name} has no such case, or {self.backend} no such device or mode"
-        if self.stock and (results["verdict"] == Verdict.UNSUPPORTED).all():
-            return f"{self.backend} refuses {self.spec.name}: {results['message'].mode()[0]}"
+        # The run as a whole passes without these, but this test would pass unjudged.
+        derivatives = results[~results["tensor"].str.startswith("output")]
+        for what, rows in (("tensor", results), ("derivative", derivatives)):
+            if len(rows) and not rows["verdict"].isin(CONCLUSIVE).any():
+                return f"no {what} was judged on {self.backend}: {rows['message'].mode()[0]}"
         return ""
 
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,29 +33,43 @@ def execute(
     adapter: Adapter, call: Call, implementation: Callable[..., Any] | None = None
 ) -> Observation:
     """Return what can be had: if only the derivative fails, the outputs."""
+    dtypes = [call.dtype] if implementation else None
     try:
         adapter.select(call.device)
         if call.seed is not None:
             adapter.seed(call.seed)
         execution = _Execution(adapter, call, implementation)
     except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error)
+        failure = _failure(adapter, error, dtypes)
         return Observation(failure, failure)
     try:
         return execution.with_derivatives()
     except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error)
-    if failure.fatal:
+        failure = _failure(adapter, error, dtypes)
+    if failure.fatal or call.derivative is Derivative.NONE:
         return Observation(failure, failure)
     try:
         return execution.outputs_alone(failure)
     except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error)
+        failure = _failure(adapter, error, dtypes)
         return Observation(failure, failure)
 
 
-def _failure(adapter: Adapter, error: BaseException) -> Failure:
-    reason = adapter.refusal(error) if isinstance(error, Exception) else None
+def refusal(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> str | None:
+    """Return the reason why a call was refused, if it was.
+
+    A user's function was given floats of these ``dtypes``. If the framework lacks a kernel
+    for any other dtype, that function chose it, and has failed.
+    """
+    if not isinstance(error, Exception):
+        return None
+    if dtypes is not None and adapter.refused_dtype(error) not in (None, *dtypes):
+        return None
+    return adapter.refusal(error)
+
+
+def _failure(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> Failure:
+    reason = refusal(adapter, error, dtypes)
     if reason is None:
         with contextlib.suppress(OSError):  # The log's disk may be full.
             traceback.print_exception(error)
@@ -116,7 +130,7 @@ class _Execution:
         self._adapter, self._call = adapter, call
         self._arrays = call.arrays
         self._function = callee(adapter, call, implementation)
-        compiled, plain = call.mode is Mode.COMPILED, call.derivative is Derivative.REVERSE
+        compiled, plain = call.mode is Mode.COMPILED, not call.derivative.takes_tangents
         self._compile_whole = compiled and not plain and adapter.compiles_derivatives
         if compiled and not self._compile_whole:
             # As users train: the compiler supplies the backward of what it compiled.
@@ -141,7 +155,7 @@ class _Execution:
 
     def outputs_alone(self, failure: Failure) -> Observation:
         tensors = tensors_of(self._adapter, self._call)
-        outputs = self._function(*tensors.values())
+        outputs = self._adapter.forward(self._function, list(tensors.values()))
         self._adapter.synchronize(outputs)
         return Observation(self._outputs(outputs), failure, self._changed(tensors))
 
@@ -200,7 +214,8 @@ class _Execution:
         outputs, backward = self._start([*tensors.values(), *seeds])
         adapter.synchronize(outputs)
         forward = time.perf_counter()
-        self._check(outputs)
+        if call.derivative is not Derivative.NONE:
+            self._check(outputs)
         checked = time.perf_counter()
         derivatives = backward()
         adapter.synchronize([d for d in derivatives if d is not None])
@@ -220,6 +235,8 @@ class _Execution:
 
     def _start(self, tensors: list[Tensor]) -> tuple[list[Tensor], Backward]:
         """Run the forward pass. Only plain reverse mode leaves work for later."""
+        if self._call.derivative is Derivative.NONE:
+            return self._adapter.forward(self._function, tensors), list
         if self._call.derivative is Derivative.REVERSE:
             function, primals, cotangents, _ = self._split(tensors)
             outputs, pullback = self._adapter.vjp(function, primals, self._call.differentiated)

@@ -21,7 +21,10 @@ _PHRASES = Phrases(
     adopt="""
         def forward(*args, **kwargs):
             global backward
-            *outputs, backward = function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            if not (isinstance(result, tuple) and callable(result[-1])):
+                return result
+            *outputs, backward = result
             return outputs[0] if len(outputs) == 1 else outputs
 
         return forward

@@ -18,18 +18,26 @@ from .._program.graph import Program
 from ..adapter import Options, Phrases
 
 HEADER = struct.Struct("<Q")
+# A worker exits with this status if it lacks the memory to take in or send back a message.
+NO_MEMORY = 112
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """A user's file as plain Python, and the name of its function for each op."""
+
+    path: str
+    source: str
+    names: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Start:
-    """``implementation`` is a user's file, and the name of a function in it.
-
-    A ``confined`` worker may use only as many cores as it has threads.
-    """
+    """The first message. A ``confined`` worker may use only as many cores as it has threads."""
 
     adapter: str
     options: Options
-    implementation: tuple[str, str] | None = None
+    implementation: UserCode | None = None
     confined: bool = False
 
 

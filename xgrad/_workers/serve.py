@@ -7,8 +7,9 @@ import os
 import pkgutil
 import platform
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,28 @@ from .._files import import_file
 from ..adapter import Adapter
 from . import stacks
 from .execution import execute
-from .messages import Call, Ending, Failure, Ready, RunScript, Start, Transcribe, encode, receive
+from .messages import (
+    NO_MEMORY,
+    Call,
+    Ending,
+    Failure,
+    Ready,
+    RunScript,
+    Start,
+    Transcribe,
+    UserCode,
+    encode,
+    receive,
+)
 
 
-def _implementation(path: str, name: str) -> Callable[..., Any]:
-    module = import_file(Path(path), first=True)
+def _functions(adapter: Adapter, code: UserCode) -> dict[str, Callable[..., Any]]:
+    """Load a user's file, and return its function for each op."""
+    module = import_file(Path(code.path), first=True, source=code.source)
+    return {op: adapter.adopt(_function(module, code.path, k)) for op, k in code.names.items()}
+
+
+def _function(module: ModuleType, path: str, name: str) -> Callable[..., Any]:
     functions = {k: v for k, v in vars(module).items() if callable(v) and not k.startswith("__")}
     try:
         function: Callable[..., Any] = functions[choose("function", name.split(".")[0], functions)]
@@ -35,13 +53,15 @@ def _implementation(path: str, name: str) -> Callable[..., Any]:
     return function
 
 
-def _ending(adapter: Adapter, request: Transcribe | RunScript, function: Any) -> Ending | Failure:
+def _ending(
+    adapter: Adapter, request: Transcribe | RunScript, functions: Mapping[str, Callable[..., Any]]
+) -> Ending | Failure:
     from .transcripts import transcribe
 
     names: dict[str, Any] = {"__name__": "__main__"}
     try:
         if isinstance(request, Transcribe):
-            transcribe(adapter, request.call, function, Path(request.path))
+            transcribe(adapter, request.call, functions.get(request.call.op), Path(request.path))
         else:
             exec(compile(request.text, "script", "exec"), names)
     except (Exception, SystemExit) as error:
@@ -66,7 +86,7 @@ def serve(descriptor: int) -> None:
         adapter: Adapter = pkgutil.resolve_name(start.adapter)()
         settings = adapter.configure(start.options)
         devices = adapter.devices()
-        function = start.implementation and adapter.adopt(_implementation(*start.implementation))
+        functions = _functions(adapter, start.implementation) if start.implementation else {}
         bound = frozenset(adapter.bindings)
     except Exception as error:
         usage = isinstance(error, UsageError)
@@ -78,10 +98,14 @@ def serve(descriptor: int) -> None:
     connection.sendall(
         encode(Ready(adapter.version, python, devices, settings, bound, adapter.phrases))
     )
-    while True:
-        try:
+    try:
+        while True:
             request = receive(stream)
-        except (EOFError, OSError):
-            return
-        answer = execute if isinstance(request, Call) else _ending
-        connection.sendall(encode(answer(adapter, request, function)))
+            if isinstance(request, Call):
+                connection.sendall(encode(execute(adapter, request, functions.get(request.op))))
+            else:
+                connection.sendall(encode(_ending(adapter, request, functions)))
+    except (EOFError, OSError):
+        return
+    except MemoryError:
+        os._exit(NO_MEMORY)

@@ -20,7 +20,7 @@ from typing import Any
 from .._errors import UsageError
 from . import environments, stacks
 from .discovery import Installation
-from .messages import HEADER, Failure, Observation, Ready, Start, encode
+from .messages import HEADER, NO_MEMORY, Call, Failure, Observation, Ready, Start, encode
 
 # Importing a framework from a cold disk can take minutes on a busy machine.
 _START_SECONDS = 600.0
@@ -167,6 +167,11 @@ class Worker:
             stacks.demand(self._processes[-1])
         except (EOFError, OSError):
             death = Death(self._cause_of_death())
+            if self._processes[-1].returncode == NO_MEMORY and isinstance(message, Call):
+                failure = Failure(
+                    "the worker cannot hold the tensors", fatal=True, out_of_memory=True
+                )
+                return Observation(failure, failure)
         self._stop()
         return death
 
