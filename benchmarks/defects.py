@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import xgrad
-from xgrad._tables.known import KINDS, shipped
+from xgrad._results.known import KINDS, shipped
 from xgrad._workers import discovery
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from hypothesis.internal.conjecture import providers
 
-from xgrad._diagnosis.laboratory import Laboratory
-from xgrad._runs.recording import Recorder
+from xgrad._diagnosis.rerunner import Rerunner
+from xgrad._engine.row_builder import RowBuilder
 from xgrad._workers import discovery
 
 FRAMEWORKS = ("torch", "tensorflow", "jax", "mxnet")
@@ -72,15 +72,15 @@ def _draws_ignore_what_is_imported():
 @pytest.fixture
 def steady_fuzzer(monkeypatch, tmp_path):
     """Each case takes 20 ms of the fuzzer's time on any machine, and no earlier run counts."""
-    clock, outcome = [time.monotonic() + 3600], Recorder.outcome
+    clock, outcome = [time.monotonic() + 3600], RowBuilder.outcome
 
     def ticking(*arguments):
         clock[0] += 0.02
         return outcome(*arguments)
 
-    monkeypatch.setattr(Recorder, "outcome", ticking)
-    monkeypatch.setattr(Laboratory, "now", lambda self: clock[0])
-    monkeypatch.setattr("xgrad._fuzzing.memory.cache", lambda: tmp_path / "cache")
+    monkeypatch.setattr(RowBuilder, "outcome", ticking)
+    monkeypatch.setattr(Rerunner, "now", lambda self: clock[0])
+    monkeypatch.setattr("xgrad._fuzzing.earlier_failures.cache", lambda: tmp_path / "cache")
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from xgrad._cli.app import app
-from xgrad._tables.frames import COLUMNS
+from xgrad._results.frames import COLUMNS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -17,21 +17,21 @@ from pandas.testing import assert_frame_equal
 
 import xgrad
 from xgrad import _expressions as expressions
+from xgrad._engine.backend_selection import parse_device
+from xgrad._matrix.configuration import read_matrix
+from xgrad._matrix.plan import Shard
 from xgrad._modes import Derivative
-from xgrad._nightly.configuration import read_matrix
-from xgrad._nightly.plan import Shard
 from xgrad._program.derivatives import differentiate
 from xgrad._program.primitives import compute
 from xgrad._program.trace import trace
-from xgrad._runs.rosters import parse_device
+from xgrad._results import acceptance, frames, store
+from xgrad._results.baseline import Baseline
+from xgrad._results.data import RunData, merge
+from xgrad._results.folder import Destination, claimed
+from xgrad._results.journal import appending
+from xgrad._results.manifest import Manifest
+from xgrad._results.rows import Result, TaskRows
 from xgrad._specs.pins import parse_shape, parse_value
-from xgrad._tables import acceptance, frames, store
-from xgrad._tables.baseline import Baseline
-from xgrad._tables.folder import Destination, claimed
-from xgrad._tables.journal import appending
-from xgrad._tables.manifest import Manifest
-from xgrad._tables.records import Outcome, Result
-from xgrad._tables.run import Record, merge
 from xgrad._workers import discovery
 
 
@@ -186,7 +186,7 @@ MANIFEST = Manifest(environments=[], deciding=["mine"])
 
 
 def tables_of(rows):
-    return frames.tables_of(frames.rows_of(Outcome([row])) for row in rows)
+    return frames.tables_of(frames.rows_of(TaskRows([row])) for row in rows)
 
 
 @contextlib.contextmanager
@@ -194,7 +194,7 @@ def journalled(rows, order):
     with tempfile.TemporaryDirectory() as name:
         with claimed(Destination(Path(name)), MANIFEST) as (run_folder, append):
             for k in order:
-                append(k, frames.rows_of(Outcome([rows[k]])))
+                append(k, frames.rows_of(TaskRows([rows[k]])))
         yield Path(name), run_folder
 
 
@@ -209,14 +209,14 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_can_go_on(rows, data):
         assert_frame_equal(store.read(folder).results, tables_of(kept)["results"])
         with appending(folder) as append:
             for k in order[len(kept) :]:
-                append(k, frames.rows_of(Outcome([rows[k]])))
+                append(k, frames.rows_of(TaskRows([rows[k]])))
         assert_frame_equal(store.read(folder).results, tables_of(rows)["results"])
 
 
 @seeded(25)
 @given(TABLES)
 def test_a_finished_run_opens_as_it_was_and_merges_with_itself(rows):
-    record = Record(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
+    record = RunData(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
     with journalled(rows, range(len(rows))) as (folder, run_folder):
         run_folder.finish(record, {})
         opened = store.read(folder)
@@ -228,7 +228,7 @@ def test_a_finished_run_opens_as_it_was_and_merges_with_itself(rows):
 @given(TABLES)
 def test_a_baseline_knows_exactly_the_failures_that_were_accepted(rows):
     assume(any(row.verdict != "unsupported" for row in rows))
-    record = Record(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
+    record = RunData(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
     with tempfile.TemporaryDirectory() as folder:
         acceptance.accept(record, Baseline(path := Path(folder, "b.toml")), "", (), ())
         findings = Baseline(path).findings

@@ -11,8 +11,8 @@ import typer
 import xgrad
 from xgrad import testing
 from xgrad._cli.app import app
+from xgrad._results.frames import COLUMNS
 from xgrad._specs.registry import catalogue
-from xgrad._tables.frames import COLUMNS
 from xgrad._testing import plugin, seeds
 
 LIST = Path(__file__).with_name("public.txt")

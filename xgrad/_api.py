@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ._conduct.compare import compare as conduct
+from ._compare.compare import compare as run
+from ._engine.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._exits import exits_refused
 from ._oracle.approximation import Approximate
+from ._results import store
+from ._results.folder import Destination
 from ._run import Run
-from ._runs.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._specs.spec import Spec
-from ._tables import store
-from ._tables.folder import Destination
 
 Names = str | Iterable[str]
 
@@ -83,7 +83,7 @@ def compare(
     folder = None if out is None else Path(out)
     destination = Destination(folder, overwrite) if folder else None
     with exits_refused():
-        return Run(conduct(request, destination, request.describe()), folder)
+        return Run(run(request, destination, request.describe()), folder)
 
 
 def load(folder: PathLike) -> Run:

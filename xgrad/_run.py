@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ._tables.run import Record, Status
+from ._results.data import RunData, Status
 
 
 class Run:
@@ -19,7 +19,7 @@ class Run:
         folder: Where it is stored, or None.
     """
 
-    def __init__(self, _record: Record, folder: Path | None = None) -> None:
+    def __init__(self, _record: RunData, folder: Path | None = None) -> None:
         self._record, self.folder = _record, folder
 
     @cached_property

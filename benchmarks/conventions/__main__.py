@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from xgrad._dtypes import FLOAT32
+from xgrad._engine.prepared_task import PreparedTask
+from xgrad._engine.replies import NATIVE
+from xgrad._engine.request import Request
+from xgrad._engine.task import Task
+from xgrad._engine.worker_pool import WorkerPool
 from xgrad._modes import Mode
-from xgrad._runs.answers import NATIVE
-from xgrad._runs.panel import Panel
-from xgrad._runs.request import Request
-from xgrad._runs.task import Task
-from xgrad._runs.trial import Trial
 from xgrad._specs.registry import catalogue
 from xgrad._workers.messages import Failure
 
@@ -107,15 +107,15 @@ def words(values):
     return ", ".join(f"{value + 0:.3g}" for value in np.ravel(values))
 
 
-def slopes(panel, op, inputs, params):
+def slopes(pool, op, inputs, params):
     """Return each framework's gradients under a cotangent of ones."""
     spec = catalogue()[op]
     usual = {name: value for name, value in spec.defaults.items() if name in spec.params}
     request = Request(ops=[op], inputs=inputs, params=usual | params, losses=["ones"])
     case = request.selection().tasks()[0].case
-    trial, cells = Trial(Task(case, FLOAT32)), []
-    for lane in panel.lanes:
-        reply = lane.replies(trial, lane.column("cpu", Mode.EAGER))[0]
+    prepared, cells = PreparedTask(Task(case, FLOAT32)), []
+    for queue in pool.queues:
+        reply = queue.replies(prepared, queue.column("cpu", Mode.EAGER))[0]
         gradients = reply.content.derivatives
         native = reply.binding == NATIVE and not isinstance(gradients, Failure)
         shown = gradients[: 2 if "other" in inputs else 1] if native else ()
@@ -123,10 +123,10 @@ def slopes(panel, op, inputs, params):
     return cells
 
 
-def defaults(lane):
-    installation = lane.subject.installation
+def defaults(queue):
+    installation = queue.subject.installation
     done = subprocess.run(
-        [installation.python, Path(__file__).with_name(f"in_{lane.subject.label}.py")],
+        [installation.python, Path(__file__).with_name(f"in_{queue.subject.label}.py")],
         env={**installation.backend.variables, **os.environ},
         capture_output=True,
         text=True,
@@ -142,13 +142,13 @@ def table(title, rows):
 
 
 def main():
-    with Panel(Request(backends=list(NAMES)).roster(), 120) as panel:
-        panel.wait()
-        versions = (f"{NAMES[lane.subject.label]} {lane.ready.version}" for lane in panel.lanes)
+    with WorkerPool(Request(backends=list(NAMES)).backend_selection(), 120) as pool:
+        pool.wait()
+        versions = (f"{NAMES[queue.subject.label]} {queue.ready.version}" for queue in pool.queues)
         print(HEAD.format(", ".join(versions)))
         for title, questions in (("Slopes at kinks", KINKS), ("Shares of a tie", TIES)):
-            table(title, [(text, slopes(panel, *case)) for text, *case in questions])
-        found = [defaults(lane) for lane in panel.lanes]
+            table(title, [(text, slopes(pool, *case)) for text, *case in questions])
+        found = [defaults(queue) for queue in pool.queues]
     for title, questions in DEFAULTS.items():
         cells = {k: [words(one[k]) if k in one else "-" for one in found] for k in questions}
         table(title, [(text, cells[k]) for k, text in questions.items()])

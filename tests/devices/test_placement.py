@@ -5,8 +5,8 @@ import pytest
 
 import xgrad
 from xgrad._dtypes import FLOAT32
-from xgrad._runs.task import Task
-from xgrad._runs.trial import Trial
+from xgrad._engine.prepared_task import PreparedTask
+from xgrad._engine.task import Task
 from xgrad._specs.cases import default_cases
 from xgrad._specs.pins import Pins
 from xgrad._specs.registry import catalogue
@@ -69,11 +69,11 @@ def test_the_budget_for_tf32_admits_it_and_little_more(half):
     pins = Pins({"input": (16, 200), "bias": None})
     for case in default_cases(catalogue()["linear"], pins):
         if case.family in ("normal", "positive"):
-            trial = Trial(Task(case, FLOAT32))
-            y = cut(trial.reals["input"]) @ cut(trial.reals["weight"]).T
-            assert trial.oracle.judge({0: y})[0].verdict == "mismatch"
-            assert trial.in_tf32.oracle.judge({0: y})[0].verdict == "agree"
-            assert trial.in_tf32.oracle.judge({0: 1.02 * y})[0].verdict == "mismatch"
+            prepared = PreparedTask(Task(case, FLOAT32))
+            y = cut(prepared.reals["input"]) @ cut(prepared.reals["weight"]).T
+            assert prepared.oracle.judge({0: y})[0].verdict == "mismatch"
+            assert prepared.in_tf32.oracle.judge({0: y})[0].verdict == "agree"
+            assert prepared.in_tf32.oracle.judge({0: 1.02 * y})[0].verdict == "mismatch"
 
 
 def test_tf32_needs_a_gpu():

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import xgrad
-from xgrad._conduct.station import Station, known_to
-from xgrad._diagnosis.laboratory import Laboratory, Probe
-from xgrad._diagnosis.reproduction import showings
+from xgrad._compare.local_runner import LocalRunner, known_to
+from xgrad._diagnosis.reproduction import script_inputs
+from xgrad._diagnosis.rerunner import Rerun, Rerunner
 from xgrad._diagnosis.scripts import script
 from xgrad._dtypes import DTYPES, FLOAT32
+from xgrad._engine.request import Request
+from xgrad._engine.task import Task
 from xgrad._modes import Derivative, Mode
-from xgrad._runs.request import Request
-from xgrad._runs.task import Task
 from xgrad._specs.cases import default_cases
 from xgrad._specs.registry import catalogue
 from xgrad._workers import literals
@@ -22,45 +22,43 @@ from xgrad._workers.messages import Ending, RunScript
 
 
 @pytest.fixture(scope="module")
-def laboratory(framework):
+def rerunner(framework):
     request = Request(ops=["relu"], backends=[framework])
-    with Station(request, request.selection(), known_to(None)) as station:
-        station.muster("")
-        yield Laboratory(station.panel, station.recorder)
+    with LocalRunner(request, request.selection(), known_to(None)) as station:
+        station.status("")
+        yield Rerunner(station.pool, station.row_builder)
 
 
-def scripts(laboratory, op, derivative=Derivative.REVERSE, mode=Mode.EAGER, family="normal"):
+def scripts(rerunner, op, derivative=Derivative.REVERSE, mode=Mode.EAGER, family="normal"):
     cases = default_cases(catalogue()[op])
     case = next(case for case in cases if case.family == family and not case.example)
-    column = laboratory.panel.lanes[0].column("cpu", mode)
-    witness = laboratory.run(Probe(Task(case, FLOAT32, 0, derivative, (mode,)), column))
-    rows = [row for row in witness.rows if row.verdict == "agree"]
-    return [script(showings(laboratory, witness, row, op)[0]) for row in (rows[0], rows[-1])]
+    column = rerunner.pool.queues[0].column("cpu", mode)
+    result = rerunner.run(Rerun(Task(case, FLOAT32, 0, derivative, (mode,)), column))
+    rows = [row for row in result.rows if row.verdict == "agree"]
+    return [script(script_inputs(rerunner, result, row, op)[0]) for row in (rows[0], rows[-1])]
 
 
-def ending(laboratory, text):
-    return laboratory.panel.lanes[0].ask(RunScript(text))
+def ending(rerunner, text):
+    return rerunner.pool.queues[0].ask(RunScript(text))
 
 
 @pytest.mark.parametrize("op", ["conv2d", "batch_norm", "gru", "solve", "l2_penalty", "gather"])
-def test_a_stock_kernel_passes_its_script_and_fails_a_changed_one(laboratory, op):
-    for text in scripts(laboratory, op):
+def test_a_stock_kernel_passes_its_script_and_fails_a_changed_one(rerunner, op):
+    for text in scripts(rerunner, op):
         assert "xgrad" not in text
-        assert ending(laboratory, text) == Ending()
-        assert ending(laboratory, text.replace("allclose(got,", "allclose(got + 0.01,")).asserted
+        assert ending(rerunner, text) == Ending()
+        assert ending(rerunner, text.replace("allclose(got,", "allclose(got + 0.01,")).asserted
 
 
 @pytest.mark.parametrize("derivative", list(Derivative))
-def test_every_derivative_has_a_script(laboratory, derivative):
-    assert {
-        ending(laboratory, text).message for text in scripts(laboratory, "sin", derivative)
-    } == {""}
+def test_every_derivative_has_a_script(rerunner, derivative):
+    assert {ending(rerunner, text).message for text in scripts(rerunner, "sin", derivative)} == {""}
 
 
-def test_a_layout_is_kept(laboratory, framework):
-    for text in scripts(laboratory, "tanh", family="strided"):
+def test_a_layout_is_kept(rerunner, framework):
+    for text in scripts(rerunner, "tanh", family="strided"):
         assert ("as_strided" in text) == (framework == "torch")
-        assert ending(laboratory, text) == Ending()
+        assert ending(rerunner, text) == Ending()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -127,7 +127,7 @@ def test_an_interrupted_search_keeps_its_scripts(fuzz, monkeypatch, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("xgrad._fuzzing.leads.Leads.close", interrupt)
+    monkeypatch.setattr("xgrad._fuzzing.failure_groups.FailureGroups.close", interrupt)
     done, run, _ = fuzz("negated", 3)
     assert (done.exit_code, run.ok) == (3, False)
     assert len(list(tmp_path.glob("run/repro/*.py"))) == 1

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from xgrad._grading.conduct import grade
-from xgrad._tables.grades import grades
+from xgrad._grading.grade import grade
+from xgrad._results.grades import grades
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "grading"
 # Enough for plain loops on a busy machine.

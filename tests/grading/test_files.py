@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from xgrad._grading.conduct import submissions
-from xgrad._tables.store import read
+from xgrad._grading.grade import submissions
+from xgrad._results.store import read
 
 RELU = """import numpy as np
 class ReLU:

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import xgrad
-from xgrad._grading.conduct import grade, submissions
-from xgrad._tables.folder import Destination
-from xgrad._tables.run import Status
+from xgrad._grading.grade import grade, submissions
+from xgrad._results.data import Status
+from xgrad._results.folder import Destination
 
 OPS = ["conv2d", "linear", "max_pool2d", "relu", "batch_norm", "cross_entropy"]
 NO_FRAMEWORKS = """

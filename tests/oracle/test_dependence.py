@@ -51,22 +51,26 @@ def relu(x):
 )
 def test_the_marked_elements_are_those_that_an_input_moves(function):
     x = np.random.RandomState(0).standard_normal((2, 3, 3))
-    far, poisoned = x.copy(), x.copy()
-    far[1, 1, 0], poisoned[1, 1, 0] = 100, np.inf
-    marks = oracle(function, poisoned, poisoned=True).reference.special[0]
+    far, has_nonfinite_inputs = x.copy(), x.copy()
+    far[1, 1, 0], has_nonfinite_inputs[1, 1, 0] = 100, np.inf
+    marks = oracle(function, has_nonfinite_inputs, has_nonfinite_inputs=True).reference.special[0]
     np.testing.assert_array_equal(marks > 0, function(far) != function(x))
 
 
 @pytest.mark.parametrize("poisoned", [False, True])
-def test_a_nan_may_sort_first_but_only_in_its_own_row(poisoned):
-    judge = oracle(lambda x: np.sort(x, -1), [[2, NAN, 1], [6, 5, 4]], poisoned=poisoned)
+def test_a_nan_may_sort_first_but_only_in_its_own_row(has_nonfinite_inputs):
+    judge = oracle(
+        lambda x: np.sort(x, -1),
+        [[2, NAN, 1], [6, 5, 4]],
+        has_nonfinite_inputs=has_nonfinite_inputs,
+    )
     assert judged(judge, [[NAN, 1, 2], [4, 5, 6]]).verdict == "nonfinite"
     assert judged(judge, [[NAN, 1, 2], [5, 4, 6]]).verdict == "mismatch"
 
 
 @pytest.mark.parametrize("poisoned", [False, True])
-def test_a_kink_beside_a_nan_is_judged_as_a_kink(poisoned):
-    judge = oracle(relu, [NAN, 0, 2], poisoned=poisoned)
+def test_a_kink_beside_a_nan_is_judged_as_a_kink(has_nonfinite_inputs):
+    judge = oracle(relu, [NAN, 0, 2], has_nonfinite_inputs=has_nonfinite_inputs)
     slope = judge.reference.values[1][0]
     assert judged(judge, [slope, 0.5, 1], 1).verdict == "subgradient"
     assert judged(judge, [1 - slope, 0.5, 1], 1).verdict == "nonfinite"
@@ -74,7 +78,10 @@ def test_a_kink_beside_a_nan_is_judged_as_a_kink(poisoned):
 
 
 def test_only_a_generated_nan_may_spread():
-    generated, own = (oracle(relu, [NAN, 1], poisoned=poisoned) for poisoned in (True, False))
+    generated, own = (
+        oracle(relu, [NAN, 1], has_nonfinite_inputs=has_nonfinite_inputs)
+        for has_nonfinite_inputs in (True, False)
+    )
     spread = judged(generated, [0, NAN])
     assert spread.verdict == "nonfinite"
     assert "spreads" in spread.message
@@ -116,7 +123,7 @@ def test_an_overflow_in_the_reference_excuses_only_what_depends_on_it():
 
 def test_a_gradient_may_be_lost_with_an_output_that_overflows_in_the_reference():
     judge = oracle(lambda x: np.linalg.det(x), 1e160 * np.eye(2), dtype=FLOAT64)  # noqa: PLW0108
-    assert judge.flaws()
+    assert judge.count_undecidable()
     assert judged(judge, np.full((2, 2), NAN), 1).verdict == "overflow"
 
 

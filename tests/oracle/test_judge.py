@@ -132,7 +132,7 @@ def test_a_masked_logit_is_inside_the_domain():
 
 
 def test_a_planted_nan_may_be_treated_otherwise():
-    judge = oracle(lambda x: np.maximum(x, 0), [np.nan, 1], [1, 1], poisoned=True)
+    judge = oracle(lambda x: np.maximum(x, 0), [np.nan, 1], [1, 1], has_nonfinite_inputs=True)
     assert on_output(judge, [0, 1]).verdict == "nonfinite"
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 
 import xgrad
 from xgrad._report.page import render
-from xgrad._tables import store
+from xgrad._results import store
 
 FAULTY = """
 import torch

@@ -10,14 +10,14 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from xgrad._engine.evidence import evidence
 from xgrad._oracle.judge import Comparison
 from xgrad._oracle.verdicts import Verdict
 from xgrad._report import wording
 from xgrad._report.page import render
-from xgrad._runs.evidence import evidence
-from xgrad._tables import changes, frames
-from xgrad._tables.records import DECADES, Evidence
-from xgrad._tables.run import Record, merge
+from xgrad._results import changes, frames
+from xgrad._results.data import RunData, merge
+from xgrad._results.rows import DECADES, Evidence
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'<!--{{ 1 }}"
 
@@ -41,11 +41,11 @@ def change(record, where, **values):
 
 
 def with_manifest(record, **fields):
-    return Record(dataclasses.replace(record.manifest, **fields), record.tables)
+    return RunData(dataclasses.replace(record.manifest, **fields), record.tables)
 
 
 def renamed(record, op):
-    return Record(record.manifest, {k: table.assign(op=op) for k, table in record.tables.items()})
+    return RunData(record.manifest, {k: table.assign(op=op) for k, table in record.tables.items()})
 
 
 def stored(proof):
@@ -265,12 +265,12 @@ def test_an_incomplete_run_says_so(visit, faulty):
 
 
 def test_an_empty_run_has_a_page(visit, faulty):
-    page = visit(Record(faulty.manifest, frames.tables_of([])))
+    page = visit(RunData(faulty.manifest, frames.tables_of([])))
     expect(page.get_by_text("This run has no results.")).to_be_visible()
 
 
 def test_a_run_without_pairs_or_timings_has_a_page(visit, faulty):
-    page = visit(Record(faulty.manifest, {**frames.tables_of([]), "results": faulty.results}))
+    page = visit(RunData(faulty.manifest, {**frames.tables_of([]), "results": faulty.results}))
     expect(page.locator("#matrix")).to_contain_text("No two backends")
     expect(page.locator("#charts")).to_have_text("Nothing was timed.")
 
@@ -325,7 +325,7 @@ def test_users_text_stays_text(visit, faulty):
     }
     environment = dataclasses.replace(faulty.manifest.environments[0], command=MARKUP + "\udc80")
     fields = {"environments": [environment], "deciding": [MARKUP], "missing": {MARKUP: MARKUP}}
-    page = visit(with_manifest(Record(faulty.manifest, tables), **fields))
+    page = visit(with_manifest(RunData(faulty.manifest, tables), **fields))
     page.get_by_label("Backend", exact=True).select_option(MARKUP)
     page.locator("#grid button").click()
     for part in ("#conclusion", "#grid", "#matrix", "#charts", "#environment", "dialog .message"):
@@ -341,7 +341,7 @@ def test_its_size_does_not_grow_with_the_rows(faulty):
         labels = results.index.astype(str)
         results["case"] = labels
         results["message"] = results["message"].mask(results["backend"] == "numpy", labels)
-        return len(render(Record(faulty.manifest, {**faulty.tables, "results": results})))
+        return len(render(RunData(faulty.manifest, {**faulty.tables, "results": results})))
 
     assert size(200) < size(1) + 500
 
@@ -358,7 +358,7 @@ def test_many_findings_are_drawn_only_when_asked_for(visit, faulty):
 
 def test_changes_stand_first_and_lead_to_their_op(visit, faulty):
     passed = faulty.results.assign(verdict="agree", evidence="")
-    earlier = Record(faulty.manifest, {**faulty.tables, "results": passed})
+    earlier = RunData(faulty.manifest, {**faulty.tables, "results": passed})
     page = visit(changes.after(faulty, changes.after(earlier, earlier)))
     (line,) = page.locator("#changes li").all_inner_texts()
     assert "softmax on bad: agree → mismatch" in line
@@ -370,7 +370,7 @@ def test_changes_stand_first_and_lead_to_their_op(visit, faulty):
 
 def test_a_benchmark_s_chart_shows_its_noise_and_marks_a_wrong_kernel(visit, faulty):
     timings = faulty.tables["timings"].assign(alone=True)
-    page = visit(Record(faulty.manifest, {**faulty.tables, "timings": timings}))
+    page = visit(RunData(faulty.manifest, {**faulty.tables, "timings": timings}))
     chart = page.locator(".chart").first
     assert chart.locator(".whisker").count() == 3
     assert chart.locator("tr.wrong th").all_inner_texts() == ["bad\nwrong"]

@@ -1,8 +1,8 @@
 import numpy as np
 
 from xgrad._dtypes import FLOAT32, FLOAT64
-from xgrad._runs.task import Task
-from xgrad._runs.trial import Trial
+from xgrad._engine.prepared_task import PreparedTask
+from xgrad._engine.task import Task
 from xgrad._specs.cases import default_cases
 from xgrad_specs.attention import rotary_embedding, scaled_dot_product_attention
 
@@ -57,6 +57,6 @@ def test_the_unfused_spelling_is_the_same_attention():
 
 def test_huge_scores_leave_the_gradients_a_budget():
     case = next(c for c in default_cases(scaled_dot_product_attention) if c.family == "huge")
-    trial = Trial(Task(case, FLOAT64))
+    prepared = PreparedTask(Task(case, FLOAT64))
     with np.errstate(all="ignore"):
-        assert trial.reference.sigma(trial.tensors.index("grad:key")).max() > 1e130
+        assert prepared.reference.sigma(prepared.tensors.index("grad:key")).max() > 1e130

@@ -6,7 +6,7 @@ import pytest
 
 from xgrad._dtypes import FLOAT32
 from xgrad._modes import Derivative
-from xgrad._oracle.noise import shifts
+from xgrad._oracle.rounding import shifts
 from xgrad._program.derivatives import differentiate, holding
 from xgrad._program.primitives import compute
 from xgrad._program.trace import trace

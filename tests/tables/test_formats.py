@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import xgrad
 from xgrad._cli.app import app
-from xgrad._tables import known, manifest
+from xgrad._results import known, manifest
 
 FORMATS = Path(__file__).with_name("formats")
 

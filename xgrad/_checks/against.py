@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from .._causes.sample import Sample, untraced
 from .._dtypes import DTYPES, FLOAT64, Array
 from .._errors import UsageError
+from .._explain.failing_case import FailingCase, untraced
 from .._modes import NUMPY
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
-from . import frameworks, references
+from . import frameworks, numpy_reference
 from .explaining import Sampler
-from .ports import Port, in_framework
+from .framework_reference import FrameworkReference, in_framework
 from .situation import Situation
 
 # Against the inputs' norm, a difference this small is rounding, even between two zeros.
@@ -28,7 +28,7 @@ _NOISE = 1e-10
 def _refuse_two_meanings(situation: Situation, reference: Callable[..., Any], own: str) -> None:
     """Methods such as ``var`` and ``transpose`` run on any array, but not alike."""
     specimen = situation.specimen
-    inputs, plain = specimen.inputs, references.NumPyReference(situation, reference)
+    inputs, plain = specimen.inputs, numpy_reference.NumPyReference(situation, reference)
     try:
         with warnings.catch_warnings(action="ignore"):
             run = in_framework(specimen, specimen.adapter, reference).run(
@@ -37,7 +37,9 @@ def _refuse_two_meanings(situation: Situation, reference: Callable[..., Any], ow
             ours = [np.squeeze(y) for _, y in plain.results(reference, [*map(np.array, inputs)])]
     except Exception:  # It runs in one of them at most.
         return
-    share = max(references.SAME_FUNCTION, *(100 * DTYPES[name].roundoff for name in run.dtypes))
+    share = max(
+        numpy_reference.SAME_FUNCTION, *(100 * DTYPES[name].roundoff for name in run.dtypes)
+    )
     noise = _NOISE * max((norm(finite(x)) for x in inputs), default=0)
 
     def alike(a: Array, b: Array) -> bool:
@@ -53,23 +55,23 @@ def _refuse_two_meanings(situation: Situation, reference: Callable[..., Any], ow
 
 def _judged(
     situation: Situation, reference: Callable[..., Any], home: str
-) -> tuple[list[Judgement], str, Sample | None]:
+) -> tuple[list[Judgement], str, FailingCase | None]:
     judge = (
-        references.NumPyReference(situation, reference)
+        numpy_reference.NumPyReference(situation, reference)
         if home == NUMPY
-        else Port(situation, frameworks.adapter_named(home), reference)
+        else FrameworkReference(situation, frameworks.adapter_named(home), reference)
     )
     judgements = judge.judge()
-    sample = judge.sample if isinstance(judge, references.NumPyReference) else None
-    if not sample and any(one.verdict is Verdict.MISMATCH for one in judgements):
+    failing = judge.failing if isinstance(judge, numpy_reference.NumPyReference) else None
+    if not failing and any(one.verdict is Verdict.MISMATCH for one in judgements):
         # Finite differences give no whole gradient, so that leaves the outputs.
         whole = list(itertools.takewhile(bool, (one.comparison for one in judgements)))
         primal = len(situation.observed.outputs)
         if len(whole) >= primal:
-            sample = untraced(
+            failing = untraced(
                 [*filter(None, whole)], situation.names[: len(whole)], situation.dtype, primal
             )
-    return judgements, judge.note, sample
+    return judgements, judge.note, failing
 
 
 def against(
@@ -82,22 +84,22 @@ def against(
         _refuse_two_meanings(situation, reference, own)
     for home in homes:
         try:
-            judgements, note, sample = _judged(situation, reference, home)
+            judgements, note, failing = _judged(situation, reference, home)
 
             def sampler(
-                one: Situation, home: str = home, first: Sample | None = sample
-            ) -> Sample | None:
+                one: Situation, home: str = home, first: FailingCase | None = failing
+            ) -> FailingCase | None:
                 if one is situation:
                     return first
                 if first and first.traced:  # That needs no verdict.
-                    (again := references.NumPyReference(one, reference)).prepare()
-                    return again.sample
+                    (again := numpy_reference.NumPyReference(one, reference)).prepare()
+                    return again.failing
                 return _judged(one, reference, home)[2]
 
             return judgements, note, sampler
-        except references.Unlike as error:
-            return references.unlike(situation, error), "", None
-        except references.Misfit as error:
+        except numpy_reference.OutputsDiffer as error:
+            return numpy_reference.unlike(situation, error), "", None
+        except numpy_reference.ReferenceFailed as error:
             misfits[home] = error
     reasons = "".join(f"\n  on {home} arrays: {str(e)[:300]}" for home, e in misfits.items())
     raise UsageError(f"the reference fails:{reasons}") from misfits[homes[0]].__cause__

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype
-from .._oracle.directions import Claim, Differences
+from .._oracle.directions import ComputedGradient, DirectionalCheck
 from .._oracle.judge import Judgement
 from .._oracle.sampling import judge_sampled, sampled_sigma, spreads
 from .._oracle.verdicts import Verdict
+from .function_under_test import Pass
 from .situation import Situation
-from .specimen import Pass
 
 _NO_REFERENCE = "there is no reference, so a wrong formula with a matching backward would pass"
 
@@ -65,10 +65,12 @@ def _outputs(situation: Situation, dtype: str | None, wide: Pass) -> list[Judgem
     return judgements
 
 
-def _differences(situation: Situation, dtype: str | None, precision: Dtype) -> list[Differences]:
+def _differences(
+    situation: Situation, dtype: str | None, precision: Dtype
+) -> list[DirectionalCheck]:
     function = _function(situation, dtype)
     return [
-        Differences(situation.landscape(function, k, precision.roundoff), situation.random)
+        DirectionalCheck(situation.loss(function, k, precision.roundoff), situation.random)
         for k in range(len(situation.gradients))
     ]
 
@@ -106,12 +108,12 @@ def judge_alone(situation: Situation) -> tuple[list[Judgement], str]:
     return judgements, note + finer
 
 
-def _scaled(claim: Claim, gradient: Array) -> Claim:
+def _scaled(claim: ComputedGradient, gradient: Array) -> ComputedGradient:
     """Allow a wider run float32's rounding: its float64 code may hold float32 constants."""
     spread = claim.sigma * (FLOAT32.roundoff / claim.dtype.roundoff)
-    return Claim(gradient, sampled_sigma(spread, gradient, FLOAT32)[0], FLOAT32)
+    return ComputedGradient(gradient, sampled_sigma(spread, gradient, FLOAT32)[0], FLOAT32)
 
 
-def _rounds_inside(gradient: Array, claim: Claim) -> bool:
+def _rounds_inside(gradient: Array, claim: ComputedGradient) -> bool:
     """Say whether a wide gradient still has only the digits of the narrow dtype."""
     return claim.dtype.half and bool(np.array_equal(claim.dtype.round(gradient), gradient))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import Array
+from .._engine.request import PathLike
 from .._errors import UsageError, choose
 from .._exits import exits_refused
 from .._modes import Derivative
@@ -20,19 +21,18 @@ from .._oracle.approximation import Approximate, statistically
 from .._oracle.evaluation import finite
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
+from .._results.folder import Destination
 from .._run import Run
-from .._runs.request import PathLike
 from .._specs.losses import LOSS_ALIASES, LOSSES
-from .._tables.folder import Destination
 from . import frameworks, models
 from .against import against
 from .alone import judge_alone
 from .explaining import Sampler, explanations
 from .form import precision_in_play, with_form
+from .function_under_test import Arguments, Cotangents, FunctionUnderTest
 from .randomness import frozen, make_repeatable
-from .rows import Heading, record
+from .rows import CheckInfo, record
 from .situation import Situation
-from .specimen import Arguments, Cotangents, Specimen
 
 Model = tuple[dict[str, Any], Callable[..., Any]]
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
@@ -108,7 +108,7 @@ def check(
         function, arguments = _as_function(fn, model, inputs, keywords)
         if callable(loss):
             function = models.with_loss(function, loss)
-        specimen = Specimen(
+        specimen = FunctionUnderTest(
             adapter,
             function,
             arguments,
@@ -142,7 +142,7 @@ def check(
     if observed.unjudged:
         passed_over = f"only floats are judged, and not {', '.join(observed.unjudged)}"
         note = "; ".join(filter(None, (note, passed_over)))
-    heading = Heading(_name(fn), framework, name, seed, strict, note)
+    heading = CheckInfo(_name(fn), framework, name, seed, strict, note)
     return Run(record(heading, situation, judgements, causes, destination), folder)
 
 

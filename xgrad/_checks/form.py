@@ -5,17 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from .._dtypes import DTYPE_ALIASES, DTYPES, Dtype
+from .._engine.request import name_of
 from .._errors import choose, describe
 from .._oracle import forms
 from .._oracle.judge import Judgement
 from .._oracle.verdicts import Verdict
-from .._runs.request import name_of
 from .._workers.execution import refusal
+from .function_under_test import FunctionUnderTest, Pass
 from .situation import Situation
-from .specimen import Pass, Specimen
 
 
-def precision_in_play(specimen: Specimen, observed: Pass, stated: Any) -> tuple[Dtype, str]:
+def precision_in_play(
+    specimen: FunctionUnderTest, observed: Pass, stated: Any
+) -> tuple[Dtype, str]:
     """Return the coarsest dtype in play, and a complaint if only an output has it."""
     names = [slot.dtype for slot in specimen.slots.values()]
     if stated is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError
-from .specimen import Cotangents, Specimen
+from .function_under_test import Cotangents, FunctionUnderTest
 
 
 def with_loss(function: Callable[..., Any], loss: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -17,7 +17,7 @@ def with_loss(function: Callable[..., Any], loss: Callable[[Any], Any]) -> Calla
 
 
 def burnt_in(
-    specimen: Specimen, parameters: int, cotangents: Cotangents, steps: int, rate: float
+    specimen: FunctionUnderTest, parameters: int, cotangents: Cotangents, steps: int, rate: float
 ) -> Sequence[Array]:
     """Take steps of gradient descent on the first few inputs, and return all inputs."""
     inputs, slots = list(specimen.inputs), list(specimen.slots.values())

@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import UsageError
 from .._oracle.evaluation import finite
 from ..adapter import Adapter
-from .specimen import Specimen
+from .function_under_test import FunctionUnderTest
 
 
 @contextlib.contextmanager
@@ -32,7 +32,7 @@ def frozen(adapters: Iterable[Adapter]) -> Iterator[Callable[[], None]]:
         rewind()
 
 
-def make_repeatable(specimen: Specimen, seed: int) -> None:
+def make_repeatable(specimen: FunctionUnderTest, seed: int) -> None:
     """Where rewinding does not replay a framework's random numbers, seed it for each call."""
 
     def repeats() -> bool:

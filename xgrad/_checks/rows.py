@@ -9,23 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import shape_text
+from .._engine.environment import describe_environment, in_process
+from .._engine.evidence import evidence
+from .._engine.row_builder import figures, statistics_of
+from .._engine.run_writer import keep
 from .._oracle.judge import Judgement
-from .._oracle.verdicts import FAILURES, GRAVITY, WARNINGS
-from .._runs.environment import describe_environment, in_process
-from .._runs.evidence import evidence
-from .._runs.keeping import keep
-from .._runs.recording import figures, statistics_of
-from .._tables.folder import Destination
-from .._tables.manifest import Manifest
-from .._tables.records import Outcome, Result, Timing
-from .._tables.run import Record
+from .._oracle.verdicts import FAILURES, SEVERITY, WARNINGS
+from .._results.data import RunData
+from .._results.folder import Destination
+from .._results.manifest import Manifest
+from .._results.rows import Result, TaskRows, Timing
 from .situation import Situation
 
 _MOST_SHAPES = 8
 
 
 @dataclass(frozen=True)
-class Heading:
+class CheckInfo:
     name: str
     framework: str
     loss: str
@@ -35,12 +35,12 @@ class Heading:
 
 
 def record(
-    heading: Heading,
+    heading: CheckInfo,
     situation: Situation,
     judgements: Sequence[Judgement],
     causes: Mapping[int, str],
     destination: Destination | None,
-) -> Record:
+) -> RunData:
     specimen, observed = situation.specimen, situation.observed
     version = specimen.adapter.version
     shown = {slot.name: slot.values for slot in specimen.slots.values()} or specimen.tensors
@@ -80,7 +80,7 @@ def record(
     timing = Timing(
         **shared,  # type: ignore[arg-type]
         seed=heading.seed,
-        verdict=max((one.verdict for one in judgements), key=GRAVITY.__getitem__),
+        verdict=max((one.verdict for one in judgements), key=SEVERITY.__getitem__),
         forward=forward,
         backward=backward,
         first=float(np.nansum(observed.seconds)),
@@ -100,4 +100,4 @@ def record(
         tasks=1,
     )
     statistics = list(statistics_of(results, judgements))
-    return keep(manifest, [Outcome(results, (), [timing], statistics)], destination)
+    return keep(manifest, [TaskRows(results, (), [timing], statistics)], destination)

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._dtypes import Array, Dtype
-from .._oracle.directions import Claim, Landscape
+from .._oracle.directions import ComputedGradient, LossFunction
 from .._oracle.sampling import sampled_sigma, spreads, true_precision
-from .specimen import Pass, Specimen
+from .function_under_test import FunctionUnderTest, Pass
 
 
 @dataclass(frozen=True)
 class Situation:
     """What was observed, and the precision that it is judged in."""
 
-    specimen: Specimen
+    specimen: FunctionUnderTest
     observed: Pass
     dtype: Dtype
     random: np.random.RandomState
@@ -57,17 +57,17 @@ class Situation:
     def no_finer_than(self, dtype: Dtype) -> Situation:
         return replace(self, dtype=max(self.dtype, dtype, key=lambda one: one.roundoff))
 
-    def landscape(
+    def loss(
         self, function: Callable[[Sequence[Array]], Sequence[Array]], k: int, roundoff: float
-    ) -> Landscape:
+    ) -> LossFunction:
         inputs = self.specimen.inputs
-        return Landscape(
+        return LossFunction(
             lambda x: self.loss_terms(function([*inputs[:k], x, *inputs[k + 1 :]])),
             np.array(inputs[k]),
             roundoff,
         )
 
-    def claims(self) -> list[Claim]:
+    def claims(self) -> list[ComputedGradient]:
         """Return the gradients, each with the spread that it shows on nudged inputs."""
         specimen, gradients = self.specimen, self.gradients
 
@@ -77,6 +77,6 @@ class Situation:
 
         found = spreads(again, specimen.inputs, gradients, self.dtype, self.random)
         return [
-            Claim(g, sampled_sigma(spread, g, self.dtype)[0], self.dtype)
+            ComputedGradient(g, sampled_sigma(spread, g, self.dtype)[0], self.dtype)
             for g, spread in zip(gradients, found, strict=True)
         ]

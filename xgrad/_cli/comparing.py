@@ -38,15 +38,15 @@ def compare(
 
     Most options may be repeated.
     """
-    from .._conduct.compare import compare as conduct
+    from .._compare.compare import compare as run
     from .._report.progress import progress
-    from .._tables.folder import Destination
-    from .._tables.store import default_folder
+    from .._results.folder import Destination
+    from .._results.store import default_folder
 
     request = o.request(locals())
     folder = out or default_folder(ops[0] if ops and len(ops) == 1 else "compare")
-    with interruptible(folder), progress() as watch:
-        record = conduct(request, Destination(folder, overwrite), o.command(), watch)
+    with interruptible(folder), progress() as on_progress:
+        record = run(request, Destination(folder, overwrite), o.command(), on_progress)
     conclude(record, folder)
 
 
@@ -75,13 +75,13 @@ def bench(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Time some ops at realistic sizes, one backend at a time, and judge what they gave."""
-    from .._conduct.bench import bench as conduct
+    from .._compare.bench import bench as run
     from .._report.progress import progress
-    from .._tables.folder import Destination
-    from .._tables.store import default_folder
+    from .._results.folder import Destination
+    from .._results.store import default_folder
 
     request = o.request(locals())
     folder = out or default_folder(f"bench-{ops[0]}" if ops and len(ops) == 1 else "bench")
-    with interruptible(folder), progress() as watch:
-        record = conduct(request, threads, Destination(folder, overwrite), o.command(), watch)
+    with interruptible(folder), progress() as on_progress:
+        record = run(request, threads, Destination(folder, overwrite), o.command(), on_progress)
     conclude(record, folder)

@@ -15,13 +15,13 @@ from .._errors import UsageError
 from .streams import say
 
 if TYPE_CHECKING:
-    from .._tables.run import Record
+    from .._results.data import RunData
 
 
 @contextlib.contextmanager
 def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
-    from .._runs.keeping import Interrupted, Stopped
-    from .._tables.run import Status
+    from .._engine.run_writer import Interrupted, Stopped
+    from .._results.data import Status
 
     hint = hint or f"To see them: xgrad report {shlex.quote(str(folder))}"
     try:
@@ -32,16 +32,16 @@ def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
         raise typer.Exit(Status.INCOMPLETE) from None
 
 
-def publish_apart(record: Record, folder: Path, overwrite: bool, sources: Sequence[Path]) -> None:
-    from .._runs.keeping import publish
-    from .._tables.folder import Destination
+def publish_apart(record: RunData, folder: Path, overwrite: bool, sources: Sequence[Path]) -> None:
+    from .._engine.run_writer import publish
+    from .._results.folder import Destination
 
     if folder.resolve() in [source.resolve() for source in sources]:
         raise UsageError(f"{folder} is one of the runs to read; choose another --out")
     publish(record, Destination(folder, overwrite))
 
 
-def conclude(record: Record, folder: Path) -> NoReturn:
+def conclude(record: RunData, folder: Path) -> NoReturn:
     from .._report.terminal import print_summary
 
     print_summary(record, folder)

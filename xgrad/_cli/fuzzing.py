@@ -38,11 +38,11 @@ def fuzz(
     """Search for failing cases; shrink and explain each, and write a script that shows it."""
     from .._fuzzing.fuzz import fuzz
     from .._report.progress import progress
-    from .._tables.folder import Destination
-    from .._tables.store import default_folder
+    from .._results.folder import Destination
+    from .._results.store import default_folder
 
     request = o.request(locals())
     folder = out or default_folder(f"fuzz-{ops[0]}" if ops and len(ops) == 1 else "fuzz")
-    with interruptible(folder), progress() as watch:
-        record = fuzz(request, seconds, Destination(folder, overwrite), o.command(), watch)
+    with interruptible(folder), progress() as on_progress:
+        record = fuzz(request, seconds, Destination(folder, overwrite), o.command(), on_progress)
     conclude(record, folder)

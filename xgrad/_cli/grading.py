@@ -46,21 +46,21 @@ def grade(
 
     The files run with your rights: this is no sandbox.
     """
-    from .._grading import conduct
+    from .._grading import grade as grading
     from .._report.progress import progress
-    from .._tables.folder import Destination
-    from .._tables.store import default_folder
+    from .._results.folder import Destination
+    from .._results.store import default_folder
 
     folder = out or default_folder("grade")
-    with interruptible(folder), progress() as watch:
-        record = conduct.grade(
+    with interruptible(folder), progress() as on_progress:
+        record = grading.grade(
             files,
             Destination(folder, overwrite),
             description=layers,
             seeds=o.seeds(seed),
-            timeout=conduct.DEFAULT_TIMEOUT if timeout is None else timeout,
+            timeout=grading.DEFAULT_TIMEOUT if timeout is None else timeout,
             strict=strict,
             command=o.command(),
-            watch=watch,
+            on_progress=on_progress,
         )
     conclude(record, folder)

@@ -54,25 +54,25 @@ def backends() -> None:
     """Show which frameworks are installed, with their versions and devices."""
     import numpy as np
 
-    from .._runs.lanes import Subject
-    from .._runs.panel import Panel, Roster
-    from .._runs.request import DEFAULT_TIMEOUT
-    from .._runs.rosters import roster_for
+    from .._engine.backend_selection import select_backends
+    from .._engine.request import DEFAULT_TIMEOUT
+    from .._engine.worker_pool import BackendSelection, WorkerPool
+    from .._engine.worker_queue import WorkerConfig
     from .._workers import discovery, environments
 
-    roster = roster_for((), (), ["cpu"])
+    chosen = select_backends((), (), ["cpu"])
     pinned = (label.split("@") for label in environments.names() if "@" in label)
     found = (
         discovery.locate(discovery.backends()[k], v) for k, v in pinned if k in discovery.backends()
     )
-    subjects = [*roster.subjects, *(Subject(one.label, one) for one in found if one)]
+    configs = [*chosen.configs, *(WorkerConfig(one.label, one) for one in found if one)]
     rows = [("backend", "version", "devices"), (NUMPY, np.__version__, "cpu")]
-    with Panel(Roster(subjects, missing=roster.missing), DEFAULT_TIMEOUT) as panel:
-        panel.wait()
-        for lane in panel.lanes:
-            devices = (f"{k} ({v})" if v else k for k, v in lane.ready.devices.items())
-            rows.append((lane.subject.label, lane.ready.version, ", ".join(devices)))
-        rows += [(name, "-", hint) for name, hint in panel.missing.items()]
+    with WorkerPool(BackendSelection(configs, missing=chosen.missing), DEFAULT_TIMEOUT) as pool:
+        pool.wait()
+        for queue in pool.queues:
+            devices = (f"{k} ({v})" if v else k for k, v in queue.ready.devices.items())
+            rows.append((queue.config.label, queue.ready.version, ", ".join(devices)))
+        rows += [(name, "-", hint) for name, hint in pool.missing.items()]
     widths = [max(len(row[k]) for row in rows) for k in range(2)]
     for name, version, rest in rows:
         say(f"{name:{widths[0]}}  {version:{widths[1]}}  {rest}")

@@ -49,25 +49,29 @@ def matrix(
 
     An option takes the place of the file's top-level key.
     """
-    from .._nightly import matrix as nightly
-    from .._nightly.configuration import read_matrix
-    from .._nightly.plan import Shard
+    from .._matrix import matrix as nightly
+    from .._matrix.configuration import read_matrix
+    from .._matrix.plan import Shard
     from .._report.progress import progress
-    from .._tables import store
-    from .._tables.folder import Destination
+    from .._results import store
+    from .._results.folder import Destination
 
     if resume and overwrite:
         raise UsageError("give --resume to go on, or --overwrite to start afresh, but not both")
     part = Shard.parse(shard)
-    order = nightly.Order(read_matrix(config, o.fields(locals())), part, scheduler, against)
+    matrix_request = nightly.MatrixRequest(
+        read_matrix(config, o.fields(locals())), part, scheduler, against
+    )
     if plan:
-        say(nightly.plan(order))
+        say(nightly.plan(matrix_request))
         return
     title = config.stem + f"-{part.number}of{part.of}" * (part.of > 1)
     folder = out or (resume and store.stopped_folder(title)) or store.default_folder(title)
     hint = f"To go on, add: --resume --out {shlex.quote(str(folder))}"
-    with interruptible(folder, hint), progress() as watch:
-        record = nightly.conduct(order, Destination(folder, overwrite, resume), o.command(), watch)
+    with interruptible(folder, hint), progress() as on_progress:
+        record = nightly.run_matrix(
+            matrix_request, Destination(folder, overwrite, resume), o.command(), on_progress
+        )
     conclude(record, folder)
 
 
@@ -81,12 +85,12 @@ def report(
     """Merge runs into a new run folder, with its tables and report."""
     import dataclasses
 
-    from .._tables import changes, store
-    from .._tables.run import Record, merge
+    from .._results import changes, store
+    from .._results.data import RunData, merge
 
     record = merge([store.read(run) for run in runs])
     if strict:
-        record = Record(dataclasses.replace(record.manifest, strict=True), record.tables)
+        record = RunData(dataclasses.replace(record.manifest, strict=True), record.tables)
     if against:
         record = changes.after(record, store.read(against))
     folder = out or store.default_folder("report")
@@ -111,12 +115,12 @@ def diff(
     a run is incomplete or only one of the two is a shard.
     """
     from .._report.terminal import print_changes
-    from .._tables import changes, store
+    from .._results import changes, store
 
     if len(runs) < 2:
         raise UsageError("name two run folders: xgrad diff OLD NEW")
     *earliest, old, new = runs
-    trend = [store.read(folder).night for folder in earliest]
+    trend = [store.read(folder).summary for folder in earliest]
     earlier = store.read(old)
     record = changes.after(store.read(new), earlier, trend)
     if out:
@@ -142,9 +146,9 @@ def accept(
 ) -> None:
     """Record a run's failures as known, and what it judged as due in later runs."""
     from .._report.wording import headline, listed
-    from .._tables import acceptance, store
-    from .._tables.baseline import DEFAULT, NONE, Baseline
-    from .._tables.run import BASELINE, count
+    from .._results import acceptance, store
+    from .._results.baseline import DEFAULT, NONE, Baseline
+    from .._results.data import BASELINE, count
 
     if baseline and str(baseline).lower() == NONE:
         raise UsageError("name a file to write; --baseline none means no baseline")

@@ -13,7 +13,7 @@ import typer
 from .._errors import UsageError
 
 if TYPE_CHECKING:
-    from .._runs.request import Request
+    from .._engine.request import Request
 
 
 def _option(name: str, metavar: str, text: str, panel: str) -> Any:
@@ -167,7 +167,7 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def request(given: Mapping[str, Any]) -> Request:
-    from .._runs.request import Request
+    from .._engine.request import Request
 
     return Request(**fields(given))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from .._oracle.verdicts import PASSES
 from .conditions import Condition, conditions
-from .laboratory import Exhausted, Laboratory, Probe, Symptom, Witness
+from .rerunner import Rerun, RerunLimitReached, Rerunner, RerunResult, Symptom
 from .traits import Traits, traits_of
 from .variations import Variations
 
@@ -28,7 +28,7 @@ _MOST_CONDITIONS = 5
 class Region:
     """``passing`` may be shared by the regions of one op and backend."""
 
-    smallest: Witness
+    smallest: RerunResult
     symptom: Symptom
     passing: list[Traits]
     kinds: set[str] = field(default_factory=set)
@@ -43,23 +43,23 @@ class Region:
         self.kinds.add(self.symptom.kind)
         self.add(self.smallest)
 
-    def _wrong(self, witness: Witness) -> list[str]:
-        wrong = [row.tensor for row in witness.faults() if Symptom.of(row).kind in self.kinds]
+    def _wrong(self, result: RerunResult) -> list[str]:
+        wrong = [row.tensor for row in result.faults() if Symptom.of(row).kind in self.kinds]
         # One derivative may be wrong for another reason than the next.
         ours = self.tensors.keys() | {self.symptom.tensor}
-        apart = not self.symptom.tensor.startswith("output") and ours & {*witness.trial.tensors}
+        apart = not self.symptom.tensor.startswith("output") and ours & {*result.prepared.tensors}
         return [] if apart and ours.isdisjoint(wrong) else wrong
 
-    def add(self, witness: Witness) -> None:
+    def add(self, result: RerunResult) -> None:
         """Count a case as failing, or as passing, or as neither if it fails in another way."""
-        traits = traits_of(witness.probe, witness.trial.arguments)
-        if wrong := self._wrong(witness):
+        traits = traits_of(result.rerun, result.prepared.arguments)
+        if wrong := self._wrong(result):
             self.failing.append(traits)
             self.tensors |= dict.fromkeys(wrong)
-            self.spared |= {row.tensor for row in witness.rows if row.verdict in PASSES}
+            self.spared |= {row.tensor for row in result.rows if row.verdict in PASSES}
             if not self.holds(traits):
                 self.infer()
-        elif witness.passes:
+        elif result.passes:
             self.passing.append(traits)
 
     def absorb(self, other: Region) -> None:
@@ -81,7 +81,7 @@ class Region:
     def infer(self) -> None:
         excluded = {
             condition: {k for k, traits in enumerate(self.passing) if not condition.holds(traits)}
-            for condition in conditions(self.smallest.probe.case, self.failing, self.passing)
+            for condition in conditions(self.smallest.rerun.case, self.failing, self.passing)
         }
         left, chosen = set(range(len(self.passing))), list[Condition]()
         while excluded and len(chosen) < _MOST_CONDITIONS:
@@ -136,26 +136,28 @@ class Region:
 
 
 class Explorer:
-    def __init__(self, laboratory: Laboratory, variations: Variations, region: Region) -> None:
-        self._laboratory, self._variations, self._region = laboratory, variations, region
-        self._origin = region.smallest.probe
+    def __init__(self, rerunner: Rerunner, variations: Variations, region: Region) -> None:
+        self._rerunner, self._variations, self._region = rerunner, variations, region
+        self._origin = region.smallest.rerun
         self._random, self._tried = random.Random(0), {self._origin.key}
-        self._anchors, self._moves = list[Probe](), list[tuple[str, object]]()
+        self._anchors, self._moves = list[Rerun](), list[tuple[str, object]]()
         self._attempts = Counter[Condition]()
-        self.roomy: Witness | None = None  # The smallest case in usual sizes, if that fails too.
+        self.roomy: RerunResult | None = (
+            None  # The smallest case in usual sizes, if that fails too.
+        )
 
-    def _run(self, probe: Probe | None) -> Witness | None:
-        if not probe or probe.key in self._tried:
+    def _run(self, rerun: Rerun | None) -> RerunResult | None:
+        if not rerun or rerun.key in self._tried:
             return None
-        self._region.add(witness := self._laboratory.run(probe))
-        self._tried.add(probe.key)
-        return witness
+        self._region.add(result := self._rerunner.run(rerun))
+        self._tried.add(rerun.key)
+        return result
 
     def explore(self) -> None:
         """Map the region. If the laboratory cuts that short, a later call goes on with it."""
         region = self._region
         region.explored = False
-        with contextlib.suppress(Exhausted):
+        with contextlib.suppress(RerunLimitReached):
             if not self._anchors:
                 self._anchor()
             while self._moves:
@@ -178,34 +180,34 @@ class Explorer:
         """The smallest case lies on the edge of many conditions that a usual one is free of."""
         roomy = self._variations.roomy(self._origin)
         for seed in range(3) if roomy else ():
-            witness = self._run(roomy and roomy.with_task(seed=seed))
-            if witness and witness.showing(self._region.symptom):
-                self.roomy = witness
+            result = self._run(roomy and roomy.with_task(seed=seed))
+            if result and result.showing(self._region.symptom):
+                self.roomy = result
                 break
-        self._anchors = [self.roomy.probe, self._origin] if self.roomy else [self._origin]
+        self._anchors = [self.roomy.rerun, self._origin] if self.roomy else [self._origin]
         moves = self._variations.moves(self._anchors[0])
         self._moves = [m for m in moves if not self._variations.is_minor(self._origin.case, *m)][
             ::-1
         ]
 
-    def _breaking(self, condition: Condition, anchors: Sequence[Probe]) -> Iterator[Probe]:
+    def _breaking(self, condition: Condition, anchors: Sequence[Rerun]) -> Iterator[Rerun]:
         """Yield cases that break one condition, and meet the others."""
         variations, pick = self._variations, self._random
         others = [other for other in self._region.conditions if other != condition]
         # With the main condition broken, another parameter could bring another fault in.
         free = condition != self._region.core
         for _ in range(_DRAWS):
-            probe = pick.choice(anchors).with_task(seed=pick.randrange(10**6))
+            rerun = pick.choice(anchors).with_task(seed=pick.randrange(10**6))
             for turns_left in reversed(range(pick.randint(1, 4))):
                 moves: dict[str, list[object]] = {}
-                for move, value in variations.moves(probe):
+                for move, value in variations.moves(rerun):
                     kind, _, name = move.partition(":")
                     if free or kind not in ("param", "absent") or name in condition.subjects:
                         moves.setdefault(move, []).append(value)
                 own = [move for move in moves if move.partition(":")[2] in condition.subjects]
                 own += ["scale:"] * (condition.trait[0] in ("top", "bottom") and "scale:" in moves)
                 if move := pick.choice((own if not turns_left and own else list(moves)) or [""]):
-                    probe = variations.moved(probe, move, pick.choice(moves[move])) or probe
-            traits = traits_of(probe, probe.case.arrays(probe.task.dtype, probe.task.seed))
+                    rerun = variations.moved(rerun, move, pick.choice(moves[move])) or rerun
+            traits = traits_of(rerun, rerun.case.arrays(rerun.task.dtype, rerun.task.seed))
             if not condition.holds(traits) and all(other.holds(traits) for other in others):
-                yield probe
+                yield rerun

@@ -10,28 +10,28 @@ from pathlib import Path
 
 import numpy as np
 
-from .._causes.explanation import gist
+from .._engine.worker_queue import WorkerQueue
 from .._errors import UsageError
+from .._explain.explanation import gist
 from .._modes import NATIVE, Mode
 from .._oracle.judge import Comparison
 from .._oracle.verdicts import Verdict
-from .._runs.lanes import Lane
-from .._tables.records import Result
+from .._results.rows import Result
 from .._workers.messages import Call, Ending, Failure, RunScript, Transcribe
-from .._workers.worker import Death
-from .laboratory import Laboratory, Witness
-from .scripts import Showing, script
+from .._workers.worker import WorkerExit
+from .rerunner import Rerunner, RerunResult
+from .scripts import ScriptInput, script
 
 # Beyond this, nobody would paste it, and a report would grow by too much.
 _LONGEST = 64_000
 
 
-def _transcript(lane: Lane, call: Call) -> list[str]:
+def _transcript(queue: WorkerQueue, call: Call) -> list[str]:
     """Return a forward pass as source. One that raises or crashes ends with that call."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "transcript")
         path.touch()
-        ending = lane.ask(Transcribe(call, str(path)))
+        ending = queue.ask(Transcribe(call, str(path)))
         lines = path.read_text("utf-8").splitlines()
     if not lines or (isinstance(ending, Ending) and ending.message.startswith("Unwritable")):
         return []
@@ -51,13 +51,13 @@ def _is_same(got: np.ndarray | None, comparison: Comparison) -> bool:
     return not abs(value - seen) >= abs(value - comparison.expected[at])
 
 
-def _fails(lane: Lane, showing: Showing, text: str) -> bool:
-    judgement = showing.judgement
+def _fails(queue: WorkerQueue, script_input: ScriptInput, text: str) -> bool:
+    judgement = script_input.judgement
     if judgement.verdict is Verdict.TIMEOUT:  # It would take as long again.
         return True
-    ending = lane.ask(RunScript(text))
+    ending = queue.ask(RunScript(text))
     if judgement.verdict is Verdict.CRASH:
-        return isinstance(ending, Death)
+        return isinstance(ending, WorkerExit)
     if isinstance(ending, Failure):
         return judgement.verdict is Verdict.ERROR
     if not (isinstance(ending, Ending) and ending.asserted):
@@ -68,43 +68,47 @@ def _fails(lane: Lane, showing: Showing, text: str) -> bool:
     return not raised or ending.message.startswith(raised[0])
 
 
-def showings(laboratory: Laboratory, witness: Witness, row: Result, title: str) -> list[Showing]:
+def script_inputs(
+    rerunner: Rerunner, result: RerunResult, row: Result, title: str
+) -> list[ScriptInput]:
     """Return the ways to show a row, the most faithful first."""
-    trial, column = witness.trial, witness.probe.column
-    lane = laboratory.lane(column.backend)
-    if not lane or not (phrases := lane.ready.phrases):
+    prepared, target = result.prepared, result.rerun.target
+    queue = rerunner.queue(target.backend)
+    if not queue or not (phrases := queue.ready.phrases):
         return []
-    k, code, found = trial.tensors.index(row.tensor), lane.subject.implementation, []
-    programs = [None] if row.binding == NATIVE else filter(None, (trial.with_calls, trial.program))
+    k, code, found = prepared.tensors.index(row.tensor), queue.config.implementation, []
+    programs = (
+        [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.program))
+    )
     for program in programs:
-        call = trial.call(lane.device(column), column.mode, program, lane.timeout)
-        if body := _transcript(lane, call):
-            showing = Showing(
+        call = prepared.call(queue.device(target), target.mode, program, queue.timeout)
+        if body := _transcript(queue, call):
+            script_input = ScriptInput(
                 title=title,
                 call=call,
                 k=k,
-                judgement=witness.answer_of(row).judgements[k],
-                expected=trial.reference.values[k],
+                judgement=result.answer_of(row).judgements[k],
+                expected=prepared.reference.values[k],
                 body=body,
                 phrases=phrases,
                 implementation=(code.path, code.names[row.op]) if code else None,
-                timeout=lane.timeout,
-                tf32=column.tf32,
+                timeout=queue.timeout,
+                tf32=target.tf32,
             )
-            found.append(showing)
+            found.append(script_input)
             if call.mode is Mode.COMPILED and phrases.compile:
-                found.append(replace(showing, call=replace(call, mode=Mode.EAGER)))
+                found.append(replace(script_input, call=replace(call, mode=Mode.EAGER)))
     return found
 
 
-def script_of(laboratory: Laboratory, witness: Witness, row: Result, cause: str) -> str:
+def script_of(rerunner: Rerunner, result: RerunResult, row: Result, cause: str) -> str:
     """Return a script that was seen to fail as the row did, or nothing."""
     heading = f"{row.op} on {row.backend} {row.version}, in {row.dtype}: {row.tensor}"
     title = f"{heading}: {row.message[:300]}." + f" Cause: {cause}." * bool(gist(cause))
-    lane = laboratory.lane(row.backend)
-    for showing in showings(laboratory, witness, row, title):
-        assert lane
+    queue = rerunner.queue(row.backend)
+    for script_input in script_inputs(rerunner, result, row, title):
+        assert queue
         with contextlib.suppress(UsageError):  # The user's file was broken or moved meanwhile.
-            if len(text := script(showing)) <= _LONGEST and _fails(lane, showing, text):
+            if len(text := script(script_input)) <= _LONGEST and _fails(queue, script_input, text):
                 return text
     return ""

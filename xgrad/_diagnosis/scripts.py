@@ -31,7 +31,7 @@ _TEMPORARY = re.compile(r"(\s*)(t\d+) = (.*)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Showing:
+class ScriptInput:
     """``k`` is the tensor's place among the outputs and then the derivatives.
 
     ``body`` is the transcript of the forward pass. ``implementation`` is a user's file and name.
@@ -75,8 +75,8 @@ def _defined(signature: str, body: str) -> str:
     return f"def {signature}:\n" + textwrap.indent(textwrap.dedent(body).strip(), "    ")
 
 
-def _tensor(showing: Showing, array: Array, name: str = "") -> str:
-    call, strided = showing.call, showing.phrases.strided
+def _tensor(script_input: ScriptInput, array: Array, name: str = "") -> str:
+    call, strided = script_input.call, script_input.phrases.strided
     stored, dtype = laid_out(array, call.layout_of(name)), call.dtype_of(array)
     if not strided or stored.flags.c_contiguous:
         return literals.tensor(array, dtype)
@@ -84,9 +84,9 @@ def _tensor(showing: Showing, array: Array, name: str = "") -> str:
     return strided.format(literals.tensor(memory, dtype), array.shape, tuple(steps))
 
 
-def _computation(showing: Showing) -> Iterator[str]:
+def _computation(script_input: ScriptInput) -> Iterator[str]:
     """Yield the statements that leave the tensor in ``result``."""
-    call, phrases, k = showing.call, showing.phrases, showing.k
+    call, phrases, k = script_input.call, script_input.phrases, script_input.k
     derivative, primal = call.derivative, len(call.shapes)
     compiled = (phrases.compile if call.mode is Mode.COMPILED else "") or "{}"
     whole = k >= primal and derivative is not Derivative.REVERSE
@@ -101,7 +101,7 @@ def _computation(showing: Showing) -> Iterator[str]:
         return
     for name, arrays in (("cotangents", call.cotangents), ("tangents", call.tangents)):
         if arrays:
-            yield f"{name} = [{', '.join(_tensor(showing, array) for array in arrays)}]"
+            yield f"{name} = [{', '.join(_tensor(script_input, array) for array in arrays)}]"
     expression = {
         Derivative.REVERSE: "vjp(f, xs, cotangents)",
         Derivative.FORWARD: "jvp(f, xs, tangents)",
@@ -129,11 +129,11 @@ def _on_values(comparison: Comparison, dtype: str) -> Iterator[str]:
     yield f"np.testing.assert_allclose(got, expected, rtol=0, atol={bound})  # Rounding's share."
 
 
-def _claim(showing: Showing) -> Iterator[str]:
-    call, judgement, numpy = showing.call, showing.judgement, showing.phrases.numpy
-    statements = list(_computation(showing))
+def _claim(script_input: ScriptInput) -> Iterator[str]:
+    call, judgement, numpy = script_input.call, script_input.judgement, script_input.phrases.numpy
+    statements = list(_computation(script_input))
     if judgement.verdict is Verdict.TIMEOUT:
-        yield f"faulthandler.dump_traceback_later({showing.timeout:g}, exit=True)"
+        yield f"faulthandler.dump_traceback_later({script_input.timeout:g}, exit=True)"
     if judgement.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
         yield from (*statements, f"{numpy.format('result')}  # It does not get past here.")
     elif changed := re.match(r"overwrites its input (\w+)", judgement.message):
@@ -147,7 +147,7 @@ def _claim(showing: Showing) -> Iterator[str]:
     elif judgement.verdict is Verdict.MISMATCH:
         yield from statements
         if judgement.message.startswith("has shape"):
-            yield f"assert tuple(result.shape) == {showing.expected.shape}, result.shape"
+            yield f"assert tuple(result.shape) == {script_input.expected.shape}, result.shape"
         elif judgement.message.startswith("has dtype"):
             yield f"assert result.dtype == tensor(0, {call.dtype!r}).dtype, result.dtype"
         elif judgement.message.startswith("returns"):
@@ -192,23 +192,24 @@ def _their_import(path: str, name: str, inputs: Collection[str]) -> tuple[str, s
     return f"{lines}function = runpy.run_path({path!r})[{first!r}]", "function" + name[len(first) :]
 
 
-def script(showing: Showing) -> str:
-    call, phrases = showing.call, showing.phrases
+def script(script_input: ScriptInput) -> str:
+    call, phrases = script_input.call, script_input.phrases
     kind, _, number = call.device.partition(":")
     device = phrases.devices.get(kind, "").format(number or 0)
-    body, theirs = "\n".join(showing.body), ""
+    body, theirs = "\n".join(script_input.body), ""
     for module in sorted(phrases.modules, key=len, reverse=True):
         body = re.sub(rf"(?<![\w.]){re.escape(module)}\b", phrases.modules[module], body)
-    if showing.implementation:
-        theirs, name = _their_import(*showing.implementation, call.arrays)
+    if script_input.implementation:
+        theirs, name = _their_import(*script_input.implementation, call.arrays)
         body = body.replace("function(", f"adopt({name})(" if phrases.adopt else f"{name}(", 1)
     forward = _defined(
         f"f({', '.join(map(variable, call.wrt))})", "\n".join(_tidied(body.splitlines()))
     )
     inputs = [
-        f"{variable(name)} = {_tensor(showing, array, name)}" for name, array in call.arrays.items()
+        f"{variable(name)} = {_tensor(script_input, array, name)}"
+        for name, array in call.arrays.items()
     ]
-    main = "\n".join([*inputs, *_claim(showing)])
+    main = "\n".join([*inputs, *_claim(script_input)])
     helpers = {
         "tensor(values, dtype)": phrases.tensor.replace("{device}", device),
         "adopt(function)": phrases.adopt,
@@ -216,7 +217,7 @@ def script(showing: Showing) -> str:
         "jvp(f, xs, tangents)": phrases.jvp,
     }
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
-    setup = [phrases.after, phrases.on_gpu * (kind == "gpu" and not showing.tf32), theirs]
+    setup = [phrases.after, phrases.on_gpu * (kind == "gpu" and not script_input.tf32), theirs]
     code = "\n\n\n".join(filter(None, ["\n".join(filter(None, setup)), *used, forward, main]))
     standard = ("base64", "faulthandler", "linecache", "runpy", "sys", "types", "zlib")
     imports = [
@@ -230,6 +231,6 @@ def script(showing: Showing) -> str:
         ),
     ]
     # In a script's first lines, Python would take "encoding: x" for the file's own encoding.
-    title = re.sub(r"coding(?=[:=])", "coding ", printable(" ".join(showing.title.split())))
+    title = re.sub(r"coding(?=[:=])", "coding ", printable(" ".join(script_input.title.split())))
     title = textwrap.fill(title, _WIDTH, initial_indent="# ", subsequent_indent="# ")
     return "\n".join([title, *filter(None, imports), "", code, ""])

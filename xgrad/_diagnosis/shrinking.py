@@ -14,10 +14,10 @@ from .._dtypes import Array
 from .._modes import Derivative, Mode
 from .._specs.families import FAMILIES
 from .._specs.shapes import BATCH
-from .laboratory import Exhausted, Laboratory, Probe, Symptom, Witness
+from .rerunner import Rerun, RerunLimitReached, Rerunner, RerunResult, Symptom
 from .variations import Variations, choice_of, elements, sizes_of
 
-Step = Callable[[Witness], Iterable[Probe | None]]
+Step = Callable[[RerunResult], Iterable[Rerun | None]]
 
 # A fault that depends on the values may miss a small case by chance.
 _SEEDS = 3
@@ -68,102 +68,102 @@ def _simpler(values: Array) -> Iterator[Array]:
 class Shrinker:
     """Greedy, one change at a time. It stops early where the laboratory does."""
 
-    def __init__(self, laboratory: Laboratory, variations: Variations, symptom: Symptom) -> None:
-        self._laboratory, self._variations, self._symptom = laboratory, variations, symptom
+    def __init__(self, rerunner: Rerunner, variations: Variations, symptom: Symptom) -> None:
+        self._rerunner, self._variations, self._symptom = rerunner, variations, symptom
         self._tried: set[object] = set()
 
-    def _first(self, probes: Iterable[Probe | None], seeds: int = 1) -> Witness | None:
-        for probe in filter(None, probes):
-            for more in range(1 if probe.case.given else seeds):
-                seeded = probe.with_task(seed=probe.task.seed + more)
+    def _first(self, reruns: Iterable[Rerun | None], seeds: int = 1) -> RerunResult | None:
+        for rerun in filter(None, reruns):
+            for more in range(1 if rerun.case.given else seeds):
+                seeded = rerun.with_task(seed=rerun.task.seed + more)
                 if seeded.key not in self._tried:
                     self._tried.add(seeded.key)
-                    if (witness := self._laboratory.run(seeded)).showing(self._symptom):
-                        return witness
+                    if (result := self._rerunner.run(seeded)).showing(self._symptom):
+                        return result
         return None
 
-    def structure(self, witness: Witness) -> Witness:
+    def structure(self, result: RerunResult) -> RerunResult:
         """Shrink the sizes, the parameters and the way of running."""
-        self._tried.add(witness.probe.key)
-        with contextlib.suppress(Exhausted):
+        self._tried.add(result.rerun.key)
+        with contextlib.suppress(RerunLimitReached):
             for seeds in (1, _SEEDS):
                 changed = True
                 while changed:
                     changed = False
-                    for step in self._steps(witness):
-                        while smaller := self._first(step(witness), seeds):
-                            witness, changed = smaller, True
-        return witness
+                    for step in self._steps(result):
+                        while smaller := self._first(step(result), seeds):
+                            result, changed = smaller, True
+        return result
 
-    def values(self, witness: Witness) -> Witness:
+    def values(self, result: RerunResult) -> RerunResult:
         """Replace the inputs and cotangents with numbers that are short to write."""
-        variations, trial = self._variations, witness.trial
-        drawn = {name: trial.arguments[name] for name in witness.probe.case.shapes}
-        with contextlib.suppress(Exhausted):
-            plain = witness.probe.with_case(given=drawn, plain=True, example=None)
+        variations, prepared = self._variations, result.prepared
+        drawn = {name: prepared.arguments[name] for name in result.rerun.case.shapes}
+        with contextlib.suppress(RerunLimitReached):
+            plain = result.rerun.with_case(given=drawn, plain=True, example=None)
             options = [plain, plain.with_case(loss="random"), plain.with_case(loss="ones")]
             if not (best := self._first(options)):
-                return witness
-            witness = best
-            for name, values in trial.reals.items():
-                if variations.is_free(witness.probe.case, name):
-                    probe = witness.probe
-                    simpler = (variations.with_values(probe, name, v) for v in _simpler(values))
-                    witness = self._first(simpler) or witness
-        return witness
+                return result
+            result = best
+            for name, values in prepared.reals.items():
+                if variations.is_free(result.rerun.case, name):
+                    rerun = result.rerun
+                    simpler = (variations.with_values(rerun, name, v) for v in _simpler(values))
+                    result = self._first(simpler) or result
+        return result
 
-    def _steps(self, witness: Witness) -> Iterator[Step]:
+    def _steps(self, result: RerunResult) -> Iterator[Step]:
         yield self._running
         yield self._all_sizes
         yield self._inputs
-        for name in sizes_of(witness.probe.case):
-            yield lambda one, name=name: self._size(one.probe, name)  # type: ignore[misc]
-        for name in witness.probe.case.spec.params:
-            yield lambda one, name=name: self._param(one.probe, name)  # type: ignore[misc]
+        for name in sizes_of(result.rerun.case):
+            yield lambda one, name=name: self._size(one.rerun, name)  # type: ignore[misc]
+        for name in result.rerun.case.spec.params:
+            yield lambda one, name=name: self._param(one.rerun, name)  # type: ignore[misc]
 
-    def _running(self, witness: Witness) -> Iterator[Probe | None]:
-        probe, axes = witness.probe, self._variations.axes
-        if Mode.EAGER in axes.modes and probe.column.mode is not Mode.EAGER:
-            yield probe.with_column(mode=Mode.EAGER)
-        reverse = Derivative.REVERSE in set(axes.derivatives) - {probe.task.derivative}
+    def _running(self, result: RerunResult) -> Iterator[Rerun | None]:
+        rerun, axes = result.rerun, self._variations.axes
+        if Mode.EAGER in axes.modes and rerun.target.mode is not Mode.EAGER:
+            yield rerun.with_target(mode=Mode.EAGER)
+        reverse = Derivative.REVERSE in set(axes.derivatives) - {rerun.task.derivative}
         if reverse and self._symptom.tensor.startswith("output"):
-            yield probe.with_task(derivative=Derivative.REVERSE)
+            yield rerun.with_task(derivative=Derivative.REVERSE)
 
-    def _all_sizes(self, witness: Witness) -> Iterator[Probe | None]:
+    def _all_sizes(self, result: RerunResult) -> Iterator[Rerun | None]:
         """Most faults need few of the sizes, so try them all at once."""
-        sizes, free = sizes_of(witness.probe.case), self._variations.space.stretchable
+        sizes, free = sizes_of(result.rerun.case), self._variations.space.stretchable
         for most in (1, 2, 3, 5):
             cut = {k: most for k, v in sizes.items() if k in free and k != BATCH and v > most}
             if len(cut) > 1:
-                yield self._variations.resized(witness.probe, cut)
+                yield self._variations.resized(result.rerun, cut)
 
-    def _inputs(self, witness: Witness) -> Iterator[Probe | None]:
-        probe, variations = witness.probe, self._variations
-        case, choice = probe.case, choice_of(probe.case)
+    def _inputs(self, result: RerunResult) -> Iterator[Rerun | None]:
+        rerun, variations = result.rerun, self._variations
+        case, choice = rerun.case, choice_of(rerun.case)
         if case.family not in ("normal", "given"):
             loss = case.spec.loss if FAMILIES[case.family].loss else case.loss
-            yield probe.with_case(family="normal", strength=1.0, everywhere=False, loss=loss)
+            yield rerun.with_case(family="normal", strength=1.0, everywhere=False, loss=loss)
         if case.everywhere:
-            yield probe.with_case(everywhere=False)
+            yield rerun.with_case(everywhere=False)
         if case.strength != 1:
-            yield probe.with_case(strength=1.0)
+            yield rerun.with_case(strength=1.0)
         for kind, name in variations.levels:
             if kind == "absent" and name in case.shapes:
-                yield variations.made(probe, replace(choice, absent=choice.absent | {name}))
+                yield variations.made(rerun, replace(choice, absent=choice.absent | {name}))
 
-        def bulk(one: Probe) -> tuple[int, ...]:
+        def bulk(one: Rerun) -> tuple[int, ...]:
             return elements(one.case), sum(map(len, one.case.shapes.values())), one.case.form
 
         for form in variations.levels["form", ""]:
             ones = {k: 1 for k in variations.space.stretchable if k not in sizes_of(case)}
             other = variations.made(
-                probe, replace(choice, form=form, sizes={**choice.sizes, **ones})
+                rerun, replace(choice, form=form, sizes={**choice.sizes, **ones})
             )
-            if other and bulk(other) < bulk(probe):
+            if other and bulk(other) < bulk(rerun):
                 yield other
 
-    def _size(self, probe: Probe, name: str) -> Iterator[Probe | None]:
-        size = sizes_of(probe.case).get(name)
+    def _size(self, rerun: Rerun, name: str) -> Iterator[Rerun | None]:
+        size = sizes_of(rerun.case).get(name)
         options: list[Any] = []
         if size is not None and ("size", name) in self._variations.levels:
             levels = self._variations.levels["size", name]
@@ -176,12 +176,12 @@ class Shrinker:
         elif size is not None:
             options = _smaller(size)
         for option in options:
-            other = self._variations.resized(probe, {name: option})
-            if other and other.case.shapes != probe.case.shapes:
+            other = self._variations.resized(rerun, {name: option})
+            if other and other.case.shapes != rerun.case.shapes:
                 yield other
 
-    def _param(self, probe: Probe, name: str) -> Iterator[Probe | None]:
-        value, spec = probe.case.params[name], probe.case.spec
+    def _param(self, rerun: Rerun, name: str) -> Iterator[Rerun | None]:
+        value, spec = rerun.case.params[name], rerun.case.spec
         default = spec.defaults.get(name, spec.params[name][0])
         options = self._variations.param_options(name, value)
         wholes = [v for v in spec.params[name] if type(v) is int]
@@ -193,4 +193,4 @@ class Shrinker:
                 options += [(*value[:k], n, *value[k + 1 :]) for n in lower]
         for option in sorted(options, key=lambda v: _weight(v, default)):
             if _weight(option, default) < _weight(value, default):
-                yield self._variations.with_params(probe, {name: option})
+                yield self._variations.with_params(rerun, {name: option})

@@ -15,7 +15,7 @@ from .._specs.case import Case
 from .._specs.families import FAMILIES
 from .._specs.inputs import Index
 from .._specs.shapes import BATCH
-from .laboratory import Probe
+from .rerunner import Rerun
 from .variations import sizes_of
 
 # By kind and subject. A trait that a case does not have neither meets nor breaks a condition.
@@ -92,13 +92,13 @@ def _of_values(case: Case, name: str, values: Array) -> Iterator[tuple[str, Any]
             yield "bottom", float(sizes.min())
 
 
-def traits_of(probe: Probe, arrays: Mapping[str, Any]) -> Traits:
-    case, task, column = probe.case, probe.task, probe.column
+def traits_of(rerun: Rerun, arrays: Mapping[str, Any]) -> Traits:
+    case, task, target = rerun.case, rerun.task, rerun.target
     traits = {
         ("run", "dtype"): task.dtype.name,
         ("run", "derivative"): str(task.derivative),
-        ("run", "mode"): str(column.mode),
-        ("run", "device"): column.device,
+        ("run", "mode"): str(target.mode),
+        ("run", "device"): target.device,
         ("run", "layout"): FAMILIES[case.family].layout,
         ("run", "loss"): case.loss,
         ("run", "family"): case.family,

@@ -15,7 +15,7 @@ from .._specs.families import FAMILIES, VALUE_FAMILIES
 from .._specs.inputs import InvalidCase, Real
 from .._specs.shapes import BATCH, names_in
 from .._specs.space import Choice, Space
-from .laboratory import Probe
+from .rerunner import Rerun
 
 # Small sizes, and those around the blocks of vectorised kernels.
 SIZES = (1, 2, 3, 4, 7, 8, 16, 17, 32, 33, 64, 65, 96, 128, 129, 192, 256)
@@ -60,9 +60,9 @@ class Variations:
         self.space, self.axes = space, axes
         self.levels = {(factor.kind, factor.name): factor.levels for factor in space.factors}
 
-    def made(self, probe: Probe, choice: Choice) -> Probe | None:
+    def made(self, rerun: Rerun, choice: Choice) -> Rerun | None:
         """Return the probe with other shapes and parameters, if those are valid."""
-        old = probe.case
+        old = rerun.case
         try:
             if elements(self.space.case(choice)) > max(_AFFORDABLE, elements(old)):
                 return None
@@ -77,7 +77,7 @@ class Variations:
         # A structure or a range of indices may depend on the parameters.
         free = {k: v for k, v in given.items() if k in new.given or self.is_free(new, k)}
         kept = {k: getattr(old, k) for k in ("family", "loss", "everywhere", "strength", "plain")}
-        return probe.with_task(case=replace(new, given=free, **kept))
+        return rerun.with_task(case=replace(new, given=free, **kept))
 
     @staticmethod
     def is_free(case: Case, name: str) -> bool:
@@ -85,23 +85,23 @@ class Variations:
         declared = case.declared(name)
         return isinstance(declared, Real) and not declared.transform
 
-    def resized(self, probe: Probe, sizes: Mapping[str, Any]) -> Probe | None:
-        choice = choice_of(probe.case)
-        return self.made(probe, replace(choice, sizes={**choice.sizes, **sizes}))
+    def resized(self, rerun: Rerun, sizes: Mapping[str, Any]) -> Rerun | None:
+        choice = choice_of(rerun.case)
+        return self.made(rerun, replace(choice, sizes={**choice.sizes, **sizes}))
 
-    def with_params(self, probe: Probe, params: Mapping[str, Any]) -> Probe | None:
-        choice = choice_of(probe.case)
-        return self.made(probe, replace(choice, params={**choice.params, **params}))
+    def with_params(self, rerun: Rerun, params: Mapping[str, Any]) -> Rerun | None:
+        choice = choice_of(rerun.case)
+        return self.made(rerun, replace(choice, params={**choice.params, **params}))
 
-    def roomy(self, probe: Probe) -> Probe | None:
+    def roomy(self, rerun: Rerun) -> Rerun | None:
         """Return the probe with no size below its usual one."""
         usual = self.space.usual
         sizes = {
             k: max(v, usual[k])
-            for k, v in sizes_of(probe.case).items()
+            for k, v in sizes_of(rerun.case).items()
             if k in self.space.stretchable and isinstance(v, int) and isinstance(usual[k], int)
         }
-        return self.resized(probe.with_case(given={}), sizes)
+        return self.resized(rerun.with_case(given={}), sizes)
 
     def size_options(self, name: str, size: Any) -> Sequence[Any]:
         if ("size", name) in self.levels:
@@ -116,9 +116,9 @@ class Variations:
             levels += [value[::-1], *(v for v in value if v is not None)]
         return levels
 
-    def with_values(self, probe: Probe, name: str, values: Array) -> Probe | None:
+    def with_values(self, rerun: Rerun, name: str, values: Array) -> Rerun | None:
         """Return the probe with an input's values replaced, if they are in its domain."""
-        declared, rounded = probe.case.declared(name), probe.task.dtype.round(values)
+        declared, rounded = rerun.case.declared(name), rerun.task.dtype.round(values)
         assert isinstance(declared, Real)
         ends = [end for end in (declared.low, declared.high) if math.isfinite(end)]
         outside = (rounded < declared.low) | (rounded > declared.high)
@@ -126,7 +126,7 @@ class Variations:
             return None
         if ((abs(rounded) == math.inf) & (abs(values) < math.inf)).any():
             return None
-        return probe.with_case(given={**probe.case.given, name: rounded})
+        return rerun.with_case(given={**rerun.case.given, name: rounded})
 
     def is_minor(self, origin: Case, move: str, value: Any) -> bool:
         """Say whether a move is unlikely to matter, to a fault whose smallest case is given."""
@@ -136,17 +136,17 @@ class Variations:
         usual = origin.family == "normal"
         return usual and (kind == "scale" or (kind == "family" and value not in _FEW_FAMILIES))
 
-    def moves(self, probe: Probe) -> Iterator[tuple[str, Any]]:
+    def moves(self, rerun: Rerun) -> Iterator[tuple[str, Any]]:
         """Yield what can be changed, as "kind:name", with each value that it can take."""
-        case, axes = probe.case, self.axes
+        case, axes = rerun.case, self.axes
         for name, value in choice_of(case).params.items():
             yield from ((f"param:{name}", v) for v in self.param_options(name, value) if v != value)
         yield from ((f"absent:{name}", None) for kind, name in self.levels if kind == "absent")
         yield from (("form:", k) for k in self.levels["form", ""] if k != case.form)
-        yield from (("dtype:", one) for one in axes.dtypes if one != probe.task.dtype)
-        yield from (("derivative:", v) for v in axes.derivatives if v != probe.task.derivative)
-        yield from (("mode:", one) for one in axes.modes if one != probe.column.mode)
-        yield from (("device:", one) for one in axes.devices if one != probe.column.device)
+        yield from (("dtype:", one) for one in axes.dtypes if one != rerun.task.dtype)
+        yield from (("derivative:", v) for v in axes.derivatives if v != rerun.task.derivative)
+        yield from (("mode:", one) for one in axes.modes if one != rerun.target.mode)
+        yield from (("device:", one) for one in axes.devices if one != rerun.target.device)
         if not self.space.pins.arrays:
             families = ("normal", *(family.name for family in VALUE_FAMILIES))
             yield from (("family:", name) for name in families)
@@ -155,32 +155,32 @@ class Variations:
         for name, size in sizes_of(case).items():
             yield from ((f"size:{name}", v) for v in self.size_options(name, size) if v != size)
 
-    def moved(self, probe: Probe, move: str, value: Any) -> Probe | None:
+    def moved(self, rerun: Rerun, move: str, value: Any) -> Rerun | None:
         kind, _, name = move.partition(":")
-        case, choice = probe.case, choice_of(probe.case)
+        case, choice = rerun.case, choice_of(rerun.case)
         if kind == "param":
-            return self.with_params(probe, {name: value})
+            return self.with_params(rerun, {name: value})
         if kind == "size":
-            return self.resized(probe, {name: value})
+            return self.resized(rerun, {name: value})
         if kind == "absent":
-            return self.made(probe, replace(choice, absent=choice.absent ^ {name}))
+            return self.made(rerun, replace(choice, absent=choice.absent ^ {name}))
         if kind == "form":
-            return self.made(probe, replace(choice, form=value))
+            return self.made(rerun, replace(choice, form=value))
         if kind == "family":
             loss = FAMILIES[value].loss or case.loss
-            return probe.with_case(family=value, given={}, strength=1.0, loss=loss)
+            return rerun.with_case(family=value, given={}, strength=1.0, loss=loss)
         if kind == "loss":
-            return probe.with_case(loss=value)
+            return rerun.with_case(loss=value)
         if kind == "scale":
             leader = next(iter(case.differentiable), "")
             if not leader or not self.is_free(case, leader):
                 return None
-            values = case.arrays(probe.task.dtype, probe.task.seed)[leader]
-            return self.with_values(probe, leader, value * values)
+            values = case.arrays(rerun.task.dtype, rerun.task.seed)[leader]
+            return self.with_values(rerun, leader, value * values)
         if kind == "mode":
-            return probe.with_column(mode=value)
+            return rerun.with_target(mode=value)
         if kind == "device":
-            return probe.with_column(device=value, tf32=probe.column.tf32 and value != "cpu")
+            return rerun.with_target(device=value, tf32=rerun.target.tf32 and value != "cpu")
         if kind == "dtype" and not self.space.pins.arrays:  # Its range may be another.
-            probe = probe.with_case(given={})
-        return probe.with_task(**{kind: value})
+            rerun = rerun.with_case(given={})
+        return rerun.with_task(**{kind: value})

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from .._conduct.station import Station, Watcher, known_to, manifest_of
-from .._diagnosis.laboratory import Laboratory
+from .._compare.local_runner import LocalRunner, ProgressCallback, known_to, manifest_of
+from .._diagnosis.rerunner import Rerunner
+from .._engine.request import Request
+from .._engine.run_writer import RunWriter
 from .._errors import UsageError
-from .._runs.keeping import Keeper
-from .._runs.request import Request
+from .._results.baseline import Baseline
+from .._results.data import RunData, count
+from .._results.diagnoses import Diagnosis
+from .._results.folder import Destination
+from .._results.rows import Result, TaskRows
 from .._specs.cases import space_of
-from .._tables.baseline import Baseline
-from .._tables.diagnoses import Diagnosis
-from .._tables.folder import Destination
-from .._tables.records import Outcome, Result
-from .._tables.run import Record, count
 from .._workers.environments import cache
 from .search import Search
 
@@ -27,11 +27,11 @@ _MOST_NOTES = 5
 
 
 def _search_all(
-    searches: Sequence[Search], laboratory: Laboratory, seconds: float
+    searches: Sequence[Search], rerunner: Rerunner, seconds: float
 ) -> tuple[list[Search], list[str]]:
     """Return the searches that the time did not reach, and what went wrong in the others."""
-    last, left, troubles = laboratory.now() + seconds, list(searches), []
-    while left and (now := laboratory.now()) < last:
+    last, left, troubles = rerunner.now() + seconds, list(searches), []
+    while left and (now := rerunner.now()) < last:
         end, search = now + (last - now) / len(left), left.pop(0)
         try:
             search.run(end, last)
@@ -52,46 +52,50 @@ def _cut_off(row: Result) -> str:
 
 
 def fuzz(
-    request: Request, seconds: float, destination: Destination, command: str, watch: Watcher
-) -> Record:
+    request: Request,
+    seconds: float,
+    destination: Destination,
+    command: str,
+    on_progress: ProgressCallback,
+) -> RunData:
     """The time counts from when the frameworks have loaded, and the ops share it equally."""
     if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
-    station = Station(request, selection, known_to(baseline), reruns=False)
+    runner = LocalRunner(request, selection, known_to(baseline), reruns=False)
     destination.check()
     pins = selection.pins.for_each(selection.specs)
     spaces = [space_of(spec, its) for spec, its in zip(selection.specs, pins, strict=True)]
     set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes where the user stands.
-    with station:
+    with runner:
         total, ops = math.ceil(seconds), {spec.name for spec in selection.specs}
-        watch(0, total, f"starting {station.company}")
-        manifest = manifest_of(request, selection, ops, station.muster(command), baseline, None)
-        laboratory = Laboratory(station.panel, station.recorder)
-        with Keeper(manifest, destination, station.logs) as keeper:
-            started = laboratory.now()
+        on_progress(0, total, f"starting {runner.description}")
+        manifest = manifest_of(request, selection, ops, runner.status(command), baseline, None)
+        rerunner = Rerunner(runner.pool, runner.row_builder)
+        with RunWriter(manifest, destination, runner.logs) as writer:
+            started = rerunner.now()
 
-            def keep(outcome: Outcome) -> None:
-                keeper.add(outcome)
-                elapsed = min(total, math.ceil(laboratory.now() - started))
-                watch(elapsed, total, "s; " + "".join(row.op for row in outcome.results[:1]))
+            def keep(outcome: TaskRows) -> None:
+                writer.add(outcome)
+                elapsed = min(total, math.ceil(rerunner.now() - started))
+                on_progress(elapsed, total, "s; " + "".join(row.op for row in outcome.results[:1]))
 
-            searches = [Search(laboratory, s, selection, manifest.deciding, keep) for s in spaces]
+            searches = [Search(rerunner, s, selection, manifest.deciding, keep) for s in spaces]
 
-            def diagnoses(_: Record) -> list[Diagnosis]:
+            def diagnoses(_: RunData) -> list[Diagnosis]:
                 return [one for search in searches for one in search.diagnoses()]
 
             try:
-                left, troubles = _search_all(searches, laboratory, seconds)
+                left, troubles = _search_all(searches, rerunner, seconds)
             except KeyboardInterrupt:
-                keeper.finish(diagnoses, complete=False)
+                writer.finish(diagnoses, complete=False)
                 raise
             cut = [row for search in searches for row in search.cut_off[:1]]
             # A framework may just be compiling, but a user's function is not cleared.
             hung = bool(cut and request.impls)
             names = ", ".join(search.op for search in left[:3]) + ", ..." * (len(left) > 3)
             notes = [f"the time ran out before {count(len(left), 'op')} ({names})"] * bool(left)
-            return keeper.finish(
+            return writer.finish(
                 diagnoses,
                 notes=[*manifest.notes, *notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
                 # Even among all ops, one that was never reached is not a pass.

@@ -11,21 +11,21 @@ from dataclasses import replace
 import hypothesis
 from hypothesis.errors import HypothesisException
 
-from .._diagnosis.laboratory import Laboratory, Probe, Witness
+from .._diagnosis.rerunner import Rerun, Rerunner, RerunResult
 from .._diagnosis.variations import Axes, Variations
 from .._dtypes import FLOAT32, FLOAT64
+from .._engine.prepared_task import PreparedTask
+from .._engine.replies import TargetJudgements
+from .._engine.selection import Selection
+from .._engine.task import Task
+from .._engine.worker_queue import CUT_OFF, TOO_LATE
 from .._modes import Derivative, Mode
 from .._oracle.verdicts import PASSES
-from .._runs.answers import Answer
-from .._runs.lanes import CUT_OFF, TOO_LATE
-from .._runs.selection import Selection
-from .._runs.task import Task
-from .._runs.trial import Trial
+from .._results.diagnoses import Diagnosis
+from .._results.rows import Result, TaskRows
 from .._specs.space import Space
-from .._tables.diagnoses import Diagnosis
-from .._tables.records import Outcome, Result
-from . import memory, strategies
-from .leads import Leads
+from . import earlier_failures, strategies
+from .failure_groups import FailureGroups
 
 # Every second round spends its second half on climbing, which stays near one case.
 _EXAMPLES_PER_ROUND = 40
@@ -58,23 +58,23 @@ class Search:
 
     def __init__(
         self,
-        laboratory: Laboratory,
+        rerunner: Rerunner,
         space: Space,
         selection: Selection,
         deciding: Iterable[str],
-        store: Callable[[Outcome], None],
+        store: Callable[[TaskRows], None],
     ) -> None:
-        self._laboratory, self._space, self._selection = laboratory, space, selection
+        self._rerunner, self._space, self._selection = rerunner, space, selection
         self.op, self.cut_off = space.spec.name, list[Result]()
         self._store, self._scores = store, dict[object, float]()
         self._stored, self._finished = set[object](), list[Diagnosis]()
         self._end = self._last = self._span = 0.0
-        self._leads = {
-            lane.subject.label: Leads(
-                laboratory, Variations(space, self._axes(lane.has)), self._keep
+        self._groups = {
+            queue.config.label: FailureGroups(
+                rerunner, Variations(space, self._axes(queue.has)), self._keep
             )
-            for lane in laboratory.panel.lanes
-            if lane.subject.label in deciding
+            for queue in rerunner.pool.queues
+            if queue.config.label in deciding
         }
 
     def _axes(self, has: Callable[[str], bool]) -> Axes:
@@ -84,45 +84,47 @@ class Search:
             list(dict.fromkeys([*selection.dtypes, FLOAT64, FLOAT32])),
             list(dict.fromkeys([*selection.modes, Mode.EAGER])),
             list(dict.fromkeys([*selection.derivatives, Derivative.REVERSE])),
-            [d for d in dict.fromkeys([*self._laboratory.panel.roster.devices, "cpu"]) if has(d)],
+            [d for d in dict.fromkeys([*self._rerunner.pool.backends.devices, "cpu"]) if has(d)],
         )
 
-    def _keep(self, witness: Witness) -> None:
-        if witness.probe.key not in self._stored:
-            self._stored.add(witness.probe.key)
-            self._store(Outcome(witness.rows))
+    def _keep(self, result: RerunResult) -> None:
+        if result.rerun.key not in self._stored:
+            self._stored.add(result.rerun.key)
+            self._store(TaskRows(result.rows))
 
     def _closing_seconds(self) -> tuple[int, float]:
-        count = sum(leads.unfinished for leads in self._leads.values())
+        count = sum(groups.unfinished for groups in self._groups.values())
         return count, min(_CLOSING_SECONDS * count, _CLOSING_SHARE * self._span)
 
     def _time_is_up(self) -> bool:
-        return self._laboratory.now() >= self._end - self._closing_seconds()[1]
+        return self._rerunner.now() >= self._end - self._closing_seconds()[1]
 
     def _failure_seconds(self) -> float:
-        now, (least, most) = self._laboratory.now(), _FAILURE_SECONDS
+        now, (least, most) = self._rerunner.now(), _FAILURE_SECONDS
         seconds = min(max(self._span, least), most, self._last - now)
         self._cut_off_after(max(now + seconds, self._end))
         return seconds
 
     def _cut_off_after(self, moment: float) -> None:
         compiled = Mode.COMPILED in self._selection.modes
-        for lane in self._laboratory.panel.lanes:
-            lane.deadline = moment + (_GRACE_TO_COMPILE if compiled else _GRACE)
+        for queue in self._rerunner.pool.queues:
+            queue.deadline = moment + (_GRACE_TO_COMPILE if compiled else _GRACE)
 
-    def _record(self, trial: Trial, answers: Sequence[Answer]) -> list[Witness]:
+    def _record(
+        self, prepared: PreparedTask, answers: Sequence[TargetJudgements]
+    ) -> list[RerunResult]:
         """Store a task's rows, apart from those that a shrunk case has already brought."""
-        outcome, witnesses, rows = self._laboratory.recorder.outcome(trial, answers), [], []
-        for column in dict.fromkeys(answer.column for answer in answers):
-            own = [answer for answer in answers if answer.column == column]
-            witness = Witness(Probe(trial.task, column), trial, own, outcome)
-            if witness.probe.key not in self._stored:
-                self._stored.add(witness.probe.key)
-                witnesses.append(witness)
-                rows += [row for row in witness.rows if row.message != TOO_LATE]
+        outcome, results, rows = self._rerunner.row_builder.outcome(prepared, answers), [], []
+        for target in dict.fromkeys(answer.target for answer in answers):
+            own = [answer for answer in answers if answer.target == target]
+            result = RerunResult(Rerun(prepared.task, target), prepared, own, outcome)
+            if result.rerun.key not in self._stored:
+                self._stored.add(result.rerun.key)
+                results.append(result)
+                rows += [row for row in result.rows if row.message != TOO_LATE]
         self._store(replace(outcome, results=rows))
         self.cut_off += [row for row in rows if row.message == CUT_OFF][:1]
-        return [one for one in witnesses if one.probe.column.backend in self._leads]
+        return [one for one in results if one.rerun.target.backend in self._groups]
 
     def _run(self, tasks: Iterable[Task]) -> float:
         """Run what is new among some tasks, and return how near any came to failing."""
@@ -134,16 +136,16 @@ class Search:
             if self._time_is_up() and self._scores:
                 break
             keys = fresh[at : at + step]
-            ran = list(self._laboratory.panel.run(keyed[key] for key in keys))
-            witnesses = [self._record(trial, answers) for trial, answers in ran]
-            for key, some in zip(keys, witnesses, strict=True):
+            ran = list(self._rerunner.pool.run(keyed[key] for key in keys))
+            results = [self._record(prepared, answers) for prepared, answers in ran]
+            for key, some in zip(keys, results, strict=True):
                 # What already fails is no place to climb to.
                 rows = (row for one in some for row in one.rows if row.verdict in PASSES)
                 excess = max((row.excess for row in rows if row.excess > 0), default=0)
                 self._scores[key] = math.log10(min(max(excess, 10**_LEAST_SCORE), 1))
-                for witness in some:
-                    leads = self._leads[witness.probe.column.backend]
-                    leads.observe(witness, self._failure_seconds)
+                for result in some:
+                    groups = self._groups[result.rerun.target.backend]
+                    groups.observe(result, self._failure_seconds)
         return max((self._scores.get(key, _LEAST_SCORE) for key in keyed), default=_LEAST_SCORE)
 
     def _round(self, seed: int, climbs: bool) -> None:
@@ -168,9 +170,9 @@ class Search:
                 raise stop.__cause__ from None
 
     def run(self, end: float, last: float) -> None:
-        self._end, self._last, self._span = end, last, end - self._laboratory.now()
+        self._end, self._last, self._span = end, last, end - self._rerunner.now()
         self._cut_off_after(end)
-        for task in memory.recalled(self._space, self._selection):
+        for task in earlier_failures.recalled(self._space, self._selection):
             self._run([task])
         seed, idle = functools.reduce(lambda a, b: a * 2**64 + b, self._selection.seeds), 0
         for number in range(2**32):
@@ -180,13 +182,13 @@ class Search:
             if self._time_is_up() or idle == _MOST_IDLE_ROUNDS:
                 break
         count, seconds = self._closing_seconds()
-        self._cut_off_after(min(last, self._laboratory.now() + seconds))
-        each = min(seconds, last - self._laboratory.now()) / max(count, 1)
-        for leads in self._leads.values():
-            leads.close(each)
+        self._cut_off_after(min(last, self._rerunner.now() + seconds))
+        each = min(seconds, last - self._rerunner.now()) / max(count, 1)
+        for groups in self._groups.values():
+            groups.close(each)
         # A finished search lets go of its cases.
-        self._finished, self._leads = self.diagnoses(), {}
+        self._finished, self._groups = self.diagnoses(), {}
 
     def diagnoses(self) -> list[Diagnosis]:
         """Return the findings, as far as they have been worked out."""
-        return self._finished + [one for its in self._leads.values() for one in its.diagnoses()]
+        return self._finished + [one for its in self._groups.values() for one in its.diagnoses()]

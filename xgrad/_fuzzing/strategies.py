@@ -11,9 +11,9 @@ from typing import Any
 from hypothesis import reject
 from hypothesis import strategies as st
 
+from .._engine.selection import Selection
+from .._engine.task import Task
 from .._errors import UsageError
-from .._runs.selection import Selection
-from .._runs.task import Task
 from .._specs.case import Case
 from .._specs.families import SIZE_FAMILIES, VALUE_FAMILIES
 from .._specs.inputs import InvalidCase

@@ -37,7 +37,7 @@ class Fault(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class LayerRequest:
     """Which class to build from which file. ``sizes`` are what its constructor may get.
 
     ``source`` is the file as plain Python.
@@ -61,7 +61,7 @@ class _Capped(io.TextIOWrapper):
 
 
 @contextlib.contextmanager
-def _theirs(request: Request, what: str) -> Iterator[None]:
+def _theirs(request: LayerRequest, what: str) -> Iterator[None]:
     """Run the submission's code, and say what went wrong where."""
     try:
         yield
@@ -94,7 +94,7 @@ def _module(path: Path, source: str) -> ModuleType:
     return import_file(path, first=True, source=source)
 
 
-def _loaded(request: Request) -> ModuleType:
+def _loaded(request: LayerRequest) -> ModuleType:
     with _theirs(request, "loading the file"):
         return _module(request.path, request.source)
 
@@ -108,7 +108,7 @@ def _nearest(name: str, names: Sequence[str]) -> str:
 class _Instance:
     """An object of the submission's class."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: LayerRequest) -> None:
         self._request, self._layer = request, request.layer
         layer, sizes, names = request.layer, request.sizes, vars(_loaded(request))
         if layer.name not in names:
@@ -173,12 +173,12 @@ def _array(value: Any, what: str) -> Array:
     raise Fault(f"{what} is {kind}, not an array of numbers")
 
 
-def _load(request: Request) -> list[Array]:
+def _load(request: LayerRequest) -> list[Array]:
     _loaded(request)
     return []
 
 
-def _settings(request: Request, names: Sequence[str]) -> list[Array]:
+def _settings(request: LayerRequest, names: Sequence[str]) -> list[Array]:
     instance, paths = _Instance(request), [request.layer.attributes[name] for name in names]
     values = [_array(instance.get(path), path) for path in paths]
     for path, value in zip(paths, values, strict=True):
@@ -191,7 +191,7 @@ def _settings(request: Request, names: Sequence[str]) -> list[Array]:
 _tape: list[Callable[[Array], dict[str, Array | None]]] = []
 
 
-def _run(request: Request, training: bool | None = None, **arrays: Array) -> list[Array]:
+def _run(request: LayerRequest, training: bool | None = None, **arrays: Array) -> list[Array]:
     layer, instance = request.layer, _Instance(request)
     shapes = {k: instance.install(k, v) for k, v in arrays.items() if k in layer.attributes}
     arguments: list[Any] = [v for k, v in arrays.items() if k not in layer.attributes]

@@ -15,20 +15,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import FLOAT32, Array, shape_text
+from .._engine.prepared_task import PreparedTask
 from .._modes import Derivative
-from .._oracle.budget import GROSS, SIGMAS
+from .._oracle.budget import MISMATCH_FACTOR, SIGMAS
 from .._oracle.judge import Oracle
 from .._oracle.reference import Reference
 from .._oracle.verdicts import PASSES, Verdict
 from .._program.derivatives import differentiate
 from .._program.trace import as_list, trace
-from .._runs.trial import Trial
+from .._results.data import count
 from .._specs.inputs import InvalidCase
-from .._tables.run import count
 from . import exercises
 from .layers import INPUT, Layer
 from .mistakes import IGNORED_COTANGENT, MISTAKES, Mistake
-from .sittings import arranged, arranged_shape, restored
+from .submission_worker import arranged, arranged_shape, restored
 
 OVERFLOW = "exp overflows on large logits; subtract each row's maximum before taking it"
 _MATCHES = PASSES | {Verdict.IMPRECISE}
@@ -38,23 +38,23 @@ _REDUCTIONS = {"none": "one loss per row", "mean": "their mean", "sum": "their s
 
 
 @dataclass(frozen=True)
-class Sample:
+class GradedTensor:
     """One tensor in one case, in the spec's layout."""
 
-    trial: Trial
+    prepared: PreparedTask
     k: int
     values: Array
     passed: bool
 
     @property
     def expected(self) -> Array:
-        return self.trial.reference.values[self.k]
+        return self.prepared.reference.values[self.k]
 
     def is_right(self, values: Array, k: int | None = None) -> bool:
-        return _matches(self.trial.oracle, self.k if k is None else k, values)
+        return _matches(self.prepared.oracle, self.k if k is None else k, values)
 
 
-Test = Callable[[Sample], bool]
+Test = Callable[[GradedTensor], bool]
 
 
 def _matches(oracle: Oracle, k: int, values: Array) -> bool:
@@ -65,85 +65,87 @@ def _matches(oracle: Oracle, k: int, values: Array) -> bool:
 
 
 @functools.lru_cache(_SUPPOSITIONS_KEPT)
-def _supposed(trial: Trial, mistake: Mistake) -> Oracle | None:
+def _supposed(prepared: PreparedTask, mistake: Mistake) -> Oracle | None:
     """Return the oracle of a layer with a mistake, or None if that could not run the case."""
 
     def function(**arguments: object) -> list[object]:
-        outputs = as_list(mistake.formula(trial, arguments))
-        return [*outputs, *(arguments[name] for name in trial.state)][: trial.primal]
+        outputs = as_list(mistake.formula(prepared, arguments))
+        return [*outputs, *(arguments[name] for name in prepared.state)][: prepared.primal]
 
     try:
-        program = trace(function, trial.arguments)
+        program = trace(function, prepared.arguments)
     except InvalidCase:
         return None
-    inputs = list(trial.reals.values())
-    if program.output_shapes != trial.program.output_shapes:
-        return Oracle(Reference(program, inputs, FLOAT32, trial.primal))
-    wrt = [list(trial.reals).index(name) for name in trial.wrt]
-    derived = differentiate(program, Derivative.REVERSE, wrt, range(trial.differentiated))
-    inputs += map(mistake.cotangent, trial.cotangents)
+    inputs = list(prepared.reals.values())
+    if program.output_shapes != prepared.program.output_shapes:
+        return Oracle(Reference(program, inputs, FLOAT32, prepared.primal))
+    wrt = [list(prepared.reals).index(name) for name in prepared.wrt]
+    derived = differentiate(program, Derivative.REVERSE, wrt, range(prepared.differentiated))
+    inputs += map(mistake.cotangent, prepared.cotangents)
     # A mistake's formula may hold constants that the submission computed, and so rounded.
-    return Oracle(Reference(derived, inputs, FLOAT32, trial.primal, [trial.reference.program]))
+    return Oracle(
+        Reference(derived, inputs, FLOAT32, prepared.primal, [prepared.reference.program])
+    )
 
 
-def _made(mistake: Mistake, sample: Sample) -> bool:
-    if mistake.untied and sample.trial.reference.ties:
+def _made(mistake: Mistake, sample: GradedTensor) -> bool:
+    if mistake.untied and sample.prepared.reference.ties:
         return sample.passed or sample.values.shape == sample.expected.shape
-    oracle = _supposed(sample.trial, mistake)
+    oracle = _supposed(sample.prepared, mistake)
     return oracle is None or _matches(oracle, sample.k, sample.values)
 
 
-def _vanishes(sample: Sample) -> bool:
+def _vanishes(sample: GradedTensor) -> bool:
     """Say whether it is what a cotangent of ones gives, and that is zero."""
-    oracle = _supposed(sample.trial, IGNORED_COTANGENT)
+    oracle = _supposed(sample.prepared, IGNORED_COTANGENT)
     assert oracle
-    zero = oracle.reference.vanishes(sample.k, GROSS * SIGMAS)
+    zero = oracle.reference.vanishes(sample.k, MISMATCH_FACTOR * SIGMAS)
     return zero and _matches(oracle, sample.k, sample.values)
 
 
-def _belongs_to(layer: Layer, k: int, sample: Sample) -> bool:
-    tensors = sample.trial.tensors
+def _belongs_to(layer: Layer, k: int, sample: GradedTensor) -> bool:
+    tensors = sample.prepared.tensors
     returned = arranged(sample.values, layer.order(tensors[sample.k]))
     return sample.is_right(restored(returned, layer.order(tensors[k])), k)
 
 
-def _undone(undo: Callable[[Sample], Array]) -> Test:
+def _undone(undo: Callable[[GradedTensor], Array]) -> Test:
     return lambda sample: sample.is_right(undo(sample))
 
 
-def _summable(sample: Sample) -> bool:
+def _summable(sample: GradedTensor) -> bool:
     values, rank = sample.values, sample.expected.ndim
     spare = itertools.combinations(range(values.ndim), max(values.ndim - rank, 0))
     return any(sample.is_right(values.sum(axes)) for axes in spare)
 
 
-def _cropped(sample: Sample) -> Array:
-    pad = sample.trial.task.case.params.get("padding")
+def _cropped(sample: GradedTensor) -> Array:
+    pad = sample.prepared.task.case.params.get("padding")
     return (
         sample.values[..., pad:-pad, pad:-pad] if pad and sample.values.ndim > 1 else sample.values
     )
 
 
-def _swapped(sample: Sample) -> Array:
+def _swapped(sample: GradedTensor) -> Array:
     return sample.values.swapaxes(0, 1) if sample.values.ndim > 1 else sample.values
 
 
-def _reshaped(sample: Sample) -> Array:
+def _reshaped(sample: GradedTensor) -> Array:
     fits = sample.values.size == sample.expected.size
     return sample.values.reshape(sample.expected.shape) if fits else sample.values
 
 
-def _batch(sample: Sample) -> int:
-    return len(sample.trial.arguments[INPUT])
+def _batch(sample: GradedTensor) -> int:
+    return len(sample.prepared.arguments[INPUT])
 
 
-def _terms(sample: Sample) -> int:
+def _terms(sample: GradedTensor) -> int:
     """Count the outputs that share one bias."""
-    shape = sample.trial.program.output_shapes[0]
+    shape = sample.prepared.program.output_shapes[0]
     return math.prod(shape) // math.prod(shape[1:2])
 
 
-def _constant_factors(first: Sample) -> Iterator[tuple[str, Test]]:
+def _constant_factors(first: GradedTensor) -> Iterator[tuple[str, Test]]:
     if first.values.shape != first.expected.shape:
         return
     factor = float(np.vdot(first.values, first.expected) / np.vdot(first.expected, first.expected))
@@ -155,10 +157,10 @@ def _constant_factors(first: Sample) -> Iterator[tuple[str, Test]]:
             )
 
 
-def _hypotheses(layer: Layer, first: Sample) -> Iterator[tuple[str, Test]]:
+def _hypotheses(layer: Layer, first: GradedTensor) -> Iterator[tuple[str, Test]]:
     """Yield hints with their tests, the more telling before the more general."""
-    trial = first.trial
-    tensor, gradient = trial.tensors[first.k], first.k >= trial.primal
+    prepared = first.prepared
+    tensor, gradient = prepared.tensors[first.k], first.k >= prepared.primal
     yield "{tensor} is all zeros", lambda one: bool(one.values.size) and not one.values.any()
     if gradient:
         yield (
@@ -166,7 +168,7 @@ def _hypotheses(layer: Layer, first: Sample) -> Iterator[tuple[str, Test]]:
             _vanishes,
         )
         order = ", ".join(layer.attributes.get(name, name) for name in layer.gradients)
-        for k in range(trial.primal, len(trial.tensors)):
+        for k in range(prepared.primal, len(prepared.tensors)):
             if k != first.k:
                 yield (
                     f"{{backward}} gives its gradients in the wrong order; return ({order})",
@@ -175,7 +177,11 @@ def _hypotheses(layer: Layer, first: Sample) -> Iterator[tuple[str, Test]]:
     for mistake in (IGNORED_COTANGENT, *MISTAKES[layer.op]):
         applies = {tensor, "grad" * gradient} & set(mistake.tensors)
         # The first failure must speak for it, and not merely fail to speak against it.
-        if applies and not (mistake.untied and trial.reference.ties) and _supposed(trial, mistake):
+        if (
+            applies
+            and not (mistake.untied and prepared.reference.ties)
+            and _supposed(prepared, mistake)
+        ):
             yield mistake.hint, functools.partial(_made, mistake)
     axes = layer.axes.get(tensor.rpartition(":")[2], "").split()
     swapped = f"its {axes[0]} and {axes[1]} axes are swapped" if axes else "swap its first two axes"
@@ -201,24 +207,24 @@ def _hypotheses(layer: Layer, first: Sample) -> Iterator[tuple[str, Test]]:
     yield from _constant_factors(first)
 
 
-def overflows(sample: Sample, others: Sequence[Sample]) -> bool:
+def overflows(sample: GradedTensor, others: Sequence[GradedTensor]) -> bool:
     """Say whether a softmax is lost on large logits, and only on them."""
 
-    def large(one: Sample) -> bool:
-        return bool(one.trial.arguments[INPUT].max() > math.log(FLOAT32.largest))
+    def large(one: GradedTensor) -> bool:
+        return bool(one.prepared.arguments[INPUT].max() > math.log(FLOAT32.largest))
 
     return (
-        sample.trial.task.op == "cross_entropy"
+        sample.prepared.task.op == "cross_entropy"
         and large(sample)
         and not np.isfinite(sample.values).all()
         and all(np.isfinite(one.values).all() for one in others if not large(one))
     )
 
 
-def explanation(layer: Layer, samples: Sequence[Sample], cause: str) -> str:
+def explanation(layer: Layer, samples: Sequence[GradedTensor], cause: str) -> str:
     """Return the hint for a tensor that is wrong in some samples, or else its general ``cause``."""
     ordered = sorted(samples, key=lambda sample: sample.passed)
-    first, name = ordered[0], ordered[0].trial.tensors[ordered[0].k]
+    first, name = ordered[0], ordered[0].prepared.tensors[ordered[0].k]
     words = {
         **layer.attributes,
         "tensor": layer.called(name),
@@ -236,7 +242,7 @@ def explanation(layer: Layer, samples: Sequence[Sample], cause: str) -> str:
         what = "has the wrong shape"
     elif not np.isfinite(first.values).all():
         what = "holds NaN or infinity"
-    failed, passed = ([s.trial for s in samples if s.passed == side] for side in (False, True))
+    failed, passed = ([s.prepared for s in samples if s.passed == side] for side in (False, True))
     wrong = [s for s in samples if not s.passed]
     alike = len({(s.values.shape == s.expected.shape, np.isfinite(s.values).all()) for s in wrong})
     what = what if alike == 1 else "is wrong"
@@ -244,7 +250,9 @@ def explanation(layer: Layer, samples: Sequence[Sample], cause: str) -> str:
     return f"{layer.called(name)} {what} {extent(layer, failed, passed, 'passes')}{why}"
 
 
-def extent(layer: Layer, failed: Sequence[Trial], passed: Sequence[Trial], verb: str) -> str:
+def extent(
+    layer: Layer, failed: Sequence[PreparedTask], passed: Sequence[PreparedTask], verb: str
+) -> str:
     """Say in which cases something fails, by the trait that best tells them from the rest."""
     if not passed:
         return "wherever it was compared"
@@ -260,9 +268,9 @@ def extent(layer: Layer, failed: Sequence[Trial], passed: Sequence[Trial], verb:
     return f"{share}; it {verb} with {setting(layer, passed[0])}"
 
 
-def setting(layer: Layer, trial: Trial) -> str:
+def setting(layer: Layer, prepared: PreparedTask) -> str:
     """Describe a case as the calls that the class gets."""
-    case = trial.task.case
+    case = prepared.task.case
     shape = arranged_shape(case.shapes[INPUT], layer.order(INPUT))
     mode = {True: " in training", False: " in evaluation"}.get(case.params.get("training", ""), "")
     return f"{layer.construction(exercises.sizes(case))} on input {shape_text(shape)}{mode}"

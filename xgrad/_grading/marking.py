@@ -8,20 +8,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .._causes.explanation import UNKNOWN, explain, remembered
-from .._diagnosis.samples import sample_of
+from .._diagnosis.explanations import sample_of
 from .._dtypes import shape_text
+from .._engine.row_builder import RowBuilder
+from .._engine.task import Task
+from .._explain.explanation import UNKNOWN, explain, remembered
 from .._oracle.judge import Comparison, Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
-from .._runs.recording import Recorder
-from .._runs.task import Task
-from .._tables.grades import hinted
-from .._tables.known import Known
-from .._tables.records import Outcome, Result
+from .._results.grades import hinted
+from .._results.known import KnownFindings
+from .._results.rows import Result, TaskRows
 from . import hints
-from .hints import Sample
+from .hints import GradedTensor
 from .layers import Layer
-from .sittings import Attempt, arranged, arranged_shape
+from .submission_worker import Attempt, arranged, arranged_shape
 
 # The number of an attempt, and of a tensor in it.
 Place = tuple[int, int]
@@ -40,12 +40,12 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
         for k, judgement in attempt.answer.judgements.items():
             if judgement.verdict is Verdict.MISMATCH and judgement.comparison and k not in seen:
                 seen.add(k)
-                task = attempt.trial.task
+                task = attempt.prepared.task
                 again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
                 alive = itertools.takewhile(lambda one: one.values, again)
-                fresh = (sample_of(one.trial, one.values) for one in alive)
+                fresh = (sample_of(one.prepared, one.values) for one in alive)
                 causes[number, k] = explain(
-                    sample_of(attempt.trial, attempt.values), k, remembered(iter(fresh))
+                    sample_of(attempt.prepared, attempt.values), k, remembered(iter(fresh))
                 )
     return {place: cause for place, cause in causes.items() if cause != UNKNOWN}
 
@@ -53,14 +53,14 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
 def _value_hints(
     layer: Layer, attempts: Sequence[Attempt], causes: Mapping[Place, str]
 ) -> Iterator[tuple[Place, str]]:
-    tensors: dict[int, dict[int, Sample]] = defaultdict(dict)
+    tensors: dict[int, dict[int, GradedTensor]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
         for k, judgement in attempt.answer.judgements.items():
             wrong = judgement.verdict in FAILURES | {Verdict.OVERFLOW}
             if k in attempt.values and judgement.verdict is not Verdict.INCONCLUSIVE:
-                tensors[k][number] = Sample(attempt.trial, k, attempt.values[k], not wrong)
+                tensors[k][number] = GradedTensor(attempt.prepared, k, attempt.values[k], not wrong)
             elif judgement.verdict is Verdict.MISMATCH:
-                yield (number, k), f"{layer.called(attempt.trial.tensors[k])} is None"
+                yield (number, k), f"{layer.called(attempt.prepared.tensors[k])} is None"
     for k, samples in tensors.items():
         lost = [n for n, one in samples.items() if hints.overflows(one, list(samples.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
@@ -81,15 +81,15 @@ def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
         first = attempts[numbers[0]].answer.judgements[k].message
         # What fails in the forward pass fails for all tensors, and should be said once.
         shared = first == attempts[numbers[0]].answer.judgements[0].message
-        ran = [a.trial for a in attempts if (0 if shared else k) in a.values]
+        ran = [a.prepared for a in attempts if (0 if shared else k) in a.values]
         if ran:
-            failed = [attempts[number].trial for number in numbers]
+            failed = [attempts[number].prepared for number in numbers]
             first += f". That happens {hints.extent(layer, failed, ran, 'runs')}"
         yield from (((number, k), first) for number in numbers)
 
 
 def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
-    judgement, order = attempt.answer.judgements[k], layer.order(attempt.trial.tensors[k])
+    judgement, order = attempt.answer.judgements[k], layer.order(attempt.prepared.tensors[k])
     if ours := judgement.comparison:
         arrays = (ours.actual, ours.expected, ours.budget, ours.errors)
         theirs = Comparison(*(arranged(array, order) for array in arrays))
@@ -98,7 +98,7 @@ def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
         )
         return replace(judgement, comparison=theirs, message=message)
     if judgement.verdict is Verdict.MISMATCH and k in attempt.values:
-        tensors = attempt.values[k], attempt.trial.reference.values[k]
+        tensors = attempt.values[k], attempt.prepared.reference.values[k]
         got, wanted = (shape_text(arranged(tensor, order).shape) for tensor in tensors)
         return replace(judgement, message=f"has shape {got}, not {wanted}")
     return judgement
@@ -113,14 +113,14 @@ def _overwriting(layer: Layer, attempt: Attempt) -> str:
 
 def outcomes(
     layer: Layer, attempts: Sequence[Attempt], notes: Mapping[str, str], rerun: str, run: Run
-) -> Iterator[Outcome]:
+) -> Iterator[TaskRows]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
     causes = _causes(attempts, run)
     found = dict([*_value_hints(layer, attempts, causes), *_error_hints(layer, attempts)])
-    recorder = Recorder(Known())
+    row_builder = RowBuilder(KnownFindings())
     for number, attempt in enumerate(attempts):
-        trial, judgements = attempt.trial, {}
-        where = hints.setting(layer, trial)
+        prepared, judgements = attempt.prepared, {}
+        where = hints.setting(layer, prepared)
         for k in attempt.answer.judgements:
             judgement, hint = _in_their_layout(layer, attempt, k), found.get((number, k))
             if attempt.changed and k == 0 and not hint:
@@ -129,15 +129,17 @@ def outcomes(
                 said = hint.startswith(judgement.message)
                 detail = where if said else f"{where}: {judgement.message}"
                 judgement = replace(judgement, message=hinted(hint, detail))
-            elif judgement.verdict in PASSES and trial.task.case.params.get("training"):
-                judgement = replace(judgement, message=notes.get(trial.tensors[k], ""))
+            elif judgement.verdict in PASSES and prepared.task.case.params.get("training"):
+                judgement = replace(judgement, message=notes.get(prepared.tensors[k], ""))
             judgements[k] = judgement
-        rows = recorder.outcome(trial, [replace(attempt.answer, judgements=judgements)]).results
+        rows = row_builder.outcome(
+            prepared, [replace(attempt.answer, judgements=judgements)]
+        ).results
         rows = [replace(row, explanation=causes.get((number, k), "")) for k, row in enumerate(rows)]
-        yield Outcome([_addressed(layer, attempt, row, rerun) for row in rows])
+        yield TaskRows([_addressed(layer, attempt, row, rerun) for row in rows])
 
 
 def _addressed(layer: Layer, attempt: Attempt, row: Result, rerun: str) -> Result:
-    shapes = attempt.trial.task.case.shapes.items()
+    shapes = attempt.prepared.task.case.shapes.items()
     text = " ".join(f"{k}={shape_text(arranged_shape(v, layer.order(k)))}" for k, v in shapes)
     return replace(row, shapes=text, evidence=row.evidence and replace(row.evidence, rerun=rerun))

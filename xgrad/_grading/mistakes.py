@@ -13,14 +13,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._dtypes import Array
-from .._runs.trial import Trial
+from .._engine.prepared_task import PreparedTask
 
 # Its arguments are the trial, whose arrays are constants, and the spec's, which are traced.
-Formula = Callable[[Trial, dict[str, Any]], Any]
+Formula = Callable[[PreparedTask, dict[str, Any]], Any]
 
 
-def right(trial: Trial, arguments: dict[str, Any], **changes: Any) -> Any:
-    return trial.task.case.spec.function(**{**arguments, **changes})
+def right(prepared: PreparedTask, arguments: dict[str, Any], **changes: Any) -> Any:
+    return prepared.task.case.spec.function(**{**arguments, **changes})
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ _PARAMETERS, _STATE = ("grad:weight", "grad:bias"), ("output:running_mean", "out
 
 
 def _changing(**changes: Any) -> Formula:
-    return lambda trial, a: right(trial, a, **changes)
+    return lambda prepared, a: right(prepared, a, **changes)
 
 
 def _only_sample(index: int) -> Callable[[Array], Array]:
@@ -62,7 +62,9 @@ IGNORED_COTANGENT = Mistake(
     cotangent=np.ones_like,
 )
 _NO_BIAS = Mistake(
-    _OUTPUT, "{forward} never adds {bias}", lambda trial, a: right(trial, a, bias=0 * a["bias"])
+    _OUTPUT,
+    "{forward} never adds {bias}",
+    lambda prepared, a: right(prepared, a, bias=0 * a["bias"]),
 )
 _ONE_SAMPLE = [
     Mistake(
@@ -74,10 +76,10 @@ _ONE_SAMPLE = [
 ]
 
 
-def _unstepped(trial: Trial, a: dict[str, Any]) -> Any:
+def _unstepped(prepared: PreparedTask, a: dict[str, Any]) -> Any:
     """The right number of windows, each one element after the last."""
-    *_, height, width = trial.program.output_shapes[0]
-    return right(trial, a, stride=1)[..., :height, :width]
+    *_, height, width = prepared.program.output_shapes[0]
+    return right(prepared, a, stride=1)[..., :height, :width]
 
 
 _STRIDE = "{method} ignores the stride: window i must start at i * stride"
@@ -87,9 +89,9 @@ _STRIDES = [
 ]
 
 
-def _windows(trial: Trial, x: Any, fill: float) -> Any:
+def _windows(prepared: PreparedTask, x: Any, fill: float) -> Any:
     """Return a pooling's windows: two axes of positions, then two within each."""
-    params = trial.task.case.params
+    params = prepared.task.case.params
     kernel = tuple(np.broadcast_to(params["kernel_size"], 2).tolist())
     pad, step = params["padding"], params["stride"]
     x = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
@@ -99,12 +101,12 @@ def _windows(trial: Trial, x: Any, fill: float) -> Any:
 def _routed(choose: Callable[[Array, Array], Array]) -> Formula:
     """Send each window's cotangent to the elements chosen from its maxima and their places."""
 
-    def formula(trial: Trial, a: dict[str, Any]) -> Any:
-        x = trial.arguments["input"]
-        values = _windows(trial, x, -np.inf)
-        places = _windows(trial, np.arange(x.size).reshape(x.shape), -1)
+    def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
+        x = prepared.arguments["input"]
+        values = _windows(prepared, x, -np.inf)
+        places = _windows(prepared, np.arange(x.size).reshape(x.shape), -1)
         chosen = choose(values == values.max((4, 5), keepdims=True), places)
-        return np.where(chosen, _windows(trial, a["input"], 0), 0).sum((4, 5))
+        return np.where(chosen, _windows(prepared, a["input"], 0), 0).sum((4, 5))
 
     return formula
 
@@ -123,7 +125,7 @@ _OVERWRITES = "{backward} overwrites where windows overlap; add to the gradient 
 def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
     """Batch norm that divides by a function of the variance, eps and the batch size."""
 
-    def formula(trial: Trial, a: dict[str, Any]) -> Any:
+    def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
         x, mean, variance, n = a["input"], a["running_mean"], a["running_var"], 0
         if a["training"]:
             mean, variance, n = x.mean(0), x.var(0), len(x)
@@ -135,29 +137,29 @@ def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
 def _frozen(*, mean: bool) -> Formula:
     """Batch norm whose batch variance, and perhaps mean, have no gradient."""
 
-    def formula(trial: Trial, a: dict[str, Any]) -> Any:
+    def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
         if not a["training"]:
-            return right(trial, a)
-        x, fixed = a["input"], trial.arguments["input"]
+            return right(prepared, a)
+        x, fixed = a["input"], prepared.arguments["input"]
         centred = x - (fixed if mean else x).mean(0)
         return centred / np.sqrt(fixed.var(0) + a["eps"]) * a["weight"] + a["bias"]
 
     return formula
 
 
-def _untracked(trial: Trial, a: dict[str, Any]) -> Any:
+def _untracked(prepared: PreparedTask, a: dict[str, Any]) -> Any:
     return a["input"], a["running_mean"], a["running_var"]
 
 
 def _tracking(statistic: Callable[[Any, float], Any]) -> Formula:
     """Batch norm whose running variance follows another statistic."""
 
-    def formula(trial: Trial, a: dict[str, Any]) -> Any:
+    def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
         if not a["training"]:
-            return right(trial, a)
+            return right(prepared, a)
         x, old = a["input"], a["running_var"]
         # A batch without variance leaves the old value's share, under any convention.
-        output, mean, kept = right(trial, a, input=0 * x)
+        output, mean, kept = right(prepared, a, input=0 * x)
         return output, mean, kept + (1 - kept / old) * statistic(x, a["eps"])
 
     return formula
@@ -171,7 +173,7 @@ def _reduced(losses: Any, a: dict[str, Any]) -> Any:
     return losses if a["reduction"] == "none" else getattr(losses, a["reduction"])()
 
 
-def _across_the_batch(trial: Trial, a: dict[str, Any]) -> Any:
+def _across_the_batch(prepared: PreparedTask, a: dict[str, Any]) -> Any:
     shifted = a["input"] - a["input"].max(0)
     return _reduced(_labelled(np.log(np.exp(shifted).sum(0)) - shifted, a), a)
 
@@ -182,7 +184,7 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
             _OUTPUT + _GRADIENTS,
             "{tensor} is that of a kernel flipped along both axes. In this layer, "
             "tap (i, j) meets element (i, j) of its window",
-            lambda trial, a: right(trial, a, weight=a["weight"][..., ::-1, ::-1]),
+            lambda prepared, a: right(prepared, a, weight=a["weight"][..., ::-1, ::-1]),
         ),
         *_STRIDES,
         Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
@@ -201,17 +203,17 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
         Mistake(
             _OUTPUT,
             "a window of negative values gives 0; start the maximum from -inf",
-            lambda trial, a: np.maximum(right(trial, a), 0),
+            lambda prepared, a: np.maximum(right(prepared, a), 0),
         ),
         Mistake(
             _OUTPUT,
             "the padding is zeros, which beat negative values; pad with -inf",
-            lambda trial, a: _windows(trial, a["input"], 0).max((4, 5)),
+            lambda prepared, a: _windows(prepared, a["input"], 0).max((4, 5)),
         ),
         Mistake(
             _OUTPUT + _INPUT,
             "{tensor} is that of the window's average, not of its maximum",
-            lambda trial, a: _windows(trial, a["input"], 0).mean((4, 5)),
+            lambda prepared, a: _windows(prepared, a["input"], 0).mean((4, 5)),
         ),
         Mistake(
             _INPUT,
@@ -232,12 +234,12 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
             _INPUT,
             "{backward} passes the cotangent on unchanged; it must be zero where the input "
             "was negative",
-            lambda trial, a: a["input"],
+            lambda prepared, a: a["input"],
         ),
         Mistake(
             _INPUT,
             "{backward} masks by the sign of the cotangent, not of the input",
-            lambda trial, a: a["input"],
+            lambda prepared, a: a["input"],
             lambda cotangent: np.maximum(cotangent, 0),
         ),
     ],
@@ -246,7 +248,7 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
             _OUTPUT,
             "evaluation mode uses the batch's statistics; it must use {running_mean} and "
             "{running_var}",
-            lambda trial, a: (
+            lambda prepared, a: (
                 (a["input"] - a["input"].mean(0))
                 / np.sqrt(a["input"].var(0) + a["eps"])
                 * a["weight"]
@@ -261,8 +263,12 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
         Mistake(
             _OUTPUT,
             "training mode uses the running statistics; it must use the batch's",
-            lambda trial, a: right(
-                trial, a, training=False, running_mean=(y := right(trial, a))[1], running_var=y[2]
+            lambda prepared, a: right(
+                prepared,
+                a,
+                training=False,
+                running_mean=(y := right(prepared, a))[1],
+                running_var=y[2],
             ),
         ),
         Mistake(
@@ -288,7 +294,7 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
         Mistake(
             _OUTPUT + _INPUT,
             "{method} leaves out the factor {weight}",
-            lambda trial, a: right(trial, a, weight=None),
+            lambda prepared, a: right(prepared, a, weight=None),
         ),
         _NO_BIAS,
         Mistake(
@@ -345,7 +351,7 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
         Mistake(
             _INPUT,
             "{backward} gives the softmax alone; subtract 1 at each row's label",
-            lambda trial, a: right(trial, a) + _reduced(_labelled(a["input"], a), a),
+            lambda prepared, a: right(prepared, a) + _reduced(_labelled(a["input"], a), a),
         ),
     ],
 }

@@ -14,16 +14,16 @@ from .verdicts import Verdict
 SIGMAS = 8
 # An error is a mismatch beyond this many times the tensor's largest budget, or if its
 # norm is beyond this many times the norm of sigma. Correct kernels reach about 2.
-GROSS = 4
+MISMATCH_FACTOR = 4
 # The rules on a whole tensor need this many elements to average over.
 ENOUGH_ELEMENTS = 16
 
 
-def grade(error: Array, sigma: Array) -> Verdict:
+def classify_errors(error: Array, sigma: Array) -> Verdict:
     """Judge absolute errors."""
-    if error.max(initial=0) > GROSS * SIGMAS * sigma.max():
+    if error.max(initial=0) > MISMATCH_FACTOR * SIGMAS * sigma.max():
         return Verdict.MISMATCH
-    if error.size >= ENOUGH_ELEMENTS and norm(error) > GROSS * norm(sigma):
+    if error.size >= ENOUGH_ELEMENTS and norm(error) > MISMATCH_FACTOR * norm(sigma):
         return Verdict.MISMATCH
     return Verdict.IMPRECISE if (error > SIGMAS * sigma).any() else Verdict.AGREE
 
@@ -34,8 +34,12 @@ def resolution(values: Array, sigma: Array) -> float:
     if not size.any():
         return math.inf
     sigma, size = sigma / size.max(), size / size.max()  # Either may lie beyond float64's range.
-    least = float(GROSS * SIGMAS * sigma.max())
-    return min(least, GROSS * norm(sigma) / norm(size)) if size.size >= ENOUGH_ELEMENTS else least
+    least = float(MISMATCH_FACTOR * SIGMAS * sigma.max())
+    return (
+        min(least, MISMATCH_FACTOR * norm(sigma) / norm(size))
+        if size.size >= ENOUGH_ELEMENTS
+        else least
+    )
 
 
 def difference(actual: Array, expected: Array) -> Array:

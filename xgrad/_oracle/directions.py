@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import Array, Dtype
-from .budget import GROSS, SIGMAS
+from .budget import MISMATCH_FACTOR, SIGMAS
 from .differences import Slope, sweep
 from .evaluation import finite, norm
 from .judge import Comparison, Judgement
@@ -28,7 +28,7 @@ _QUICK_STEP, _CLOSE = 2.0**-20, 1e-7
 
 
 @dataclass(frozen=True)
-class Landscape:
+class LossFunction:
     """The terms of a loss as a function of one tensor, computed with some roundoff."""
 
     terms: Callable[[Array], Array]
@@ -50,7 +50,7 @@ class Landscape:
 
 
 @dataclass(frozen=True)
-class Claim:
+class ComputedGradient:
     """A gradient, with the sigma of each element and the dtype that it was computed in."""
 
     gradient: Array
@@ -64,7 +64,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class SlopeComparison:
     direction: Array
     slope: Slope
     claimed: Slope
@@ -87,12 +87,12 @@ class _Reading:
         return self.budget / self.size if self.size else math.inf
 
 
-class Differences:
+class DirectionalCheck:
     """The slopes of one landscape, measured once for all the claims made about it."""
 
-    def __init__(self, landscape: Landscape, random: np.random.RandomState) -> None:
-        self._landscape, self._random = landscape, random
-        x = landscape.at
+    def __init__(self, loss: LossFunction, random: np.random.RandomState) -> None:
+        self._loss, self._random = loss, random
+        x = loss.at
         # A mask of -1e9 says nothing of how far its zeros may move.
         self._scale = np.where(np.isfinite(x), np.maximum(abs(x), min(step_scale(x).min(), 1)), 0)
         self._slopes: dict[bytes, Slope] = {}
@@ -102,13 +102,13 @@ class Differences:
         sizes = self._random.uniform(0.5, 1, shape)
         return np.where(self._random.random_sample(shape) < 0.5, -sizes, sizes)
 
-    def _directions(self, claim: Claim, careful: bool) -> Iterator[Array]:
+    def _directions(self, claim: ComputedGradient, careful: bool) -> Iterator[Array]:
         """Yield the gradient's own direction, which shows a wrong scale best, then others.
 
         A careful direction crosses no kink of the input: it leaves zeros alone, moves equal
         values together, and stays in proportion to each element.
         """
-        x = self._landscape.at
+        x = self._loss.at
         scale = finite(abs(x)) if careful else self._scale
         own = np.sign(finite(claim.gradient))
         for signs in (own if own.any() else np.ones(x.shape), *self._signs):
@@ -116,25 +116,27 @@ class Differences:
             if (direction := np.asarray(signs * scale)).any():
                 yield direction
 
-    def _read(self, claim: Claim, direction: Array) -> _Reading:
-        landscape, claimed = self._landscape, claim.along(direction)
+    def _read(self, claim: ComputedGradient, direction: Array) -> SlopeComparison:
+        loss, claimed = self._loss, claim.along(direction)
         size = max(norm(finite(claim.gradient) * direction), abs(claimed.value))
         key = direction.tobytes()[:4096] + np.float64(norm(direction)).tobytes()
-        if key not in self._slopes and landscape.roundoff < _CLOSE * _QUICK_STEP:
-            value = landscape.central(direction, _QUICK_STEP)
+        if key not in self._slopes and loss.roundoff < _CLOSE * _QUICK_STEP:
+            value = loss.central(direction, _QUICK_STEP)
             if abs(value - claimed.value) <= _CLOSE * size:
                 self._slopes[key] = Slope(value, _CLOSE * size / SIGMAS)
         if key not in self._slopes:
-            self._slopes[key] = sweep(landscape.line(direction), landscape.roundoff)
+            self._slopes[key] = sweep(loss.line(direction), loss.roundoff)
         slope = self._slopes[key]
-        return _Reading(direction, slope, claimed, float(np.nanmax([0, size, abs(slope.value)])))
+        return SlopeComparison(
+            direction, slope, claimed, float(np.nanmax([0, size, abs(slope.value)]))
+        )
 
     def _has_kink(self, direction: Array) -> bool:
-        line, roundoff = self._landscape.line, self._landscape.roundoff
+        line, roundoff = self._loss.line, self._loss.roundoff
         right, left = (sweep(line(d), roundoff, one_sided=True) for d in (direction, -direction))
         return not abs(right.value + left.value) <= SIGMAS * (right.error + left.error)
 
-    def judge(self, claim: Claim) -> Judgement:
+    def judge(self, claim: ComputedGradient) -> Judgement:
         with np.errstate(all="ignore"):
             kinked, passed = False, None
             for careful in (False, True):
@@ -142,7 +144,9 @@ class Differences:
                 wrong = [reading for reading in readings if reading.wrong]
                 if wrong and self._has_kink(wrong[0].direction):
                     kinked = True
-                elif len(wrong) > 1 or (wrong and not wrong[0].error <= GROSS * wrong[0].budget):
+                elif len(wrong) > 1 or (
+                    wrong and not wrong[0].error <= MISMATCH_FACTOR * wrong[0].budget
+                ):
                     return self._mismatch(claim, wrong)
                 else:
                     passed = passed or self._passed(claim, readings, kinked)
@@ -153,14 +157,16 @@ class Differences:
         reason = "the function has a kink at this input" if kinked else "differences are too noisy"
         return Judgement(Verdict.INCONCLUSIVE, f"{reason}; a reference could decide")
 
-    def _passed(self, claim: Claim, readings: list[_Reading], kinked: bool) -> Judgement | None:
+    def _passed(
+        self, claim: ComputedGradient, readings: list[SlopeComparison], kinked: bool
+    ) -> Judgement | None:
         readings = [reading for reading in readings if math.isfinite(reading.budget)]
         if not readings:
             return None
         worst = max(readings, key=lambda reading: reading.error / reading.budget)
         least = min(reading.resolution for reading in readings)
         # A slope of zero is measured against the size of the loss's own terms nearby.
-        line = self._landscape.line(readings[0].direction)
+        line = self._loss.line(readings[0].direction)
         whole = max(norm(finite(line(t))) for t in (0, 2.0**-4)) if least > _COARSEST else 0
         flat = all(SIGMAS * reading.slope.error <= _CLOSE * whole for reading in readings)
         if least > _COARSEST and not flat:
@@ -173,14 +179,14 @@ class Differences:
         figures = worst.error, worst.error / (worst.size or 1), worst.error / worst.budget
         return Judgement(verdict, message, *figures, least if least <= _COARSEST else math.inf)
 
-    def _mismatch(self, claim: Claim, wrong: list[_Reading]) -> Judgement:
+    def _mismatch(self, claim: ComputedGradient, wrong: list[SlopeComparison]) -> Judgement:
         worst = max(wrong, key=lambda r: np.nan_to_num(r.error / r.budget, nan=np.inf))
         error = float(np.nan_to_num(worst.error, nan=np.inf, posinf=np.inf))
         figures = error, error / (worst.size or 1), error / worst.budget, worst.resolution
         at = np.unravel_index(self._culprit(claim, worst), claim.gradient.shape)
         unit = np.zeros(claim.gradient.shape)
         unit[at] = step = float(self._scale[at]) or 1.0
-        slope = sweep(self._landscape.line(unit), self._landscape.roundoff)
+        slope = sweep(self._loss.line(unit), self._loss.roundoff)
         expected, budget = claim.gradient.copy(), np.array(SIGMAS * claim.sigma)
         expected[at], budget[at] = slope.value / step, budget[at] + SIGMAS * slope.error / step
         if abs(claim.gradient[at] - expected[at]) <= budget[at] or not math.isfinite(budget[at]):
@@ -188,17 +194,17 @@ class Differences:
         one = Comparison(claim.gradient, expected, budget, np.where(unit != 0, np.inf, 0))
         return Judgement(Verdict.MISMATCH, f"differs from differences ({one.describe()})", *figures)
 
-    def _culprit(self, claim: Claim, reading: _Reading) -> int:
+    def _culprit(self, claim: ComputedGradient, reading: SlopeComparison) -> int:
         """Bisect toward the half that holds more of the error."""
         if (broken := ~np.isfinite(claim.gradient)).any():
             return int(broken.argmax())
-        step, (low, high) = self._landscape.roundoff ** (1 / 3), (0, claim.gradient.size)
+        step, (low, high) = self._loss.roundoff ** (1 / 3), (0, claim.gradient.size)
 
         def error(start: int, stop: int) -> float:
             part = np.zeros(claim.gradient.size)
             part[start:stop] = reading.direction.ravel()[start:stop]
             half = part.reshape(claim.gradient.shape)
-            return abs(self._landscape.central(half, step) - claim.along(half).value)
+            return abs(self._loss.central(half, step) - claim.along(half).value)
 
         while high - low > 1:
             middle = (low + high) // 2
@@ -214,7 +220,7 @@ def _lopsided(gradient: Array) -> bool:
     return bool(size.any() and size.max() > 1e3 * np.median(size[size > 0]))
 
 
-def _along(reading: _Reading) -> str:
+def _along(reading: SlopeComparison) -> str:
     return (
         f"along one direction the gradient gives {reading.claimed.value:.6g}, and finite "
         f"differences {reading.slope.value:.6g} ± {reading.budget:.2g}"

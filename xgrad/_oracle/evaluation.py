@@ -10,7 +10,7 @@ import numpy as np
 from .._dtypes import FLOAT64, Array, Dtype
 from .._program.graph import BRANCHES, Node, Program
 from .._program.primitives import BLOCK, EXACT, PRIMITIVES, compute
-from .noise import SUMS, Noise
+from .rounding import SUMS, Noise
 
 # Probes in a full estimate, and in the first look that settles most comparisons.
 PROBES, FIRST_PROBES = 16, 4

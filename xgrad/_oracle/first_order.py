@@ -13,7 +13,7 @@ from .._modes import Derivative
 from .._program.derivatives import differentiate
 from .._program.graph import Program
 from .._program.primitives import compute
-from .budget import GROSS, SIGMAS
+from .budget import MISMATCH_FACTOR, SIGMAS
 from .evaluation import finite
 from .reference import Reference
 
@@ -73,4 +73,4 @@ class FirstOrder:
             np.where(abs(values) <= self.dtype.largest, finite(first.sigma(k)), 0)
             for k, values in enumerate(first.values)
         )
-        return [GROSS * SIGMAS * float(sigma.max()) * step for sigma in sigmas]
+        return [MISMATCH_FACTOR * SIGMAS * float(sigma.max()) * step for sigma in sigmas]

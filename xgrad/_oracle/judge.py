@@ -11,13 +11,20 @@ import numpy as np
 
 from .._dtypes import Array
 from .._modes import Derivative
-from .budget import ENOUGH_ELEMENTS, GROSS, SIGMAS, difference, grade, resolution
+from .budget import (
+    ENOUGH_ELEMENTS,
+    MISMATCH_FACTOR,
+    SIGMAS,
+    classify_errors,
+    difference,
+    resolution,
+)
 from .dependence import AMBIGUOUS
 from .evaluation import FIRST_PROBES, finite, slope
 from .first_order import FirstOrder
 from .reference import Reference
-from .subgradients import Explanation, Subgradients
-from .verdicts import GRAVITY, PASSES, Verdict
+from .subgradients import Subgradients, TieResolution
+from .verdicts import PASSES, SEVERITY, Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,24 +111,25 @@ class Oracle:
                 self._resolutions[k] = resolution(np.where(fits, values, 0), sigma)
         return self._resolutions[k]
 
-    def blind(self, k: int) -> bool:
+    def zeros_would_pass(self, k: int) -> bool:
         """Say whether even zeros would pass for a tensor that is not zero."""
         reference = self.reference
-        if reference.poisoned or self.resolution(k) < 1:
+        if reference.has_nonfinite_inputs or self.resolution(k) < 1:
             return False
         with np.errstate(all="ignore"):
-            unfit = not reference.has_nan and self._unfit(k).all().item()
-            return unfit or not reference.vanishes(k, GROSS * SIGMAS)
+            unfit = not reference.has_nan and self._out_of_range(k).all().item()
+            return unfit or not reference.vanishes(k, MISMATCH_FACTOR * SIGMAS)
 
-    def flaws(self) -> int:
+    def count_undecidable(self) -> int:
         """Count the tensors that are blind, or lack a true value in the dtype somewhere."""
-        if self.reference.poisoned:
+        if self.reference.has_nonfinite_inputs:
             return 0
         return sum(
-            self.blind(k) or bool(self._unfit(k).any()) for k in range(len(self.reference.values))
+            self.zeros_would_pass(k) or bool(self._out_of_range(k).any())
+            for k in range(len(self.reference.values))
         )
 
-    def _unfit(self, k: int) -> Array:
+    def _out_of_range(self, k: int) -> Array:
         """Mark what has no true value in the dtype. An output may be truly infinite."""
         values = self.reference.values[k]
         infinite = np.isinf(values) & ~self.reference.overflowed[k] & (k < self.reference.primal)
@@ -132,12 +140,10 @@ class Oracle:
         with np.errstate(all="ignore"):
             judgements = {k: self._against_reference(k, x) for k, x in actual.items()}
             for subgradients in self._subgradients(judgements):
-                if explanation := subgradients.explain(actual):
-                    revised = {
-                        k: self._at_ties(k, actual[k], explanation) for k in explanation.values
-                    }
-                    before = max(GRAVITY[judgements[k].verdict] for k in revised)
-                    if max(GRAVITY[j.verdict] for j in revised.values()) <= before:
+                if resolved := subgradients.explain(actual):
+                    revised = {k: self._at_ties(k, actual[k], resolved) for k in resolved.values}
+                    before = max(SEVERITY[judgements[k].verdict] for k in revised)
+                    if max(SEVERITY[j.verdict] for j in revised.values()) <= before:
                         judgements |= {
                             k: j for k, j in revised.items() if judgements[k].verdict not in PASSES
                         }
@@ -163,7 +169,7 @@ class Oracle:
         reference = self.reference
         expected = reference.values[k]
         errors = difference(actual, expected)
-        if grade(errors, reference.least_sigma(k)) is Verdict.AGREE and not self._scaled(
+        if classify_errors(errors, reference.least_sigma(k)) is Verdict.AGREE and not self._scaled(
             k, actual, 0
         ):
             # Passing the lower bound, it passes; the first look estimates by how much.
@@ -173,27 +179,32 @@ class Oracle:
             )
         return self._in_full(k, actual, expected, reference.sigma(k))
 
-    def _at_ties(self, k: int, actual: Array, explanation: Explanation) -> Judgement:
-        values, sigma = explanation.values[k], explanation.sigmas[k]
-        return self._in_full(k, actual, values, sigma, explanation)
+    def _at_ties(self, k: int, actual: Array, resolved: TieResolution) -> Judgement:
+        values, sigma = resolved.values[k], resolved.sigmas[k]
+        return self._in_full(k, actual, values, sigma, resolved)
 
     def _in_full(
-        self, k: int, actual: Array, expected: Array, sigma: Array, ties: Explanation | None = None
+        self,
+        k: int,
+        actual: Array,
+        expected: Array,
+        sigma: Array,
+        ties: TieResolution | None = None,
     ) -> Judgement:
         largest, budget = self.reference.dtype.largest, SIGMAS * sigma
         rightly_infinite = (abs(expected) + budget > largest) & (actual == expected * np.inf)
         errors = np.where(rightly_infinite, 0, difference(actual, expected))
         verdict, reason = (Verdict.SUBGRADIENT, ties.convention) if ties else (Verdict.AGREE, "")
         shown, cited, remaining = errors, errors, errors
-        if grade(errors, sigma) is not Verdict.AGREE:
-            for excused, name, why in self._excuses(k, actual, expected, budget, ties):
+        if classify_errors(errors, sigma) is not Verdict.AGREE:
+            for excused, name, why in self._exemptions(k, actual, expected, budget, ties):
                 if (excused & (remaining > sigma)).any():
-                    if GRAVITY[name] > GRAVITY[verdict]:
+                    if SEVERITY[name] > SEVERITY[verdict]:
                         verdict, reason, cited = name, why, np.where(excused, remaining, 0)
                     remaining = np.where(excused, 0, remaining)
-                if grade(remaining, sigma) is Verdict.AGREE:
+                if classify_errors(remaining, sigma) is Verdict.AGREE:
                     break
-        graded = grade(
+        graded = classify_errors(
             remaining, np.where(abs(expected) <= largest, sigma, self.reference.dtype.tiny)
         )
         if graded is not Verdict.AGREE:
@@ -211,16 +222,18 @@ class Oracle:
         message = reason if verdict in PASSES else f"{reason} ({example.describe()})"
         return self._judgement(k, verdict, message, comparison)
 
-    def _excuses(
-        self, k: int, actual: Array, expected: Array, budget: Array, ties: Explanation | None
+    def _exemptions(
+        self, k: int, actual: Array, expected: Array, budget: Array, ties: TieResolution | None
     ) -> Iterator[tuple[Array, Verdict, str]]:
         """Yield the elements whose error is no fault, with the verdict that they earn."""
         reference, name = self.reference, self.reference.dtype.name
         special, broken = reference.special[k], ~np.isfinite(actual)
-        if reference.poisoned and not all(np.isfinite(x).all() for x in reference.inputs):
+        if reference.has_nonfinite_inputs and not all(
+            np.isfinite(x).all() for x in reference.inputs
+        ):
             # Frameworks multiply by zeros where the spec has no term, as in padding or a mask.
             yield (
-                (special == 0) & broken & ~self._unfit(k),
+                (special == 0) & broken & ~self._out_of_range(k),
                 Verdict.NONFINITE,
                 "a NaN or infinite input spreads to elements that do not depend on it",
             )
@@ -229,7 +242,7 @@ class Oracle:
             Verdict.NONFINITE,
             "differs only in elements that depend on a NaN or infinite input",
         )
-        yield self._unfit(k), Verdict.INCONCLUSIVE, f"there is no true value in {name}"
+        yield self._out_of_range(k), Verdict.INCONCLUSIVE, f"there is no true value in {name}"
         yield reference.overflowed[k], Verdict.INCONCLUSIVE, "the reference itself overflows"
         if ties:
             yield (
@@ -244,7 +257,7 @@ class Oracle:
         if k >= reference.primal:  # A kernel builds derivatives on an output that it has lost.
             outputs = [
                 self._beyond_range(j, SIGMAS * reference.sigma(j))
-                | reference.overflowed[j] & self._unfit(j)
+                | reference.overflowed[j] & self._out_of_range(j)
                 for j in range(reference.primal)
             ]
             lost |= tainted & any(y.any() for y in outputs) | broken & all(y.all() for y in outputs)
@@ -266,7 +279,7 @@ class Oracle:
         """Mark what the spec itself would lose if it had only the dtype's range."""
         evaluation = self.reference.evaluation
         gaps = [difference(values[k], evaluation.values[k]) for values in evaluation.within_range]
-        return np.asarray(np.maximum(*gaps) > budget / GROSS)
+        return np.asarray(np.maximum(*gaps) > budget / MISMATCH_FACTOR)
 
     def _scaled(self, k: int, actual: Array, spread: float | None) -> float:
         """Return by how much a half-precision tensor is scaled, if beyond rounding.
@@ -281,11 +294,11 @@ class Oracle:
         if spread is None:
             spread = reference.evaluation.slope_spread(k)
         floor = dtype.roundoff + dtype.tiny / float(abs(finite(expected)).max())
-        return factor if abs(factor) > GROSS * max(floor, spread) else 0.0
+        return factor if abs(factor) > MISMATCH_FACTOR * max(floor, spread) else 0.0
 
     def _judgement(
         self, k: int, verdict: Verdict, message: str, comparison: Comparison
     ) -> Judgement:
-        if verdict in PASSES and self.blind(k):
+        if verdict in PASSES and self.zeros_would_pass(k):
             verdict, message = Verdict.INCONCLUSIVE, "even zeros would pass in this case and dtype"
         return measured(verdict, message, comparison, self.resolution(k))

@@ -29,7 +29,7 @@ class Reference:
     share one reference, and what it says does not depend on the order of their asking.
 
     NaNs among the inputs are special values, on which frameworks may differ. So are
-    infinities if the inputs are ``poisoned``: generated with both on purpose.
+    infinities if the inputs are ``has_nonfinite_inputs``: generated with both on purpose.
     """
 
     def __init__(
@@ -40,10 +40,10 @@ class Reference:
         primal: int,
         spellings: Sequence[Program] = (),
         *,
-        poisoned: bool = False,
+        has_nonfinite_inputs: bool = False,
     ) -> None:
         self.program, self.dtype, self.primal, self._spellings = program, dtype, primal, spellings
-        self.poisoned = poisoned
+        self.has_nonfinite_inputs = has_nonfinite_inputs
         self.has_nan = any(np.isnan(x).any() for x in inputs)
         self._places: dict[int, Array] = {}
         self._overflows: dict[int, Array] = {}
@@ -99,7 +99,7 @@ class Reference:
         """Mark what depends on a special input, under any of the algorithms."""
         starts = [
             np.where(np.isfinite(x), 0, AMBIGUOUS)
-            if self.poisoned
+            if self.has_nonfinite_inputs
             else np.where(np.isnan(x), DEPENDENT, 0)
             for x in self.inputs
         ]

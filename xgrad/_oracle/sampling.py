@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._dtypes import DTYPES, Array, Dtype
-from .budget import GROSS, SIGMAS, difference, grade, resolution
+from .budget import MISMATCH_FACTOR, SIGMAS, classify_errors, difference, resolution
 from .evaluation import finite, norm
 from .judge import Comparison, Judgement, measured
 from .verdicts import PASSES, Verdict
@@ -126,11 +126,11 @@ def judge_sampled(
         sigma, jumps = sampled_sigma(spread, expected, dtype)
         jumps, reach = jumps | (beside > SIGMAS * sigma), np.maximum(spread, beside)
         errors = difference(actual, expected)
-        across = jumps & (errors > SIGMAS * sigma) & (errors <= GROSS * reach)
+        across = jumps & (errors > SIGMAS * sigma) & (errors <= MISMATCH_FACTOR * reach)
         unfit = ~(abs(expected) <= dtype.largest) & (errors > 0)
         errors = np.where(across | unfit, 0, errors)
         comparison = Comparison(actual, expected, SIGMAS * sigma, errors)
-        verdict, least = grade(errors, sigma), resolution(expected, sigma)
+        verdict, least = classify_errors(errors, sigma), resolution(expected, sigma)
         beyond = int((errors > comparison.budget).sum())
         reason = f"{beyond} of {errors.size} beyond budget" if beyond else "too far off as a whole"
         message = f"{reason} ({comparison.describe()})"

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import Array
-from .budget import GROSS, difference, grade
+from .budget import MISMATCH_FACTOR, classify_errors, difference
 from .dependence import AMBIGUOUS
 from .evaluation import PROBES, Evaluation, finite, norm
 from .reference import Reference
 from .shares import fit_shares
-from .ties import CONVENTIONS, Ties
+from .ties import TIE_RULES, Ties
 from .verdicts import Verdict
 
 # Fitted shares are found by iteration, to this part of what the ties can move.
@@ -27,7 +27,7 @@ _FRUITLESS_DIRECTIONS = 4
 
 
 @dataclass(frozen=True)
-class Explanation:
+class TieResolution:
     """Expected values and sigmas under one way of breaking the ties.
 
     ``undecided`` marks elements for which a better way may exist.
@@ -45,7 +45,7 @@ class Subgradients:
     def __init__(self, reference: Reference, ties: Ties) -> None:
         self._reference, self._ties = reference, ties
         self._near = ties is not reference.ties
-        self._conventions = {c.name: reference.under(ties.following(c)) for c in CONVENTIONS}
+        self._conventions = {c.name: reference.under(ties.following(c)) for c in TIE_RULES}
         self._conventions["the side that the spec writes"] = reference.under(ties.written)
         random = np.random.RandomState(0)
         sorts = any(ties.op(index) == "argsort" for index in ties.places)
@@ -67,7 +67,7 @@ class Subgradients:
             for k, span in spans.items()
         }
 
-    def explain(self, actual: Mapping[int, Array]) -> Explanation | None:
+    def explain(self, actual: Mapping[int, Array]) -> TieResolution | None:
         """Return None if no tie moves any of these tensors."""
         reference = self._reference
         actual = {k: x for k, x in actual.items() if k in self._spans and self._spans[k].any()}
@@ -81,7 +81,7 @@ class Subgradients:
             # Within each element's budget is not enough: the errors' norm is judged too.
             weights = {
                 k: (self._spans[k] > 0)
-                / (_FIT_PRECISION * self._spans[k] + GROSS * self._sigma(chosen, k))
+                / (_FIT_PRECISION * self._spans[k] + MISMATCH_FACTOR * self._sigma(chosen, k))
                 for k in actual
             }
             masks, final = fit_shares(self._ties, actual, weights)
@@ -94,7 +94,7 @@ class Subgradients:
         if not self._near:
             free = self._at_true_kinks(chosen, free)
         sigmas = {k: np.maximum(self._sigma(chosen, k), slack * self._spans[k] / 2) for k in actual}
-        return Explanation(
+        return TieResolution(
             name + " (a computed value is within rounding of a kink)" * self._near,
             {k: np.where(free[k], chosen.values[k], reference.values[k]) for k in actual},
             {k: np.where(free[k], sigmas[k], reference.sigma(k)) for k in actual},
@@ -114,7 +114,9 @@ class Subgradients:
             k: finite(difference(x, chosen.values[k])) * (self._spans[k] > 0)
             for k, x in actual.items()
         }
-        return all(grade(e, self._sigma(chosen, k)) is Verdict.AGREE for k, e in errors.items())
+        return all(
+            classify_errors(e, self._sigma(chosen, k)) is Verdict.AGREE for k, e in errors.items()
+        )
 
     def _at_true_kinks(self, chosen: Evaluation, moved: Mapping[int, Array]) -> dict[int, Array]:
         """Keep the elements whose derivative depends on the direction of approach.
@@ -123,7 +125,7 @@ class Subgradients:
         sides freely moves its slope at 0, but no direction does.
         """
         reference, ties, random = self._reference, self._ties, np.random.RandomState(0)
-        noise = {k: GROSS * reference.sigma(k) for k in moved}
+        noise = {k: MISMATCH_FACTOR * reference.sigma(k) for k in moved}
         suspects = {
             k: moved[k] & (abs(chosen.values[k] - reference.values[k]) > noise[k]) for k in moved
         }

@@ -17,7 +17,7 @@ from .._dtypes import Array
 from .._program.graph import BRANCHES, Node, Program
 from .._program.primitives import EXACT, compute
 from .evaluation import Evaluation, Masks, finite, norm
-from .noise import needs_no_rounding
+from .rounding import needs_no_rounding
 
 # A nudge only decides ties, so its size need only stand out from float64's rounding.
 _NUDGE = 2.0**-20
@@ -45,17 +45,17 @@ def tied(node: Node, close: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Convention:
+class TieRule:
     """One way of breaking all ties, with the share that a first operand gets."""
 
     name: str
     share: float
 
 
-EVEN_SHARES = Convention("the tied share evenly", 0.5)
-CONVENTIONS = (
-    Convention("the first of the tied takes all", 1.0),
-    Convention("the last of the tied takes all", 0.0),
+EVEN_SHARES = TieRule("the tied share evenly", 0.5)
+TIE_RULES = (
+    TieRule("the first of the tied takes all", 1.0),
+    TieRule("the last of the tied takes all", 0.0),
     EVEN_SHARES,
 )
 
@@ -87,7 +87,7 @@ class Ties:
             masks[index] = np.where(place, weights, written)
         return masks
 
-    def following(self, convention: Convention) -> dict[int, Array]:
+    def following(self, convention: TieRule) -> dict[int, Array]:
         shares = {}
         for index, place in self.places.items():
             if self.op(index) == "greater":

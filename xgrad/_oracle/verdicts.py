@@ -21,7 +21,7 @@ class Verdict(StrEnum):
     CRASH = "crash"
 
 
-GRAVITY: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
+SEVERITY: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
 PASSES = frozenset({Verdict.AGREE, Verdict.SUBGRADIENT})
 WARNINGS = frozenset({Verdict.INCONCLUSIVE, Verdict.NONFINITE, Verdict.OVERFLOW, Verdict.IMPRECISE})
 FAILURES = frozenset({Verdict.MISMATCH, Verdict.ERROR, Verdict.TIMEOUT, Verdict.CRASH})

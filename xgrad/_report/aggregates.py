@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from .._modes import COMPOSED
-from .._oracle.verdicts import GRAVITY, Verdict
-from .._tables.frames import column_names
-from .._tables.run import Record, count
+from .._oracle.verdicts import SEVERITY, Verdict
+from .._results.data import RunData, count
+from .._results.frames import column_names
 from . import wording
-from .races import unranked
 from .tallies import tallies
+from .timing_tables import unranked
 
 # A refusal may quote the case, and then there are as many reasons as cases.
 _MOST_REASONS = 5
@@ -24,7 +24,7 @@ _PLACE = ["op", "column"]
 
 
 @dataclass(frozen=True)
-class Column:
+class GridColumn:
     name: str
     backend: str
     version: str
@@ -32,7 +32,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Part:
+class DtypeSummary:
     """One dtype of a cell. ``excess`` and ``resolution`` are over the rows that agree."""
 
     dtype: str
@@ -43,7 +43,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Reason:
+class MessageSummary:
     text: str
     extent: str
 
@@ -52,10 +52,10 @@ class Reason:
 class Cell:
     op: str
     column: str
-    parts: Sequence[Part]
+    parts: Sequence[DtypeSummary]
     passed: str
-    refusals: Sequence[Reason]
-    conventions: Sequence[Reason]
+    refusals: Sequence[MessageSummary]
+    conventions: Sequence[MessageSummary]
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,11 @@ class Chart:
     bars: Sequence[Bar]
 
 
-def columns(rows: pd.DataFrame, record: Record) -> list[Column]:
+def columns(rows: pd.DataFrame, record: RunData) -> list[GridColumn]:
     """Return the columns of classified rows, with those of one backend side by side."""
     seen = rows[["column", "backend", "version"]].drop_duplicates()
     return [
-        Column(
+        GridColumn(
             name=str(name),
             backend=str(backend),
             version=", ".join(its["version"]),
@@ -109,7 +109,7 @@ def columns(rows: pd.DataFrame, record: Record) -> list[Column]:
     ]
 
 
-def _parts(rows: pd.DataFrame) -> dict[tuple[str, ...], list[Part]]:
+def _parts(rows: pd.DataFrame) -> dict[tuple[str, ...], list[DtypeSummary]]:
     keys, agree = [*_PLACE, "dtype"], rows["verdict"] == Verdict.AGREE
     figures = (
         rows[keys]
@@ -123,11 +123,13 @@ def _parts(rows: pd.DataFrame) -> dict[tuple[str, ...], list[Part]]:
         .reset_index()
     )
     counted = tallies(rows, keys)
-    parts: dict[tuple[str, ...], list[Part]] = defaultdict(list)
+    parts: dict[tuple[str, ...], list[DtypeSummary]] = defaultdict(list)
     for op, column, dtype, composed, excess, resolution in figures.itertuples(index=False):
         finest = f"{resolution:.1e}" if math.isfinite(resolution) else "-"
         counts = counted[op, column, dtype].counts
-        parts[op, column].append(Part(dtype, counts, composed, wording.ratio(excess), finest))
+        parts[op, column].append(
+            DtypeSummary(dtype, counts, composed, wording.ratio(excess), finest)
+        )
     return parts
 
 
@@ -144,7 +146,7 @@ def _passed(rows: pd.DataFrame) -> dict[tuple[str, ...], str]:
     }
 
 
-def _reasons(rows: pd.DataFrame, verdict: Verdict) -> dict[tuple[str, ...], list[Reason]]:
+def _reasons(rows: pd.DataFrame, verdict: Verdict) -> dict[tuple[str, ...], list[MessageSummary]]:
     """Return each cell's commonest messages among the rows with a verdict."""
     keys = [*_PLACE, "message", "dtype"]
     sizes = rows.loc[rows["verdict"] == verdict, keys].groupby(keys, sort=False).size()
@@ -155,14 +157,16 @@ def _reasons(rows: pd.DataFrame, verdict: Verdict) -> dict[tuple[str, ...], list
     for place, messages in found.items():
         ranked = sorted(messages.items(), key=lambda item: -sum(item[1].values()))
         reasons[place] = [
-            Reason(
+            MessageSummary(
                 wording.clipped(message, _LONGEST_REASON),
                 f"{count(sum(dtypes.values()), 'tensor')} in {wording.listed(list(dtypes))}",
             )
             for message, dtypes in ranked[:_MOST_REASONS]
         ]
         if rest := len(ranked[_MOST_REASONS:]):
-            reasons[place].append(Reason(f"And {count(rest, 'other reason')}", "see results.csv"))
+            reasons[place].append(
+                MessageSummary(f"And {count(rest, 'other reason')}", "see results.csv")
+            )
     return reasons
 
 
@@ -197,7 +201,7 @@ def charts(timings: pd.DataFrame) -> list[Chart]:
     case = ["op", "dtype", "alone", "shapes", "params", "derivative"]
     figures = {"forward": "median", "backward": "median", "low": "min", "high": "max"}
     medians = (
-        timings.assign(column=column_names(timings), gravity=timings["verdict"].map(GRAVITY))
+        timings.assign(column=column_names(timings), gravity=timings["verdict"].map(SEVERITY))
         .sort_values("alone", ascending=False, kind="stable")
         .groupby([*case, "column", "binding"], sort=False)
         .agg({**figures, "speedup": "median", "gravity": "max"})

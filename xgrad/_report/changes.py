@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES
-from .._tables.changes import CONVENTION, FIXED, NEW, SLOWER, UNJUDGED
-from .._tables.frames import column_names
-from .._tables.manifest import CPU, Night
-from .._tables.run import BASELINE, EARLIER, Record, count
+from .._results.changes import CONVENTION, FIXED, NEW, SLOWER, UNJUDGED
+from .._results.data import BASELINE, EARLIER, RunData, count
+from .._results.frames import column_names
+from .._results.manifest import CPU, RunSummary
 from . import wording
 
 # In the order in which they are shown, with the standing that gives them their colour.
@@ -39,7 +39,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Account:
+class ChangeSummary:
     title: str
     versions: str
     lines: Sequence[Line]
@@ -81,7 +81,7 @@ def _lines(changes: pd.DataFrame) -> Iterator[Line]:
         yield from sorted(lines, key=lambda line: (line.standing != "failure", line.op))
 
 
-def moved_versions(old: Night, new: Night) -> str:
+def moved_versions(old: RunSummary, new: RunSummary) -> str:
     pairs = {
         k: (old.versions.get(k, "absent"), new.versions.get(k, "absent"))
         for k in {**old.versions, **new.versions}
@@ -89,32 +89,36 @@ def moved_versions(old: Night, new: Night) -> str:
     return ", ".join(f"{name} {then} → {now}" for name, (then, now) in pairs.items() if then != now)
 
 
-def accounts(record: Record) -> list[Account]:
+def change_summaries(record: RunData) -> list[ChangeSummary]:
     """Beside an earlier run, the baseline speaks only of what makes the run fail."""
-    compared, changes, found = record.manifest.compared, record.tables["changes"], list[Account]()
+    compared, changes, found = (
+        record.manifest.compared,
+        record.tables["changes"],
+        list[ChangeSummary](),
+    )
     for since in filter(compared.__contains__, (EARLIER, BASELINE)):
         night, rows = compared[since], changes[changes["since"] == since]
         if found and (rows := rows[(rows["change"] == UNJUDGED) & rows["fails"]]).empty:
             continue
-        moved = moved_versions(night, record.night)
+        moved = moved_versions(night, record.summary)
         versions = f"Versions: {moved}." if moved else "No version has changed."
-        if since == EARLIER and night.versions.get(CPU) != record.night.versions.get(CPU):
+        if since == EARLIER and night.versions.get(CPU) != record.summary.versions.get(CPU):
             versions += " Timings from another CPU are not compared."
         if since == EARLIER and not night.whole:
             versions += " That run is not whole, so a case that is no longer judged may go unseen."
-        if not record.night.whole:
+        if not record.summary.whole:
             versions += " This run is not whole, so only its own cases are compared."
         name = "baseline" if since == BASELINE else "run"
         title = f"Since the {name} of {wording.moment(night.started)}"
-        found.append(Account(title, versions, list(_lines(rows))))
+        found.append(ChangeSummary(title, versions, list(_lines(rows))))
     return found
 
 
-def nights(record: Record) -> list[Night]:
-    return [*record.manifest.trend, record.night] if record.manifest.trend else []
+def nights(record: RunData) -> list[RunSummary]:
+    return [*record.manifest.trend, record.summary] if record.manifest.trend else []
 
 
-def trend_lines(record: Record) -> list[list[str]]:
+def trend_lines(record: RunData) -> list[list[str]]:
     """Return a line for each run, the latest first, with the versions that changed on it."""
     runs = nights(record)
     return [

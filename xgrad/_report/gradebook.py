@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from .._tables import grades
-from .._tables.layout import GRADES
-from .._tables.run import Record
+from .._results import grades
+from .._results.data import RunData
+from .._results.layout import GRADES
 from . import screen
 from .screen import STYLES, WORDS, Item, labelled, text
 
 
-def _class_table(book: Mapping[str, Sequence[grades.Grade]], record: Record) -> Table:
+def _class_table(book: Mapping[str, Sequence[grades.Grade]], record: RunData) -> Table:
     table = screen.table(["submission", *record.manifest.layers, "passed"])
     for name, its in book.items():
         marks = (Text(WORDS.get(g.standing, "-"), STYLES.get(g.standing, "dim")) for g in its)
@@ -44,7 +44,7 @@ def _graded(name: str, its: Sequence[grades.Grade]) -> Iterator[Item]:
             yield labelled("", f"Accepted: {'; '.join(grade.notes)}.")
 
 
-def blocks(book: Mapping[str, Sequence[grades.Grade]], record: Record) -> list[list[Item]]:
+def blocks(book: Mapping[str, Sequence[grades.Grade]], record: RunData) -> list[list[Item]]:
     table: list[Item] = [_class_table(book, record)] * (len(book) > 1)
     if len(book) > grades.MOST_IN_FULL:
         return [table, [text(f"The hints are in the report and in {GRADES}.")]]

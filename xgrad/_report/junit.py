@@ -13,10 +13,10 @@ import pandas as pd
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from .._oracle.verdicts import Verdict
-from .._tables.coverage import Share
-from .._tables.findings import Finding
-from .._tables.frames import column_names
-from .._tables.run import Record, Status
+from .._results.coverage import Share
+from .._results.data import RunData, Status
+from .._results.findings import Finding
+from .._results.frames import column_names
 from . import wording
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -37,7 +37,7 @@ def _story(finding: Finding) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _cases(record: Record) -> Iterator[TestCase]:
+def _cases(record: RunData) -> Iterator[TestCase]:
     failing: dict[tuple[str, ...], list[str]] = defaultdict(list)
     others: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for f in record.findings:
@@ -81,7 +81,7 @@ def _refusals(op: str, column: str, share: Share, rows: pd.DataFrame, strict: bo
     return case
 
 
-def render(record: Record) -> str:
+def render(record: RunData) -> str:
     status, sentence = record.conclusion
     run = TestCase("is complete, and tested what was asked", "xgrad.run")
     if status in (Status.BAD_USAGE, Status.INCOMPLETE):

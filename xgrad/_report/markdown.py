@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .._escapes import printable
-from .._tables import grades
-from .._tables.findings import Finding
-from .._tables.run import Record
-from . import changes, races, wording
+from .._results import grades
+from .._results.data import RunData
+from .._results.findings import Finding
+from . import changes, timing_tables, wording
 from .tallies import STANDINGS, classified, tallies
 
 # GitHub shows a summary of up to 1 MB.
@@ -39,7 +39,7 @@ def _failure(finding: Finding) -> str:
     return _plain(f"{wording.headline(finding)}: {why}") + f"<br>`{rerun}`" * bool(rerun)
 
 
-def _hints(record: Record) -> list[str]:
+def _hints(record: RunData) -> list[str]:
     """Return an item for each hint of ``xgrad grade``, with the layers that it is given for."""
     layers: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, its in grades.grades(record.results, record.manifest).items():
@@ -52,15 +52,15 @@ def _hints(record: Record) -> list[str]:
     ]
 
 
-def _blocks(record: Record) -> Iterator[str]:
+def _blocks(record: RunData) -> Iterator[str]:
     yield f"## xgrad: {_plain(record.conclusion[1])}"
     yield _plain(wording.scope(record))
-    for account in changes.accounts(record):
-        yield f"### {account.title}"
-        yield _plain(account.versions)
+    for summary in changes.change_summaries(record):
+        yield f"### {summary.title}"
+        yield _plain(summary.versions)
         items = [
             f"**{one.label}**: {_plain(one.sentence)}. {_plain(one.detail)}"
-            for one in account.lines
+            for one in summary.lines
         ]
         yield _items(items) or "Nothing has changed."
     if hints := _hints(record):
@@ -73,9 +73,9 @@ def _blocks(record: Record) -> Iterator[str]:
         yield "### Tensors"
         rows = [[k, *(f"{t.counts.get(s, 0):,}" for s in STANDINGS)] for (k,), t in counted.items()]
         yield _table(["backend", *STANDINGS], rows[:_MOST_ITEMS])
-    for race in races.races(record.tables["timings"])[:_MOST_ITEMS]:
-        yield f"### {_plain(race.title)}"
-        yield _table(races.TITLES, [cells for _, cells in race.lines])
+    for timing_table in timing_tables.timing_tables(record.tables["timings"])[:_MOST_ITEMS]:
+        yield f"### {_plain(timing_table.title)}"
+        yield _table(timing_tables.TITLES, [cells for _, cells in timing_table.lines])
     if lines := changes.trend_lines(record):
         yield "### Trend"
         yield _table(changes.TREND_TITLES, lines[:_MOST_NIGHTS])
@@ -83,6 +83,6 @@ def _blocks(record: Record) -> Iterator[str]:
         yield _items([*map(_plain, notes)])
 
 
-def render(record: Record) -> str:
+def render(record: RunData) -> str:
     lines = "\n\n".join(_blocks(record)).split("\n")
     return "".join(f"{printable(line)}\n" for line in lines)

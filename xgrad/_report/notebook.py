@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from .._tables.run import Record
+from .._results.data import RunData
 from . import wording
 from .terminal import summary_text
 
@@ -19,7 +19,7 @@ def _row(cells: Sequence[str], tag: str = "td", colour: str = "inherit") -> str:
     return f"<tr>{''.join(parts)}</tr>"
 
 
-def fragment(record: Record, folder: Path | None) -> str:
+def fragment(record: RunData, folder: Path | None) -> str:
     if not record.manifest.by_tensor:
         return f"<pre>{escape(summary_text(record, folder))}</pre>"
     rows = [_row(wording.TENSOR_TITLES, "th")]

@@ -13,9 +13,9 @@ from importlib import resources
 
 import jinja2
 
-from .._tables import grades
-from .._tables.run import Record, Status, count
-from . import aggregates, changes, entries, wording
+from .._results import grades
+from .._results.data import RunData, Status, count
+from . import aggregates, changes, finding_views, wording
 from .tallies import classified
 
 # They run as one module, in this order.
@@ -77,7 +77,7 @@ def _template() -> jinja2.Template:
     return environment.from_string(_source("page.html"))
 
 
-def render(record: Record) -> str:
+def render(record: RunData) -> str:
     rows = classified(record.results)
     columns = aggregates.columns(rows, record)
     status, conclusion = record.conclusion
@@ -90,7 +90,7 @@ def render(record: Record) -> str:
         conclusion=conclusion,
         scope=wording.scope(record),
         manifest=record.manifest,
-        accounts=changes.accounts(record),
+        change_summaries=changes.change_summaries(record),
         nights=changes.nights(record),
         trend=changes.trend_lines(record),
         trend_titles=changes.TREND_TITLES,
@@ -104,11 +104,11 @@ def render(record: Record) -> str:
         backends=list(dict.fromkeys(column.backend for column in columns)),
         data={
             "standings": _STANDINGS,
-            "levels": entries.levels(),
+            "levels": finding_views.levels(),
             "dtypes": list(rows["dtype"].unique()),
             "columns": columns,
             "cells": aggregates.cells(rows),
-            "entries": entries.entries(record.findings),
+            "entries": finding_views.finding_views(record.findings),
             "agreements": aggregates.agreements(record.tables["pairs"], [c.name for c in columns]),
             "charts": aggregates.charts(record.tables["timings"]),
         },

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
-from .._tables.frames import column_names
+from .._results.frames import column_names
 
 # From the gravest.
 STANDINGS = ("failure", "known", "warning", "pass", "unsupported")

@@ -14,12 +14,12 @@ from rich.text import Text
 from .._escapes import printable
 from .._modes import NUMPY
 from .._oracle.verdicts import Verdict
-from .._tables import grades
-from .._tables.findings import Finding
-from .._tables.frames import column_names
-from .._tables.layout import REPORT
-from .._tables.run import Record, Status, count
-from . import changes, gradebook, races, screen, wording
+from .._results import grades
+from .._results.data import RunData, Status, count
+from .._results.findings import Finding
+from .._results.frames import column_names
+from .._results.layout import REPORT
+from . import changes, gradebook, screen, timing_tables, wording
 from .screen import STYLES, WORDS, Item, indented, labelled, text
 from .tallies import Tally, classified, tallies
 
@@ -42,7 +42,7 @@ def _times(timings: pd.DataFrame) -> dict[str, float]:
     return {str(k): v for k, v in rows.groupby("column")["total"].sum().items()}
 
 
-def _grid(record: Record) -> Table:
+def _grid(record: RunData) -> Table:
     rows, times = classified(record.results), _times(record.tables["timings"])
     sides = tallies(rows, ["column", "side"])
     versions = rows.groupby("column")["version"].first()
@@ -61,14 +61,14 @@ def _grid(record: Record) -> Table:
     return table
 
 
-def _tensors(record: Record) -> Table:
+def _tensors(record: RunData) -> Table:
     table = screen.table(wording.TENSOR_TITLES, ["error/budget"])
     for standing, (name, verdict, *rest) in wording.tensor_lines(record):
         table.add_row(text(name), text(verdict, STYLES.get(standing, "dim")), *map(text, rest))
     return table
 
 
-def _statistics(record: Record) -> Iterator[Table]:
+def _statistics(record: RunData) -> Iterator[Table]:
     if lines := wording.statistic_lines(record):
         table = screen.table(wording.STATISTIC_TITLES)
         for cells, _ in lines:
@@ -107,7 +107,7 @@ def _others(standing: str, groups: Sequence[Sequence[Finding]]) -> Iterator[Item
         yield labelled(standing, f"{more} more in the report.")
 
 
-def _findings(record: Record, folder: Path | None) -> Iterator[Item]:
+def _findings(record: RunData, folder: Path | None) -> Iterator[Item]:
     ours = [finding for finding in record.findings if finding.decides]
     failures = [finding for finding in ours if finding.standing == "failure"]
     for finding in failures[:_MOST_FAILURES]:
@@ -122,7 +122,7 @@ def _findings(record: Record, folder: Path | None) -> Iterator[Item]:
         yield from _others(standing, list(groups.values()))
 
 
-def _notes(record: Record) -> Iterator[Item]:
+def _notes(record: RunData) -> Iterator[Item]:
     results = record.results
     for finding in record.findings:
         if not finding.decides and finding.standing != "warning":
@@ -138,43 +138,43 @@ def _notes(record: Record) -> Iterator[Item]:
         yield labelled("note", f"{sentence}{others}.{instead}")
 
 
-def _causes(record: Record) -> Iterator[Item]:
+def _causes(record: RunData) -> Iterator[Item]:
     for sentence in wording.causes(record):
         yield labelled("cause", sentence)
 
 
-def _account(
-    account: changes.Account,
+def _change_summary(
+    summary: changes.ChangeSummary,
     most: int | None,
     findings: Sequence[Finding] = (),
     folder: Path | None = None,
 ) -> Iterator[Item]:
     """A new failure gets the leads of its ``findings``, whose scripts lie in ``folder``."""
-    yield text(account.title, "bold")
-    yield text(account.versions)
-    width = max((len(line.label) for line in account.lines), default=0)
-    for line in account.lines[:most]:
+    yield text(summary.title, "bold")
+    yield text(summary.versions)
+    width = max((len(line.label) for line in summary.lines), default=0)
+    for line in summary.lines[:most]:
         yield labelled(line.standing, f"{line.sentence}.", line.label, width)
         if line.detail:
             yield indented(line.detail, width + 1, "dim")
         for f in findings if (line.label, line.standing) == ("new", "failure") else ():
             if (f.op, f.backend, f.standing) == (line.op, line.backend, "failure"):
                 yield from _leads(f, folder, width + 1)
-    if most and (more := len(account.lines[most:])):
+    if most and (more := len(summary.lines[most:])):
         yield text(f"{more} more in the report.")
-    if not account.lines:
+    if not summary.lines:
         yield text("Nothing has changed.")
 
 
-def _race(race: races.Race) -> Iterator[Item]:
-    table = screen.table(races.TITLES, races.TITLES[1:])
-    for standing, cells in race.lines:
+def _timing_table(timing_table: timing_tables.TimingTable) -> Iterator[Item]:
+    table = screen.table(timing_tables.TITLES, timing_tables.TITLES[1:])
+    for standing, cells in timing_table.lines:
         table.add_row(*(text(cell, STYLES.get(standing, "")) for cell in cells))
-    yield text(race.title, "bold")
+    yield text(timing_table.title, "bold")
     yield table
 
 
-def _trend(record: Record) -> Iterator[Item]:
+def _trend(record: RunData) -> Iterator[Item]:
     if len(lines := changes.trend_lines(record)) > 2:
         table = screen.table(changes.TREND_TITLES, changes.TREND_TITLES[1:-1])
         for cells in lines[:_MOST_NIGHTS]:
@@ -188,40 +188,45 @@ def _ending(status: Status, sentence: str, folder: Path | None) -> Iterator[Item
         yield printable(f"Report: {folder / REPORT}")
 
 
-def _body(record: Record, folder: Path | None) -> list[list[Item]]:
+def _body(record: RunData, folder: Path | None) -> list[list[Item]]:
     timings = record.tables["timings"] if not record.manifest.by_tensor else None
-    remarks = [f"{words}." for words in races.speedups(timings)] if timings is not None else []
+    remarks = (
+        [f"{words}." for words in timing_tables.speedups(timings)] if timings is not None else []
+    )
     notes = [labelled("note", words) for words in (*remarks, *wording.notes(record))]
     if timings is None:
         return [[_tensors(record)], [*_causes(record), *notes]]
     if book := grades.grades(record.results, record.manifest):
         return gradebook.blocks(book, record)
     return [
-        *([*_account(account, _MOST_CHANGES)] for account in changes.accounts(record)),
+        *(
+            [*_change_summary(summary, _MOST_CHANGES)]
+            for summary in changes.change_summaries(record)
+        ),
         [_grid(record)],
-        *([*_race(race)] for race in races.races(timings)),
+        *([*_timing_table(timing_table)] for timing_table in timing_tables.timing_tables(timings)),
         [*_statistics(record)],
         [*_findings(record, folder), *_notes(record), *notes],
     ]
 
 
-def _summary(record: Record, folder: Path | None) -> list[list[Item]]:
+def _summary(record: RunData, folder: Path | None) -> list[list[Item]]:
     scope: list[Item] = [text(wording.scope(record), "bold")]
     return [scope, *_body(record, folder), [*_ending(*record.conclusion, folder)]]
 
 
-def summary_text(record: Record, folder: Path | None) -> str:
+def summary_text(record: RunData, folder: Path | None) -> str:
     return screen.as_text(_summary(record, folder))
 
 
-def print_summary(record: Record, folder: Path) -> None:
+def print_summary(record: RunData, folder: Path) -> None:
     screen.show(_summary(record, folder))
 
 
 def print_changes(
-    record: Record, status: Status, sentence: str, out: Path | None, source: Path
+    record: RunData, status: Status, sentence: str, out: Path | None, source: Path
 ) -> None:
     """Show only what has changed since the earlier run. Scripts lie in ``source``."""
-    account, *_ = changes.accounts(record)
-    told = _account(account, None, record.findings, source)
+    summary, *_ = changes.change_summaries(record)
+    told = _change_summary(summary, None, record.findings, source)
     screen.show([told, _trend(record), _ending(status, sentence, out)])

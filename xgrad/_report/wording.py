@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from .._oracle.approximation import BINS
 from .._oracle.verdicts import Verdict
-from .._tables.findings import Finding
-from .._tables.run import Record, count
+from .._results.data import RunData, count
+from .._results.findings import Finding
 from .tallies import classified
 
 _VERBS: dict[str, str] = {
@@ -39,7 +39,7 @@ def moment(started: str) -> str:
     return started[:16].replace("T", " ") + " UTC"
 
 
-def notes(record: Record) -> list[str]:
+def notes(record: RunData) -> list[str]:
     """Return what there is to say about a run as a whole."""
     manifest = record.manifest
     shards = [f"{part.shard}/{part.shards}" for part in manifest.parts if part.shards > 1]
@@ -70,7 +70,7 @@ def duration(seconds: float) -> str:
     return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2 if value >= 0.1 else 3}f} {unit}"
 
 
-def scope(record: Record) -> str:
+def scope(record: RunData) -> str:
     """Say what a run covered."""
     results = record.results
     if results.empty:
@@ -111,7 +111,7 @@ TENSOR_TITLES = ("tensor", "verdict", "error/budget", "")
 STATISTIC_TITLES = ("approximate", "tensor", "median error", "95th percentile", "signs", "scale")
 
 
-def tensor_lines(record: Record) -> list[tuple[str, list[str]]]:
+def tensor_lines(record: RunData) -> list[tuple[str, list[str]]]:
     """Return each tensor's standing, and its cells. A pass says what it ruled out."""
     lines = []
     for row in classified(record.results).to_dict("records"):
@@ -130,14 +130,14 @@ def tensor_lines(record: Record) -> list[tuple[str, list[str]]]:
     return lines
 
 
-def causes(record: Record) -> list[str]:
+def causes(record: RunData) -> list[str]:
     """Return each explanation in a run of one case, with the tensors that it is given for."""
     rows = record.results[record.results["explanation"] != ""]
     groups = rows.groupby("explanation", sort=False)["tensor"]
     return [f"{listed(list(tensors))}: {explanation}." for explanation, tensors in groups]
 
 
-def statistic_lines(record: Record) -> list[tuple[list[str], list[int]]]:
+def statistic_lines(record: RunData) -> list[tuple[list[str], list[int]]]:
     """Return each approximate tensor's worst figures over its cases, and its whole histogram."""
     lines = []
     groups = record.tables["statistics"].groupby(["op", "backend", "tensor"], sort=False)

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from .._api import compare, several
+from .._engine.implementations import parse_implementation
+from .._engine.request import Request
 from .._errors import UsageError, choose
 from .._exits import exits_refused
 from .._modes import NUMPY
 from .._oracle.verdicts import CONCLUSIVE, Verdict
+from .._results.data import RunData
 from .._run import Run
-from .._runs.implementations import parse_implementation
-from .._runs.request import Request
 from .._specs.spec import Spec
-from .._tables.run import Record
 
 if TYPE_CHECKING:
     import pytest
@@ -44,11 +44,20 @@ class Group:
         )
         with exits_refused():
             selection = request.selection()
-        roster = request.roster(selection.ops)
-        theirs = {s.label: s.implementation.names for s in roster.subjects if s.implementation}
-        stock = [NUMPY] * roster.numpy + [*(s.label for s in roster.subjects), *roster.missing]
+        backends = request.select_backends(selection.ops)
+        theirs = {s.label: s.implementation.names for s in backends.configs if s.implementation}
+        stock = [NUMPY] * backends.numpy + [
+            *(s.label for s in backends.configs),
+            *backends.missing,
+        ]
         return [
-            Member(self, spec, label, stock=not theirs, absence=roster.missing.get(label, ""))
+            Member(
+                self,
+                spec,
+                label,
+                stock=not theirs,
+                absence=backends.missing.get(label, ""),
+            )
             for spec in selection.specs
             # An op that none of the functions is for gets tests too, which fail.
             for label in [k for k, ops in theirs.items() if spec.name in ops] or theirs or stock
@@ -95,7 +104,7 @@ class Member:
         manifest = replace(
             record.manifest, deciding=[self.backend], functions=functions, missing={}
         )
-        part = Record(manifest, tables)
+        part = RunData(manifest, tables)
         part.gaps = [gap for gap in record.gaps if gap.concerns(self.spec.name, self.backend)]
         return Run(part, whole.folder)
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._checks import frameworks
 from .._dtypes import DTYPES, Array
+from .._engine.backend_selection import parse_device
 from .._errors import UsageError
 from .._modes import NUMPY
 from .._nests import leaves, rebuilt
-from .._runs.rosters import parse_device
 from ..adapter import Adapter, Tensor
 
 Nest = TypeVar("Nest")

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 1.0
 _LOG = 2
 
 
-def _last_words(*_: object) -> None:
+def _write_stack_and_exit(*_: object) -> None:
     faulthandler.dump_traceback(_LOG, all_threads=False)
     os._exit(1)
 
@@ -27,7 +27,7 @@ def _last_words(*_: object) -> None:
 def stand_by() -> None:
     """In a worker: let the log say where a crash or a hang happened."""
     faulthandler.enable(_LOG)
-    signal.signal(_IN_PYTHON, _last_words)
+    signal.signal(_IN_PYTHON, _write_stack_and_exit)
     faulthandler.register(_ANYWHERE, _LOG, chain=True)  # The default action ends the process.
 
 

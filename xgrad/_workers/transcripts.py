@@ -43,7 +43,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _real(value: Any) -> Any:
-    if type(value) is _Stand:
+    if type(value) is _RecordingProxy:
         return value._value
     if type(value) is dict:
         return {k: _real(v) for k, v in value.items()}
@@ -51,7 +51,7 @@ def _real(value: Any) -> Any:
 
 
 def _source(value: Any) -> str:
-    if type(value) is _Stand:
+    if type(value) is _RecordingProxy:
         return value._text
     if isinstance(value, (np.dtype, type)) and np.dtype(value).kind != "O":
         return repr(np.dtype(value).name)
@@ -100,14 +100,14 @@ class _Transcript:
         self.write(f"{name} = {expression}")
         result = action()
         if not _is_plain(result):
-            return _Stand(self, name, result)
+            return _RecordingProxy(self, name, result)
         self._lines.pop()
         if result is None:  # It was called for its effect.
             self.write(expression)
         return result
 
 
-class _Stand:
+class _RecordingProxy:
     """Stands in for a module, a function or a tensor, and writes down what is done with it."""
 
     __array_ufunc__ = None
@@ -120,7 +120,7 @@ class _Stand:
         return type(self._value)
 
     def _part(self, text: str, value: Any) -> Any:
-        return value if _is_plain(value) else _Stand(self._transcript, text, value)
+        return value if _is_plain(value) else _RecordingProxy(self._transcript, text, value)
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._value, name)
@@ -175,11 +175,11 @@ class _Stand:
         self._value.__exit__(*exception)
 
 
-def _operate(name: str, reflected: bool, stand: _Stand, other: Any) -> Any:
-    a, b = (other, stand) if reflected else (stand, other)
+def _operate(name: str, reflected: bool, proxy: _RecordingProxy, other: Any) -> Any:
+    a, b = (other, proxy) if reflected else (proxy, other)
     left = f"({_source(a)})" if _source(a).startswith("-") else _source(a)
     apply = getattr(operator, f"__{name}__")
-    return stand._transcript.record(
+    return proxy._transcript.record(
         f"{left} {_SIGNS[name]} {_source(b)}", lambda: apply(_real(a), _real(b))
     )
 
@@ -187,10 +187,10 @@ def _operate(name: str, reflected: bool, stand: _Stand, other: Any) -> Any:
 for _name in _SIGNS:
     for _prefix in ("", "r"):
         _method = functools.partial(_operate, _name, bool(_prefix))
-        setattr(_Stand, f"__{_prefix}{_name}__", lambda a, b, method=_method: method(a, b))
+        setattr(_RecordingProxy, f"__{_prefix}{_name}__", lambda a, b, method=_method: method(a, b))
 
 
-class _Twins:
+class _ReloadedModules:
     """The adapter's modules, run again."""
 
     def __init__(self, adapter: Adapter, transcript: _Transcript) -> None:
@@ -199,10 +199,10 @@ class _Twins:
         modules = adapter.phrases.modules if adapter.phrases else ()
         self._frameworks = {name.partition(".")[0] for name in modules}
 
-    def _stand_in(self, value: Any) -> Any:
-        module = type(value) is not _Stand and isinstance(value, ModuleType)
+    def _proxied(self, value: Any) -> Any:
+        module = type(value) is not _RecordingProxy and isinstance(value, ModuleType)
         if module and value.__name__.partition(".")[0] in self._frameworks:
-            return _Stand(self._transcript, value.__name__, value)
+            return _RecordingProxy(self._transcript, value.__name__, value)
         return value
 
     def _import(self, name: str, names: Any, _: Any, wanted: Any = (), level: int = 0) -> Any:
@@ -211,7 +211,9 @@ class _Twins:
         if whole.partition(".")[0] == self._package and wanted:
             return self._module(whole)
         if whole.partition(".")[0] in self._frameworks:
-            return _Stand(self._transcript, whole if wanted else whole.partition(".")[0], real)
+            return _RecordingProxy(
+                self._transcript, whole if wanted else whole.partition(".")[0], real
+            )
         return real
 
     def _module(self, name: str) -> ModuleType:
@@ -221,7 +223,7 @@ class _Twins:
             names["__package__"] = real.__package__
             names["__builtins__"] = {**vars(builtins), "__import__": self._import}
             exec(compile(inspect.getsource(real), name, "exec"), names)
-            names.update({k: self._stand_in(v) for k, v in names.items()})
+            names.update({k: self._proxied(v) for k, v in names.items()})
         return self._modules[name]
 
     def table(self, real: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
@@ -241,23 +243,23 @@ def transcribe(
 ) -> None:
     """Write the body of a function of the call's tensors. A user's function is ``function``."""
     transcript = _Transcript(path)
-    twins = _Twins(adapter, transcript)
+    reloaded = _ReloadedModules(adapter, transcript)
 
     def tensor(array: Array, dtype: str) -> Any:
         source = literals.tensor(array, dtype)
         return transcript.record(source, lambda: adapter.tensor(array, dtype))
 
     def theirs(*args: Any, **kwargs: Any) -> Any:
-        return _Stand(transcript, "function", implementation)(*args, **kwargs)
+        return _RecordingProxy(transcript, "function", implementation)(*args, **kwargs)
 
     theirs.__wrapped__ = getattr(implementation, "forward", implementation)  # type: ignore[attr-defined]
     twin: Any = SimpleNamespace(
-        bindings=twins.table(adapter.bindings),
-        primitives=twins.table(adapter.primitives),
+        bindings=reloaded.table(adapter.bindings),
+        primitives=reloaded.table(adapter.primitives),
         tensor=tensor,
     )
     adapter.select(call.device)
     function = callee(twin, call, implementation and theirs)
     tensors = tensors_of(adapter, call).items()
-    outputs = function(*(_Stand(transcript, literals.variable(k), x) for k, x in tensors))
+    outputs = function(*(_RecordingProxy(transcript, literals.variable(k), x) for k, x in tensors))
     transcript.write(f"return {_source(outputs)}")

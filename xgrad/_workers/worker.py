@@ -34,7 +34,7 @@ _SENTINEL = ("/bin/sh", "-c", "read _; kill -9 0")
 
 
 @dataclass(frozen=True)
-class Death:
+class WorkerExit:
     """The worker ended, or was ended, during a call."""
 
     message: str
@@ -76,7 +76,7 @@ class Worker:
             return 0
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
 
-    def relieve(self) -> None:
+    def restart_if_large(self) -> None:
         """End a process that has grown large. The next call starts another."""
         if self._resident() > self._fresh + _MOST_GROWTH:
             self._stop()
@@ -87,7 +87,7 @@ class Worker:
             try:
                 self.start()
             except UsageError as error:
-                return Death(f"the worker could not restart: {str(error).splitlines()[0]}")
+                return WorkerExit(f"the worker could not restart: {str(error).splitlines()[0]}")
         answer = self._exchange(request, timeout)
         parts = (
             (answer.outputs, answer.derivatives) if isinstance(answer, Observation) else [answer]
@@ -163,10 +163,10 @@ class Worker:
             (size,) = HEADER.unpack(self._read(HEADER.size, deadline))
             return pickle.loads(self._read(size, deadline))
         except TimeoutError:
-            death = Death(f"no answer in {timeout:g} s", timed_out=True)
+            death = WorkerExit(f"no answer in {timeout:g} s", timed_out=True)
             stacks.demand(self._processes[-1])
         except (EOFError, OSError):
-            death = Death(self._cause_of_death())
+            death = WorkerExit(self._cause_of_exit())
             if self._processes[-1].returncode == NO_MEMORY and isinstance(message, Call):
                 failure = Failure(
                     "the worker cannot hold the tensors", fatal=True, out_of_memory=True
@@ -193,7 +193,7 @@ class Worker:
             filled += count
         return data
 
-    def _cause_of_death(self) -> str:
+    def _cause_of_exit(self) -> str:
         try:
             status = self._processes[-1].wait(10)
         except subprocess.TimeoutExpired:

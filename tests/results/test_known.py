@@ -1,0 +1,72 @@
+import math
+from types import SimpleNamespace
+
+import pytest
+
+import xgrad
+from xgrad._results.known import read, shipped
+from xgrad._specs.registry import catalogue
+
+ROW = {
+    "case": "any",
+    "op": "layer_norm",
+    "backend": "mxnet",
+    "dtype": "float64",
+    "tensor": "output",
+    "verdict": "mismatch",
+    "relative": 1e-9,
+    "excess": 1e5,
+    "message": "",
+    "family": "normal",
+    "mode": "eager",
+    "derivative": "reverse",
+    "binding": "native",
+    "device": "cpu",
+}
+
+
+def cause(eps=0.1, **changes):
+    return shipped().cause(SimpleNamespace(**{**ROW, **changes}), {"eps": eps})
+
+
+@pytest.mark.parametrize("changes", [{}, {"backend": "mxnet@2.0"}, {"verdict": "imprecise"}])
+def test_a_finding_is_known_in_later_versions_and_milder_forms(changes):
+    assert cause(**changes) == "mxnet-float32-epsilon"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"relative": 1e-5},
+        {"relative": math.nan},
+        {"eps": 0.25},
+        {"dtype": "float32"},
+        {"backend": "torch"},
+        {"tensor": "grad:bias"},
+        {"verdict": "crash"},
+    ],
+)
+def test_anything_worse_or_elsewhere_is_new(changes):
+    assert cause(**changes) == ""
+
+
+def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
+    known = shipped()
+    assert {entry.finding for entry in known.entries} == set(known.causes)
+    assert all("assert" in one.script.lower() for one in known.causes.values())
+    assert {op for entry in known.entries for op in entry.ops} <= set(catalogue())
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("", "give a ceiling"),
+        ("relativ = 1", "Did you mean 'relative'"),
+        ("relative = 1\nwhen = 'eps.real'", "may not use Attribute"),
+        ("relative = 1\nmodes = 'eager'", "modes must be a list"),
+    ],
+)
+def test_a_loose_or_misspelt_entry_is_refused(write, extra, message):
+    entry = "finding='f'\nops=['relu']\ndtypes=['float32']\ntensors=['output']\nverdict='mismatch'"
+    with pytest.raises(xgrad.UsageError, match=message):
+        read(write("known.toml", f"[[entry]]\n{entry}\n{extra}"))

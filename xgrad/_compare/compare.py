@@ -1,0 +1,89 @@
+"""``xgrad compare``, and the loop that it shares with the matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from .._engine.request import Request
+from .._engine.run_writer import RunWriter, Settle
+from .._engine.selection import Selection
+from .._engine.task import Task
+from .._results import frames
+from .._results.baseline import Baseline
+from .._results.data import RunData
+from .._results.diagnoses import Diagnosis
+from .._results.findings import Finding
+from .._results.folder import Destination
+from .._results.manifest import Manifest, ShardInfo
+from .local_runner import LocalRunner, ProgressCallback, digest, known_to, manifest_of
+
+
+class Runner(Protocol):
+    """Whoever works off tasks: a station, or a cluster of them."""
+
+    def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]: ...
+
+    def diagnose(self, tasks: Sequence[Task], findings: Sequence[Finding]) -> list[Diagnosis]: ...
+
+    def logs(self) -> Mapping[str, str]: ...
+
+
+def run_tasks(
+    runner: Runner,
+    tasks: Sequence[Task],
+    manifest: Manifest,
+    destination: Destination | None,
+    settle: Settle | None,
+    on_progress: ProgressCallback | None,
+    done: frozenset[int] = frozenset(),
+) -> RunData:
+    """Run and store the tasks that are not ``done``, and finish the run."""
+    left = {number: task for number, task in enumerate(tasks) if number not in done}
+    with RunWriter(manifest, destination, runner.logs) as writer:
+        for count, (number, rows) in enumerate(runner.run(left), start=len(done) + 1):
+            writer.add_rows(number, rows)
+            if on_progress:
+                on_progress(count, len(tasks), tasks[number].op)
+        return writer.finish(lambda record: runner.diagnose(tasks, record.findings), settle)
+
+
+def run_locally(
+    runner: LocalRunner,
+    request: Request,
+    selection: Selection,
+    tasks: Sequence[Task],
+    baseline: Baseline | None,
+    destination: Destination | None,
+    command: str,
+    on_progress: ProgressCallback | None,
+) -> RunData:
+    """Wait for a station that has been entered, and work off all the tasks there."""
+    status = runner.status(command)
+    part = ShardInfo(plan=digest(tasks, status, request), tasks=len(tasks))
+    manifest = manifest_of(request, selection, {task.op for task in tasks}, status, baseline, part)
+    settle = baseline.with_changes_since if baseline else None
+    return run_tasks(runner, tasks, manifest, destination, settle, on_progress)
+
+
+def compare(
+    request: Request,
+    destination: Destination | None,
+    command: str,
+    on_progress: ProgressCallback | None = None,
+) -> RunData:
+    """Run a request. Bad input raises UsageError before anything is written."""
+    selection, baseline = request.selection(), Baseline.chosen(request.baseline)
+    runner = LocalRunner(request, selection, known_to(baseline))
+    if destination:
+        destination.check()
+    # A user's shapes may be impossible. Default cases are chosen while the frameworks load.
+    tasks = selection.tasks() if selection.pins or selection.ids else []
+    with runner:
+        tasks = tasks or selection.tasks()
+        if on_progress:
+            on_progress(0, len(tasks), f"starting {runner.description}")
+        runner.pool.prepare(tasks)
+        return run_locally(
+            runner, request, selection, tasks, baseline, destination, command, on_progress
+        )

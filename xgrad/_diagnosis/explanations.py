@@ -1,0 +1,99 @@
+"""A backend's answer, as the explanations read it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from .._dtypes import Array
+from .._engine.prepared_task import PreparedTask
+from .._engine.replies import TargetJudgements
+from .._explain.explanation import explain, remembered
+from .._explain.failing_case import FailingCase, Variant
+from .._oracle.verdicts import FAILURES
+from .._program.graph import Program
+from .._program.trace import trace
+from .._results.rows import Result
+from .rerunner import RerunLimitReached, Rerunner, RerunResult
+
+Control = Callable[[Mapping[str, Any]], bool]
+
+
+def _traced_with(prepared: PreparedTask, name: str, value: Any) -> Program:
+    function = prepared.task.case.spec.function
+    return trace(lambda **arguments: function(**{**arguments, name: value}), prepared.arguments)
+
+
+def _variants(prepared: PreparedTask, is_right: Control) -> Iterator[Variant]:
+    case, spec = prepared.task.case, prepared.task.case.spec
+    for name in spec.params:
+        value = case.params[name]
+        options = [spec.defaults.get(name, value)]
+        if isinstance(value, bool):
+            options = [not value]
+        elif isinstance(value, tuple) and len(set(value)) > 1:
+            options += [value[0], value[-1], value[::-1]]
+        for option in dict.fromkeys(options):
+            if option != value:
+                traced = functools.partial(_traced_with, prepared, name, option)
+                default = name in spec.defaults and option == spec.defaults[name]
+                control = (
+                    functools.partial(is_right, {**case.params, name: option})
+                    if default
+                    else lambda: True
+                )
+                yield Variant(name, repr(value), repr(option), traced, default, control)
+    for name in filter(spec.optional, case.shapes):
+        yield Variant(name, "", "", functools.partial(_traced_with, prepared, name, None))
+
+
+def sample_of(
+    prepared: PreparedTask, actual: Mapping[int, Array], is_right: Control = bool
+) -> FailingCase:
+    """``is_right`` says whether the backend passes under other parameters."""
+    return FailingCase(
+        forward=prepared.program,
+        derive=functools.partial(prepared.derived, derivative=prepared.task.derivative),
+        reference=prepared.reference,
+        names=list(prepared.reals),
+        tensors=prepared.tensors,
+        cotangents=len(prepared.cotangents),
+        actual=actual,
+        variants=list(_variants(prepared, is_right)),
+    )
+
+
+def _answered(
+    prepared: PreparedTask, answer: TargetJudgements, is_right: Control = bool
+) -> FailingCase:
+    found = {k: j.comparison.actual for k, j in answer.judgements.items() if j.comparison}
+    return sample_of(prepared, found, is_right)
+
+
+def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> str:
+    """Explain a row that has values. Other failures say what they are."""
+    answer, prepared = result.answer_of(row), result.prepared
+    k = prepared.tensors.index(row.tensor)
+    if not answer.judgements[k].comparison or answer.drew:
+        return ""
+
+    def fresh() -> Iterator[FailingCase]:
+        with contextlib.suppress(RerunLimitReached):
+            for seed in itertools.count(result.rerun.task.seed + 1):
+                other = rerunner.run(result.rerun.with_case(given={}).with_task(seed=seed))
+                same = [one for one in other.answers if one.binding == row.binding]
+                yield from (_answered(other.prepared, one) for one in same)
+                if not same:
+                    return
+
+    def is_right(params: Mapping[str, Any]) -> bool:
+        try:
+            rows = rerunner.run(result.rerun.with_case(params=params)).rows
+        except RerunLimitReached:
+            return False
+        return not any(one.tensor == row.tensor and one.verdict in FAILURES for one in rows)
+
+    return explain(_answered(prepared, answer, is_right), k, remembered(fresh()))

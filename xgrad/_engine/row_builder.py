@@ -1,0 +1,159 @@
+"""Writing a trial's answers down as rows."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from .._modes import NATIVE, Derivative, Mode
+from .._oracle.judge import Judgement
+from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._results.known import KnownFindings
+from .._results.rows import Pair, Result, Statistic, TaskRows
+from .evidence import evidence
+from .pairs import alike, frameworks_that_agree, widest_gaps
+from .prepared_task import PreparedTask
+from .replies import TargetJudgements
+from .timings import timings_of
+
+
+@dataclass(frozen=True)
+class RowBuilder:
+    """``arguments`` are the options that an op's rerun needs; None if they cannot be typed.
+
+    ``backend_options`` gives the value of ``--impl`` for each user's function, and that of
+    ``--backend`` for each backend in an interpreter of the user's.
+    """
+
+    known: KnownFindings
+    arguments: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    backend_options: Mapping[str, str] = field(default_factory=dict)
+
+    def outcome(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> TaskRows:
+        results = [row for answer in answers for row in self._results(prepared, answer, answers)]
+        judgements = (j for answer in answers for j in answer.judgements.values())
+        pairs, timings = list(_pairs(prepared, answers)), timings_of(prepared.task, answers)
+        return TaskRows(results, pairs, timings, list(statistics_of(results, judgements)))
+
+    def _results(
+        self, prepared: PreparedTask, answer: TargetJudgements, answers: Sequence[TargetJudgements]
+    ) -> Iterator[Result]:
+        for k, judgement in answer.judgements.items():
+            row = _result(prepared, answer, k)
+            if judgement.verdict in FAILURES | WARNINGS:
+                cause = self._cause(prepared, answer, k, answers)
+                shown = evidence(judgement.comparison, self._rerun(prepared, answer))
+                row = replace(row, known=bool(cause), cause=cause, evidence=shown)
+            if (
+                row.verdict == Verdict.MISMATCH
+                and not row.known
+                and (others := frameworks_that_agree(answers, k))
+                # Frameworks also agree where they share a confirmed fault, such as a stalled sum.
+                and not any(
+                    self._cause(prepared, one, k, ()) for one in answers if one.binding == NATIVE
+                )
+            ):
+                doubt = f"; {' and '.join(others)} agree with each other, so suspect the spec"
+                row = replace(row, message=row.message + doubt)
+            yield row
+
+    def _cause(
+        self,
+        prepared: PreparedTask,
+        answer: TargetJudgements,
+        k: int,
+        answers: Sequence[TargetJudgements],
+    ) -> str:
+        """Return the known finding of a row, or of its framework's op if that did the same."""
+        target = answer.target
+        if cause := self.known.cause(_result(prepared, answer, k), prepared.facts):
+            return cause
+        own = replace(target, backend=target.framework, stock=True)
+        for other in answers if not target.stock else ():
+            if (other.target, other.binding) == (own, NATIVE):
+                same = alike(answer.judgements[k], other.judgements[k])
+                return self._cause(prepared, other, k, ()) if same else ""
+        return ""
+
+    def _rerun(self, prepared: PreparedTask, answer: TargetJudgements) -> str:
+        if (arguments := self.arguments.get(prepared.task.op)) is None:
+            return ""
+        task, target = prepared.task, answer.target
+        options = {
+            "--case": task.case.id,
+            "--backend": self.backend_options.get(target.framework, target.framework),
+            "--impl": not target.stock and self.backend_options.get(target.backend),
+            "--dtype": task.dtype.name,
+            "--seed": task.seed,
+            "--device": target.device != "cpu" and target.device,
+            "--mode": target.mode is not Mode.EAGER and target.mode,
+            "--derivative": task.derivative is not Derivative.REVERSE and task.derivative,
+        }
+        words = [str(word) for option in options.items() if option[1] for word in option]
+        return shlex.join(["xgrad", "compare", task.op, *words, *arguments])
+
+
+def _result(prepared: PreparedTask, answer: TargetJudgements, k: int) -> Result:
+    task, case, target, judgement = (
+        prepared.task,
+        prepared.task.case,
+        answer.target,
+        answer.judgements[k],
+    )
+    return Result(
+        op=task.op,
+        case=case.id,
+        example=case.name,
+        seed=task.seed,
+        family=case.family,
+        loss=case.loss,
+        shapes=case.shapes_text,
+        params=case.params_text,
+        backend=target.backend,
+        version=target.version,
+        device=target.device,
+        dtype=task.dtype.name,
+        mode=target.mode,
+        derivative=task.derivative,
+        binding=answer.binding,
+        tensor=prepared.tensors[k],
+        **figures(judgement),
+    )
+
+
+def figures(judgement: Judgement) -> dict[str, Any]:
+    names = ("verdict", "error", "relative", "excess", "resolution", "message")
+    return {name: getattr(judgement, name) for name in names}
+
+
+def statistics_of(rows: Sequence[Result], judgements: Iterable[Judgement]) -> Iterator[Statistic]:
+    for row, judgement in zip(rows, judgements, strict=True):
+        if found := judgement.statistics:
+            values = {**vars(row), **vars(found), "histogram": " ".join(map(str, found.histogram))}
+            yield Statistic(**{field.name: values[field.name] for field in fields(Statistic)})
+
+
+def _pairs(prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> Iterator[Pair]:
+    task = prepared.task
+    for a, b, k, gap in widest_gaps(answers):
+        yield Pair(
+            op=task.op,
+            case=task.case.id,
+            seed=task.seed,
+            dtype=task.dtype.name,
+            derivative=task.derivative,
+            backend=a.target.backend,
+            device=a.target.device,
+            mode=a.target.mode,
+            binding=a.binding,
+            other_backend=b.target.backend,
+            other_device=b.target.device,
+            other_mode=b.target.mode,
+            other_binding=b.binding,
+            tensor=prepared.tensors[k],
+            verdict=gap.verdict,
+            error=gap.error,
+            excess=gap.excess,
+        )

@@ -1,0 +1,171 @@
+"""A backend at work: its worker, and the thread that feeds it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from .._interrupts import result_of
+from .._modes import COMPOSED, NATIVE, Mode
+from .._oracle.verdicts import GIVEN_UP
+from .._program.graph import Program
+from .._specs.registry import binds_natively
+from .._workers import environments
+from .._workers.discovery import Installation
+from .._workers.messages import Failure, Observation, Ready, Start, UserCode
+from .._workers.worker import Worker, WorkerExit
+from ..adapter import Options
+from .prepared_task import PreparedTask
+from .replies import Skipped, TargetJudgements, WorkerReply, judged
+from .task import Target, Task
+
+# Each death costs a restart or a timeout. If an op has given nothing else, stop here.
+_MOST_CRASHES = 5
+CUT_OFF, TOO_LATE = "cut off when the time was up; it may hang", "not run, since the time was up"
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    """A framework's own ops, or a user's functions in that framework."""
+
+    label: str
+    installation: Installation
+    implementation: UserCode | None = None
+    tf32: bool = False
+
+
+def _refusals(content: Observation | WorkerExit | Skipped) -> int:
+    """Count what was refused: nothing, the derivatives, or the outputs too."""
+    if not isinstance(content, Observation):
+        return 0
+    return sum(isinstance(x, Failure) and x.refused for x in (content.outputs, content.derivatives))
+
+
+class WorkerQueue:
+    """Starts its worker at once, in the background. One that runs ``alone`` is being timed."""
+
+    def __init__(
+        self, config: WorkerConfig, threads: int, timeout: float, alone: bool = False
+    ) -> None:
+        installation = config.installation
+        self.config, self.threads, self.timeout = config, threads, timeout
+        self.deadline = math.inf  # A call that would go on beyond it is cut off.
+        cache = environments.compiled(installation.label)
+        options = Options(threads=threads, tf32=config.tf32, cache=str(cache))
+        start = Start(installation.backend.adapter, options, config.implementation, alone)
+        self.worker = Worker(installation, start)
+        self._thread = ThreadPoolExecutor(1, f"xgrad-{config.label}")
+        self._ready = self._thread.submit(self.worker.start)
+        # Both by op, device and mode.
+        self._crashes: Counter[tuple[str, str, str]] = Counter()
+        self._alive: set[tuple[str, str, str]] = set()
+        self._op = ""
+
+    @property
+    def ready(self) -> Ready:
+        """Wait for the worker, or raise UsageError with the reason why it cannot run."""
+        return result_of(self._ready)
+
+    @property
+    def starting(self) -> bool:
+        return not self._ready.done()
+
+    def has(self, device: str) -> bool:
+        return device in {name.removesuffix(":0") for name in self.ready.devices}
+
+    def target(self, device: str, mode: Mode) -> Target:
+        config, stock = self.config, not self.config.implementation
+        framework, tf32 = config.installation.label, config.tf32 and device.startswith("gpu")
+        return Target(
+            config.label, framework, self.ready.version, device, mode, stock, tf32, self.threads
+        )
+
+    def device(self, target: Target) -> str:
+        """Return a column's device as the adapter names it."""
+        return target.device if target.device in self.ready.devices else f"{target.device}:0"
+
+    def targets(self, task: Task, devices: Sequence[str]) -> list[Target]:
+        """Return the ways in which this backend runs a task, if it is for that task at all."""
+        label, code = self.config.label, self.config.implementation
+        ways = [(device, mode) for device in filter(self.has, devices) for mode in task.modes]
+        if code and task.op not in code.names:
+            return []
+        if code and task.functions is not None:
+            ways = [way for way in ways if (label, *way) in task.functions]
+        return [self.target(*way) for way in ways]
+
+    def note(self, op: str, device: str, mode: str, *, died: bool) -> None:
+        """Count a call, which may also be one from before the run was resumed."""
+        if died:
+            self._crashes[op, device, mode] += 1
+        else:
+            self._alive.add((op, device, mode))
+
+    def reset_crash_count(self, op: str, target: Target) -> None:
+        """Let an op run again, even if it was given up on."""
+        del self._crashes[op, target.device, target.mode]
+
+    def submit(self, prepared: PreparedTask, devices: Sequence[str]) -> Future[list[WorkerReply]]:
+        targets = self.targets(prepared.task, devices)
+        return self._thread.submit(lambda: [r for c in targets for r in self._replies(prepared, c)])
+
+    def replies(self, prepared: PreparedTask, target: Target) -> list[WorkerReply]:
+        """Run one more trial, and wait for it."""
+        return result_of(self._thread.submit(lambda: list(self._replies(prepared, target))))
+
+    def answer(self, prepared: PreparedTask, target: Target) -> TargetJudgements:
+        """Run one more trial, and return the fullest answer."""
+        return judged(prepared, self.replies(prepared, target)[-1])
+
+    def ask(self, request: object) -> Any:
+        """Send the worker any other message, and wait for its answer."""
+        return result_of(self._thread.submit(self._in_time, request))
+
+    def _in_time(self, request: object) -> Any:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            return Skipped(TOO_LATE)
+        answer = self.worker.call(request, min(self.timeout, left))
+        if isinstance(answer, WorkerExit) and answer.timed_out and left < self.timeout:
+            return Skipped(CUT_OFF)
+        return answer
+
+    def _replies(self, prepared: PreparedTask, target: Target) -> Iterator[WorkerReply]:
+        """Yield the native reply, and a composed one where it can do more."""
+        spec, refused = prepared.task.case.spec, 3
+        if not target.stock or (spec.name in self.ready.bound and binds_natively(spec)):
+            native = self._call(prepared, target, None)
+            yield WorkerReply(target, NATIVE, native)
+            if not target.stock or not (refused := _refusals(native)):
+                return
+        replies = []
+        for program in filter(None, (prepared.with_calls, prepared.program)):
+            replies.append(self._call(prepared, target, program))
+            if not _refusals(replies[-1]):
+                break
+        if _refusals(best := min(replies, key=_refusals)) < refused:
+            yield WorkerReply(target, COMPOSED, best)
+
+    def _call(
+        self, prepared: PreparedTask, target: Target, program: Program | None
+    ) -> Observation | WorkerExit | Skipped:
+        if prepared.task.op != self._op:
+            self._op = prepared.task.op
+            self.worker.restart_if_large()
+        key = prepared.task.op, target.device, target.mode
+        if self._crashes[key] >= _MOST_CRASHES and key not in self._alive:
+            return Skipped(f"{GIVEN_UP} {_MOST_CRASHES} calls all crashed or hung")
+        call = prepared.call(self.device(target), target.mode, program, self.timeout)
+        content: Observation | WorkerExit | Skipped = self._in_time(call)
+        self.note(*key, died=isinstance(content, WorkerExit))
+        return content
+
+    def close(self) -> None:
+        self.worker.interrupt()
+        self._thread.shutdown(cancel_futures=True)
+        self.worker.close()

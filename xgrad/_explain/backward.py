@@ -1,0 +1,108 @@
+"""Hypotheses about a derivative alone: its cotangents, its ties, its sums and its terms."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from .._dtypes import Array
+from .._program.graph import BRANCHES, Node
+from .._program.moves import MOVES, sources
+from .editing import edited, in_words, nodes_of
+from .failing_case import FailingCase, Hypotheses, Hypothesis
+
+_MOST_TERMS = 40
+
+
+def cotangents(failing: FailingCase, k: int) -> Hypotheses:
+    first, count = len(failing.names), failing.cotangents
+
+    def filled(value: float, places: range, one: FailingCase) -> Array:
+        inputs = list(one.reference.inputs)
+        for j in places:
+            inputs[first + j] = np.full(inputs[first + j].shape, value)
+        return one.run(k, inputs=inputs)
+
+    if count:
+        text = "the backward pass ignores its cotangent, as if it were all ones; multiply by it"
+        yield Hypothesis(text, functools.partial(filled, 1, range(count)))
+    for j in range(count * (count > 1)):
+        text = f"the backward pass ignores the cotangent of {failing.tensors[j]}; add its part"
+        yield Hypothesis(text, functools.partial(filled, 0, range(j, j + 1)))
+
+
+def ties(failing: FailingCase, k: int) -> Hypotheses:
+    def predict(one: FailingCase) -> Array:
+        tied: dict[int, Array] = {}
+
+        def override(index: int, node: Node, operands: list[Array]) -> Array | None:
+            if node.op == "winner":
+                return np.asarray(operands[0] == operands[0].max(-1, keepdims=True), float)
+            if node.op == "greater":
+                tied[index] = operands[0] == operands[1]
+            if node.op == "where" and index >= one.backward_from and node.args[0] in tied:
+                # One of the two sides is zero, and the other is the cotangent.
+                mask, a, b = operands
+                return np.where(tied[node.args[0]], a + b, np.where(mask, a, b))
+            return None
+
+        return one.run(k, override)
+
+    if failing.reference.ties:
+        yield Hypothesis(
+            f"{failing.subject(k)} counts a tie twice: each tied element gets the whole "
+            "cotangent; give it to one of them, or share it out",
+            predict,
+        )
+
+
+def _written(node: Node, values: Array, order: int) -> Array:
+    """Return an adjoint in which the last write that is not zero wins, or the first."""
+    if node.op == "scatter":
+        places = node.attrs["index"]
+    else:
+        places = sources(Node("windows", (), values.shape, node.attrs), [node.shape]) - 1
+    places, values = places.ravel()[::order], values.ravel()[::order]
+    result = np.zeros(node.size)
+    result[places[values != 0]] = values[values != 0]
+    return result.reshape(node.shape)
+
+
+def overwrites(failing: FailingCase, k: int) -> Hypotheses:
+    def predict(order: int, one: FailingCase) -> Array:
+        nodes = one.program.nodes
+
+        def override(index: int, node: Node, operands: list[Array]) -> Array | None:
+            if index < one.backward_from:
+                return None
+            if node.op in ("scatter", "overlap_add"):
+                return _written(node, operands[0], order)
+            if node.op == "add" and any(nodes[arg].op == "embed" for arg in node.args):
+                a, b = operands[::order]
+                return np.where(a != 0, a, b)
+            return None
+
+        return one.run(k, override)
+
+    if nodes_of(failing.program, "scatter", "overlap_add", "embed"):
+        text = f"{failing.subject(k)} overwrites where several results land on one element, as "
+        text += "with overlapping windows or repeated indices; add them up"
+        for order in (1, -1):
+            yield Hypothesis(text, functools.partial(predict, order))
+
+
+def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
+    forward = failing.forward
+
+    def predict(index: int, one: FailingCase) -> Array:
+        value = one.forward_values(index.__eq__)[index]
+        return one.with_forward(k, edited(one.forward, {index: lambda *_: value}))
+
+    idle = {*MOVES, *BRANCHES, "input", "constant", "equal"}
+    computed = [index for index, node in enumerate(forward.nodes) if node.op not in idle]
+    # Of a chain of nodes, which all lose the same term, the last says most.
+    for index in computed[::-1][:_MOST_TERMS]:
+        formula = in_words(forward, index, failing.names)
+        text = f"{failing.subject(k)} treats {formula} as a constant; add the missing term, "
+        yield Hypothesis(text + "its derivative", functools.partial(predict, index))

@@ -1,0 +1,163 @@
+"""Hypotheses that another formula was computed: a neighbour of the right one."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._program.graph import Program
+from .editing import Edit, edited, nodes_of, number
+from .failing_case import FailingCase, Hypotheses, Hypothesis
+
+_CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)
+_QUICK_GELU = 1.702
+# An epsilon is small beside what it is added to.
+_LARGEST_EPSILON = 0.5
+_LOG_FLOORS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12)
+
+
+def _edits(k: int, text: str, edits: Callable[[Program], dict[int, Edit]]) -> Hypothesis:
+    return Hypothesis(
+        text, lambda one: one.with_forward(k, edited(one.forward, edits(one.forward)))
+    )
+
+
+def _each(edit: Edit, *ops: str) -> Callable[[Program], dict[int, Edit]]:
+    return lambda program: dict.fromkeys(nodes_of(program, *ops), edit)
+
+
+def _inner(x: Any) -> Any:
+    return _SLOPE * (x + _CUBIC * x**3)
+
+
+def _tanh_gelus(failing: FailingCase) -> dict[int, Edit]:
+    """Find each tanh or sigmoid of GELU's cubic, and give the edit that makes it exact."""
+    forward, edits = failing.forward, dict[int, Edit]()
+    if not any(number(forward, index) == _CUBIC for index in nodes_of(forward, "constant")):
+        return edits
+    values = failing.forward_values(lambda index: True)
+    for index in nodes_of(forward, "tanh", "sigmoid"):
+        node = forward.nodes[index]
+        scale = 1 if node.op == "tanh" else 2
+        for source in range(index):
+            x = values[source]
+            if x.shape == node.shape and np.allclose(scale * _inner(x), values[node.args[0]]):
+                edits[index] = lambda node, _, earlier, at=source, scale=scale: (  # type: ignore[misc]
+                    (scale - 1 + special.erf(earlier[at] / math.sqrt(2))) / scale
+                )
+    return edits
+
+
+def gelus(failing: FailingCase, k: int) -> Hypotheses:
+    subject = failing.subject(k)
+    if exact := _tanh_gelus(failing):
+        text = f"{subject} uses the other GELU, the exact one with erf; use the tanh form"
+        yield _edits(k, text, lambda _: exact)
+    if not nodes_of(failing.forward, "erf", "erfc"):
+        return
+    forms: dict[str, Callable[[Any], Any]] = {
+        "the tanh approximation": lambda x: np.tanh(_inner(x)),
+        f"x * sigmoid({_QUICK_GELU} x)": lambda x: np.tanh(_QUICK_GELU * x / 2),
+    }
+    for name, form in forms.items():
+
+        def edit(node: Any, operands: list[Any], _: Any, form: Any = form) -> Any:
+            erf = form(operands[0] * math.sqrt(2))
+            return erf if node.op == "erf" else 1 - erf
+
+        text = f"{subject} uses the other GELU, {name}; use the exact one with erf"
+        yield _edits(k, text, _each(edit, "erf", "erfc"))
+
+
+def _epsilon(program: Program, index: int) -> tuple[int, float] | None:
+    """If a node adds a small number to something, return that and the number."""
+    node = program.nodes[index]
+    for a, b in (node.args, node.args[::-1]) if node.op == "add" else ():
+        if 0 < (value := number(program, b) or 0) <= _LARGEST_EPSILON:
+            return a, value
+    return None
+
+
+def _outside(program: Program) -> dict[int, Edit]:
+    edits: dict[int, Edit] = {}
+    for index in nodes_of(program, "sqrt", "power"):
+        node = program.nodes[index]
+        power = 0.5 if node.op == "sqrt" else number(program, node.args[1])
+        if power in (0.5, -0.5) and (found := _epsilon(program, node.args[0])):
+            edits[index] = lambda n, o, earlier, found=found, power=power: (  # type: ignore[misc]
+                (np.sqrt(earlier[found[0]]) + found[1]) ** (2 * power)
+            )
+    return edits
+
+
+def _inside(program: Program) -> dict[int, Edit]:
+    edits: dict[int, Edit] = {}
+    for index in nodes_of(program, "add"):
+        if (found := _epsilon(program, index)) and (root := program.nodes[found[0]]).op == "sqrt":
+            edits[index] = lambda n, o, earlier, at=root.args[0], eps=found[1]: (  # type: ignore[misc]
+                np.sqrt(earlier[at] + eps)
+            )
+    return edits
+
+
+def epsilons(failing: FailingCase, k: int) -> Hypotheses:
+    subject = failing.subject(k)
+    if _outside(failing.forward):
+        text = f"{subject} adds epsilon outside the square root; use sqrt(x + eps)"
+        yield _edits(k, text, _outside)
+    if _inside(failing.forward):
+        text = f"{subject} adds epsilon inside the square root; use sqrt(x) + eps"
+        yield _edits(k, text, _inside)
+
+
+def _with_variant(failing: FailingCase, k: int, position: int) -> Hypothesis:
+    variant, subject = failing.variants[position], failing.subject(k)
+    name, given, supposed = variant.name, variant.given, variant.supposed
+    text = f"{subject} acts as if {name} were {supposed}, not {given}; see how it is passed on"
+    if variant.default:
+        acts = f"={given} and acts as if it were {supposed}" * bool(supposed)
+        text = f"{subject} ignores {name}{acts}; pass {name} through"
+    return Hypothesis(
+        text, lambda one: one.with_forward(k, one.variants[position].trace()), variant.control
+    )
+
+
+def ignored_arguments(failing: FailingCase, k: int) -> Hypotheses:
+    return (_with_variant(failing, k, at) for at, one in enumerate(failing.variants) if one.default)
+
+
+def misread_arguments(failing: FailingCase, k: int) -> Hypotheses:
+    others = (at for at, one in enumerate(failing.variants) if not one.default)
+    return (_with_variant(failing, k, at) for at in others)
+
+
+def masks(failing: FailingCase, k: int) -> Hypotheses:
+    nodes = failing.forward.nodes
+    for index in nodes_of(failing.forward, "where"):
+        mask, *sides = nodes[index].args
+        fills = [number(failing.forward, side) is not None for side in sides]
+        if nodes[mask].op == "constant" and any(fills):
+
+            def edit(node: Any, operands: list[Any], _: Any, kept: int = 1 + fills[0]) -> Any:
+                return np.broadcast_to(operands[kept], node.shape)
+
+            text = f"{failing.subject(k)} leaves out the mask; apply it there too"
+            yield _edits(k, text, lambda _, found={index: edit}: found)  # type: ignore[misc]
+
+
+def floors(failing: FailingCase, k: int) -> Hypotheses:
+    def guarded(guard: Any, floor: float, node: Any, operands: list[Any], _: Any) -> Any:
+        return np.log(guard(operands[0], floor))
+
+    for floor in _LOG_FLOORS if nodes_of(failing.forward, "log") else ():
+        for guard, what in (
+            (np.maximum, f"clamps the argument of log at {floor:g}; remove the clamp"),
+            (np.add, f"adds {floor:g} to the argument of log; remove it"),
+        ):
+            edit = functools.partial(guarded, guard, floor)
+            yield _edits(k, f"{failing.subject(k)} {what}", _each(edit, "log"))

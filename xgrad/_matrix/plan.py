@@ -1,0 +1,94 @@
+"""A matrix's tasks, and their division into shards."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._engine.task import Task, TaskKey
+from .._errors import UsageError
+from .._modes import Mode
+from .._results.data import count
+from .configuration import Matrix
+
+# A compiled task takes about as long as this many eager ones.
+_COMPILED_COST = 25
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int = 1
+    of: int = 1
+
+    @staticmethod
+    def parse(text: str) -> Shard:
+        found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise UsageError(f"cannot read --shard {text!r}: write I/N, from 1/N to N/N")
+        return Shard(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+    def share(self, tasks: Sequence[Task]) -> list[Task]:
+        """Deal the settings out, the costliest first and each to the shard with the least."""
+        costs = Counter[tuple[str, str, str]]()
+        for task in tasks:
+            cost = sum(_COMPILED_COST if mode is Mode.COMPILED else 1 for mode in task.modes)
+            costs[task.setting] += cost
+        if self.of > len(costs):
+            raise UsageError(
+                f"this matrix makes at most {count(len(costs), 'shard')}, not {self.of}"
+            )
+        loads, ours = [0] * self.of, set()
+        for setting, cost in costs.most_common():
+            loads[lightest := loads.index(min(loads))] += cost
+            if lightest == self.number - 1:
+                ours.add(setting)
+        return [task for task in tasks if task.setting in ours]
+
+
+def tasks_of(matrix: Matrix) -> list[Task]:
+    """Return the tasks op by op. One that is in several blocks gets their modes and devices.
+
+    A user's function runs only in the modes and on the devices of its own blocks.
+    """
+    by_op: dict[str, dict[TaskKey, Task]] = defaultdict(dict)
+    for block in matrix.blocks:
+        devices, labels = tuple(block.places()), [one.label for one in block.implementations()]
+        for task in block.selection().tasks():
+            known = by_op[task.op].get(task.key, task)
+            functions = frozenset(itertools.product(labels, devices, task.modes))
+            by_op[task.op][task.key] = replace(
+                known,
+                modes=tuple(mode for mode in Mode if mode in (*known.modes, *task.modes)),
+                devices=tuple(dict.fromkeys((*known.devices, *devices))),
+                repeats=max(known.repeats, task.repeats),
+                functions=functions.union(known.functions or ()),
+            )
+    return [task for tasks in by_op.values() for task in tasks.values()]
+
+
+def outline(tasks: Sequence[Task], backends: str) -> str:
+    """Describe a plan. A task is a case in one dtype, seed and derivative."""
+    by_op = defaultdict(list)
+    for task in tasks:
+        by_op[task.op].append(task)
+    rows = [["op", "cases", "tasks", "devices", "dtypes", "modes", "derivatives", "seeds"]]
+    for op, its in by_op.items():
+        axes = (
+            (device for task in its for device in task.devices),
+            (task.dtype.name for task in its),
+            (mode for task in its for mode in task.modes),
+            (task.derivative for task in its),
+            (str(task.seed) for task in its),
+        )
+        sizes = len({task.case.id for task in its}), len(its)
+        rows.append([op, *(f"{n:,}" for n in sizes), *(",".join(dict.fromkeys(a)) for a in axes)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    total = f"{count(len(tasks), 'task')} in {count(len(by_op), 'op')}, each on {backends}."
+    return "\n".join([*lines, "", total])

@@ -1,0 +1,137 @@
+"""``xgrad accept``: from a run's new failures to entries in the user's baseline."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from .._errors import UsageError, choose
+from .._files import decoded, write_whole
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, GIVEN_UP, PASSES
+from . import known
+from .baseline import Baseline
+from .baseline_text import HEADING, finding_text
+from .changes import EarlierRun, asked
+from .data import BASELINE, RunData, Status
+from .findings import Finding, findings_in, kind_of
+from .rows import Result
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """``stale`` are the ids of findings that this run could have shown, and did not.
+
+    ``released`` are the tensors that the baseline required to be judged, and no longer does.
+    """
+
+    findings: Sequence[Finding]
+    judged: int
+    released: pd.DataFrame
+    stale: Sequence[str]
+
+
+def _chosen(
+    rows: pd.DataFrame, record: RunData, ops: Sequence[str], backends: Sequence[str]
+) -> pd.Series[bool]:
+    chosen = pd.Series(True, rows.index)
+    labels = [*record.results["backend"].unique(), *record.manifest.missing]
+    for column, names, choices in (
+        ("op", ops, record.results["op"].unique()),
+        ("backend", backends, labels),
+    ):
+        if names:
+            chosen &= rows[column].isin([choose(column, name, choices) for name in names])
+    return chosen
+
+
+def _stale(baseline: Baseline, record: RunData) -> list[str]:
+    results = record.results
+    columns = {
+        "ops": "op",
+        "dtypes": "dtype",
+        "cases": "case",
+        "modes": "mode",
+        "tensors": "tensor",
+    }
+    columns |= {"derivatives": "derivative", "devices": "device", "bindings": "binding"}
+
+    def passes(entry: known.MatchRule) -> bool:
+        rows = results[results["backend"] == baseline.findings.causes[entry.finding].backend]
+        limits = {column: getattr(entry, key) for key, column in columns.items()}
+        for column, allowed in limits.items():
+            rows = rows[rows[column].isin(allowed)] if allowed else rows
+        ran = all(set(allowed) <= set(rows[column]) for column, allowed in limits.items())
+        # Without a list of cases, the run may have left out those that fail.
+        return ran and bool(entry.cases) and bool(rows["verdict"].isin(PASSES).all())
+
+    theirs = defaultdict(list)
+    for entry in baseline.content[1]:
+        theirs[entry.finding].append(entry)
+    return [name for name, entries in theirs.items() if all(map(passes, entries))]
+
+
+def accept(
+    record: RunData, baseline: Baseline, reason: str, ops: Sequence[str], backends: Sequence[str]
+) -> Acceptance:
+    """Add a run's new failures to a baseline, and note what the run judged."""
+    manifest, results = record.manifest, record.results
+    if not manifest.complete:
+        raise UsageError(
+            "that run is incomplete, so it cannot be a baseline; resume it or run it again"
+        )
+    if record.conclusion[0] is Status.BAD_USAGE:
+        raise UsageError(f"that run cannot be a baseline. {record.conclusion[1]}")
+    if manifest.layers or manifest.by_tensor:
+        raise UsageError("a baseline is for runs of compare, matrix, fuzz and bench")
+    chosen = _chosen(results, record, ops, backends)
+    failing = results["verdict"].isin(FAILURES) & results["backend"].isin(manifest.deciding)
+    # What another baseline knew is new to this one. Shipped entries may need more than a row.
+    failing &= ~results["cause"].isin(known.shipped().causes)
+    new = [
+        replace(row, known=False, cause="")
+        for values in results[chosen & failing].to_dict("records")
+        if not baseline.findings.cause(row := Result(**{str(k): v for k, v in values.items()}), {})
+        and row.cause not in baseline.findings.causes
+    ]
+    groups = defaultdict(list)
+    for row in new:
+        groups[row.op, row.backend, kind_of(row.verdict, row.message, row.error, "")].append(row)
+    findings, text, taken = [], "", set(baseline.findings.causes)
+    skipped = results[results["message"].str.startswith(GIVEN_UP)]
+    given_up = set(zip(skipped["op"], skipped["backend"], strict=True))
+    totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
+    for (op, backend, _), rows in groups.items():
+        for finding in findings_in(pd.DataFrame(map(vars, rows)), manifest)[:1]:
+            findings.append(replace(finding, of_cases=totals[op, backend]))
+            # Which cases die before an op is given up depends on their order.
+            text += finding_text(findings[-1], rows, reason, taken, (op, backend) in given_up)
+    stale, past = _stale(baseline, record), EarlierRun.of(record)
+    past = replace(past, rows=past.rows[chosen])
+    released = baseline.with_changes_since(record).losses
+    released = released[(released["since"] == BASELINE) & _chosen(released, record, ops, backends)]
+    if old := baseline.past:
+        kept = old.rows[~(asked(old.rows, record) & _chosen(old.rows, record, ops, backends))]
+        past = replace(past, rows=pd.concat([kept, past.rows]))
+    try:
+        _append(baseline, text)
+        baseline.keep(past)
+    except OSError as error:
+        raise UsageError(f"cannot write {baseline.path}: {error.strerror}") from None
+    return Acceptance(findings, int(past.rows["verdict"].isin(CONCLUSIVE).sum()), released, stale)
+
+
+def _append(baseline: Baseline, text: str) -> None:
+    path = baseline.path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    before = path.read_bytes() if path.exists() else HEADING.encode()
+    after = (decoded(before).removesuffix("\n") + "\n" + text).encode()
+
+    def write(temporary: Path) -> None:
+        temporary.write_bytes(after)
+        known.read(temporary)  # Never leave one that cannot be read.
+
+    write_whole(path, write)

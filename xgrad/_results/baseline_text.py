@@ -1,0 +1,122 @@
+"""Failing rows as the TOML of a finding, with entries that cover no more than them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from .._oracle.verdicts import Verdict
+from . import known
+from .data import count
+from .findings import Finding
+from .rows import Result
+
+# Room above the worst error that was seen, for another seed or machine.
+_HEADROOM = 1.5
+_WIDTH, _TELLING_CHARACTERS = 100, 60
+HEADING = f"""\
+# The failures that you have accepted. Edit it freely: `xgrad accept` only adds to it.
+# A failure is known only if it meets every line of an entry. `relative` is a ceiling on its
+# largest error over the tensor's largest true value.
+format = {known.FORMAT}
+"""
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.2g}"
+    if isinstance(value, str):  # JSON's escapes are TOML's, but for one.
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    line = ", ".join(map(_toml, value))
+    if len(line) < _WIDTH - 20:
+        return f"[{line}]"
+    size = max(1, _WIDTH // (max(map(len, value)) + 6))
+    rows = (", ".join(map(_toml, value[k : k + size])) for k in range(0, len(value), size))
+    return "[\n" + "".join(f"    {row},\n" for row in rows) + "]"
+
+
+def _table(name: str, comment: str, values: Mapping[str, Any]) -> str:
+    words = "".join(c if c.isprintable() else " " for c in comment)
+    lines = [f"# {line}" for line in textwrap.wrap(words, _WIDTH - 2)]
+    pairs = [f"{key} = {_toml(value)}" for key, value in values.items() if value]
+    return "\n".join(["", *lines, f"[[{name}]]", *pairs, ""])
+
+
+def _ceiling(relative: float) -> float:
+    """Return 1, 2 or 5 times a power of ten, so that like errors share an entry."""
+    if not math.isfinite(relative):
+        return math.inf
+    least = max(_HEADROOM * relative, 1e-300)
+    power = math.floor(math.log10(least))
+    return next(c for step in (1, 2, 5, 10) if (c := float(f"{step}e{power}")) >= least)
+
+
+def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
+    """Return the keys that keep an entry from covering more than this row's kind of fault."""
+    if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
+        words = max(re.split(r"0x[0-9a-f]+|\d+", row.message[: 3 * _TELLING_CHARACTERS]), key=len)
+        return (("message", words[:_TELLING_CHARACTERS] or row.message),)
+    if math.isnan(row.relative):  # A shape or a dtype.
+        return (("message", row.message[:_TELLING_CHARACTERS]),)
+    if math.isfinite(row.relative):
+        return (("relative", _ceiling(row.relative)),)
+    if math.isfinite(row.excess):  # The true values are all zero.
+        return (("excess", _ceiling(row.excess)),)
+    found = re.search(r"(got|expected) -?(nan|inf)", row.message)
+    return ("relative", math.inf), ("message", found[0] if found else "")
+
+
+def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[str]:
+    """Yield entries that cover these rows and no others, or else these in any case."""
+    cases: dict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
+    for r in rows:
+        place = r.verdict, _bounds(r), r.device.partition(":")[0], r.mode, r.derivative, r.binding
+        cases[*place, r.tensor, r.dtype][r.case] = None
+    dtypes: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for (*key, dtype), ids in cases.items():
+        dtypes[tuple(sorted(ids)), *key].append(dtype)
+    tensors: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for (*key, tensor), its in dtypes.items():
+        tensors[tuple(its), *key].append(re.sub(r"([*?[])", r"[\1]", tensor))
+    by_id = {row.case: row for row in rows}
+    for (types, chosen, verdict, bounds, device, *rest), names in tensors.items():
+        mode, derivative, binding = rest
+        first = by_id[chosen[0]]
+        setting = ", ".join(filter(None, (first.shapes, first.params, f"{first.family} inputs")))
+        values = {"finding": name, "ops": [first.op], "dtypes": types, "tensors": names}
+        values |= {"verdict": verdict, **dict(bounds), "devices": [device], "modes": [mode]}
+        values |= {
+            "derivatives": [derivative],
+            "bindings": [binding],
+            "cases": () if everywhere else chosen,
+        }
+        such_as = f"{count(len(chosen), 'case')}, such as " if len(chosen) > 1 else ""
+        yield _table("entry", such_as + setting, values)
+
+
+def finding_text(
+    finding: Finding, rows: Sequence[Result], reason: str, taken: set[str], everywhere: bool
+) -> str:
+    row = finding.row
+    digest = hashlib.sha256(repr([(r.case, r.tensor, r.relative) for r in rows]).encode())
+    while (name := f"{finding.backend}-{finding.op}-{digest.hexdigest()[:4]}") in taken:
+        digest.update(b".")
+    taken.add(name)
+    seen = finding.explanation or f"{row['tensor']}: {row['message']}"
+    values = {
+        "id": name,
+        "backend": finding.backend,
+        "kind": "wrong result" if finding.verdict == Verdict.MISMATCH else "error",
+        "cause": reason or f"Accepted on {date.today()}: {seen[:300]}",
+        "versions": list(dict.fromkeys(r.version for r in rows)),
+    }
+    extent = f"{finding.cases} of {count(finding.of_cases, 'case')}"
+    comment = f"{finding.op} on {finding.backend}: {finding.verdict} in {extent}"
+    return _table("finding", comment, values) + "".join(_entries(name, rows, everywhere))

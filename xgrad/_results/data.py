@@ -1,0 +1,153 @@
+"""A run's tables, and whether it passed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import cached_property
+
+import pandas as pd
+
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, WARNINGS, Verdict
+from . import frames
+from .coverage import Coverage, Gap, Share, forward_only_advice, shares
+from .findings import Finding, findings_in
+from .manifest import Manifest, RunSummary, merged
+
+# What a change is counted from.
+BASELINE, EARLIER = "baseline", "earlier run"
+# The last line names this many gaps or partly judged functions.
+_MOST_NAMED = 3
+
+
+class Status(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    BAD_USAGE = 2
+    INCOMPLETE = 3
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+class RunData:
+    """A run's content, as it is stored and as the reports read it."""
+
+    def __init__(self, manifest: Manifest, tables: frames.Tables) -> None:
+        self.manifest, self.tables = manifest, tables
+
+    @property
+    def results(self) -> pd.DataFrame:
+        return self.tables["results"]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        amiss = any(kind.verdict in FAILURES | WARNINGS for kind in self._kinds)
+        return findings_in(self.results, self.manifest) if amiss else []
+
+    @cached_property
+    def _kinds(self) -> Counter[frames.Kind]:
+        return frames.kinds(self.tables)
+
+    @cached_property
+    def _standings(self) -> Counter[str]:
+        return Counter(finding.standing for finding in self.findings if finding.decides)
+
+    @cached_property
+    def summary(self) -> RunSummary:
+        standings = self._standings
+        return RunSummary(
+            started=min((one.started for one in self.manifest.environments), default=""),
+            versions=self.manifest.versions,
+            judged=int(self.results["verdict"].isin(CONCLUSIVE).sum()),
+            failures=standings["failure"],
+            known=standings["known"],
+            warnings=standings["warning"],
+            whole=self.manifest.complete and not self.manifest.absent_shards,
+        )
+
+    @property
+    def losses(self) -> pd.DataFrame:
+        """The tensors that the baseline or the earlier run judged, and this one does not."""
+        changes = self.tables["changes"]
+        return changes[(changes["change"] == "unjudged") & changes["fails"]]
+
+    @cached_property
+    def conclusion(self) -> tuple[Status, str]:
+        """Return the exit status, and a sentence that says why."""
+        manifest = self.manifest
+        lost = len(self.losses.drop_duplicates(["op", "case"])) if manifest.compared else 0
+        standings = self._standings
+        new, others = standings["failure"], (("known", "known finding"), ("warning", "warning"))
+        rest = [
+            count(standings[standing], noun) for standing, noun in others if standings[standing]
+        ]
+        first = [count(new, "new failure") if new else "no new failure"]
+        found = ", ".join(
+            [*first, *[f"{count(lost, 'case')} no longer judged"] * bool(lost), *rest]
+        )
+        if not manifest.complete:
+            return Status.INCOMPLETE, f"Incomplete: {self._progress()}; {found}."
+        if gaps := self.gaps:
+            also = f" Also {found}." if new or lost else ""
+            return Status.BAD_USAGE, f"Not tested: {_some([g.sentence for g in gaps])}.{also}"
+        partial = {k: v for k, v in self._shares.items() if v.judged < v.total}
+        extent = f" {_some([f'{k} {v}' for k, v in partial.items()])}." if partial else ""
+        if new or lost:
+            return Status.FAILED, f"Failed: {found}.{extent}{self._advice()}"
+        if manifest.strict and (rest or any(share.refused for share in partial.values())):
+            return Status.FAILED, f"Failed under --strict: {found}.{extent}"
+        return Status.PASSED, f"Passed: {found}.{extent}{self._without_derivatives()}"
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """What was asked for and never judged."""
+        return Coverage(self.manifest, self._kinds, lambda: self.results).gaps()
+
+    @cached_property
+    def _shares(self) -> dict[str, Share]:
+        return shares(self._kinds, self.manifest.functions)
+
+    def _progress(self) -> str:
+        manifest = self.manifest
+        if all(part.complete for part in manifest.parts) and (absent := manifest.absent_shards):
+            if manifest.shard_differences:
+                return f"the shards differ in {', '.join(manifest.shard_differences)}"
+            return f"missing shard{'s' * (len(absent) > 1)} {', '.join(absent)}"
+        done = len(self.results.drop_duplicates(frames.TASK))
+        total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
+        return f"{done:,}{total} cases"
+
+    def _advice(self) -> str:
+        """Name the option for a function whose derivatives all raise or are missing."""
+        rows = self.results[self.results["backend"].isin(self.manifest.functions)]
+        rows = rows[
+            ~rows["tensor"].str.startswith("output") & rows["verdict"].isin(FAILURES | PASSES)
+        ]
+        absent = (rows["verdict"] == Verdict.ERROR) | rows["message"].str.startswith("is missing")
+        forward_only = absent.groupby([rows["op"], rows["backend"]]).mean().gt(0.5).any()
+        return f" {forward_only_advice(self.manifest)}." if forward_only else ""
+
+    def _without_derivatives(self) -> str:
+        """Name the frameworks that were not asked for, and lack the derivatives that were."""
+        kinds = [k for k in self._kinds if k.backend in self.manifest.deciding and not k.is_output]
+        names = {k.backend for k in kinds} - {k.backend for k in kinds if k.verdict in CONCLUSIVE}
+        return f" No derivative was judged on {', '.join(sorted(names))}." if names else ""
+
+
+def _some(sentences: Sequence[str]) -> str:
+    more = len(sentences) - _MOST_NAMED
+    return "; ".join([*sentences[:_MOST_NAMED], *([f"and {more:,} more"] if more > 0 else [])])
+
+
+def merge(records: Sequence[RunData]) -> RunData:
+    """Join runs. A row that several of them hold, with one standing, is kept once."""
+    tables = frames.joined([record.tables for record in records])
+    same = {**frames.KEYS, "results": [*frames.KEYS["results"], "version", "verdict", "known"]}
+    same["pairs"] = [*same["pairs"], "verdict"]
+    return RunData(
+        merged([record.manifest for record in records]),
+        {k: v.drop_duplicates(same[k], keep="last", ignore_index=True) for k, v in tables.items()},
+    )

@@ -1,0 +1,224 @@
+"""Known findings: data files that say which discrepancies have a confirmed cause."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import _expressions as expressions
+from .._dtypes import DTYPE_ALIASES, DTYPES
+from .._errors import UsageError, choose
+from .._files import read_toml
+from .._modes import COMPOSED, NATIVE, Derivative, Mode
+from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._specs.families import FAMILIES
+from .rows import Result
+
+T = TypeVar("T", "KnownFinding", "MatchRule")
+
+FORMAT = 1
+KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
+_WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW})
+_CHOICES: dict[str, tuple[str, Iterable[str]]] = {
+    "dtypes": ("dtype", DTYPES),
+    "families": ("family", FAMILIES),
+    "modes": ("mode", Mode),
+    "derivatives": ("derivative", Derivative),
+    "bindings": ("binding", (NATIVE, COMPOSED)),
+    "devices": ("device", ("cpu", "gpu")),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownFinding:
+    """A ``[[finding]]``. Its ``script`` shows it with the framework alone, by failing.
+
+    ``truth`` gives the script's true value, found without xgrad. A finding that is the
+    ``same_as`` another has its root cause, in another op. An ``intermittent`` one moves from
+    case to case between like runs, as a read of unwritten memory does.
+    """
+
+    id: str
+    backend: str
+    device: str = "cpu"
+    kind: str
+    cause: str
+    versions: Sequence[str]
+    script: str = ""
+    truth: str = ""
+    upstream: str = ""
+    same_as: str = ""
+    intermittent: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", choose("kind", self.kind, KINDS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchRule:
+    """An ``[[entry]]``: where a finding shows. An optional list that is empty puts no limit.
+
+    ``relative`` and ``excess`` are ceilings on those columns of the results; a row must be
+    under one of them. A mismatch also covers the ``imprecise`` rows that the same cause
+    gives on milder inputs.
+    """
+
+    finding: str
+    ops: Sequence[str]
+    dtypes: Sequence[str]
+    tensors: Sequence[str]
+    verdict: str
+    relative: float = -1.0
+    excess: float = -1.0
+    message: str = ""
+    when: str = "True"
+    cases: Sequence[str] = ()
+    families: Sequence[str] = ()
+    modes: Sequence[str] = ()
+    derivatives: Sequence[str] = ()
+    bindings: Sequence[str] = ()
+    devices: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        verdict = choose("verdict", self.verdict, map(str, sorted(FAILURES | WARNINGS)))
+        object.__setattr__(self, "verdict", verdict)
+        for key, (kind, choices) in _CHOICES.items():
+            aliases = DTYPE_ALIASES if key == "dtypes" else None
+            names = [choose(kind, name, map(str, choices), aliases) for name in getattr(self, key)]
+            object.__setattr__(self, key, names)
+        expressions.variables(self.when)
+        if self.verdict in _WITH_VALUES and not self._has_ceiling and not self.message:
+            raise UsageError("give a ceiling on the error, as in relative = 1e-6")
+        if self.verdict == Verdict.ERROR and not self.message:
+            raise UsageError("give a part of the error's message")
+
+    @property
+    def _has_ceiling(self) -> bool:
+        return max(self.relative, self.excess) >= 0
+
+    def covers(self, row: Result, facts: Mapping[str, Any]) -> bool:
+        limits = (
+            (row.dtype, self.dtypes),
+            (row.case, self.cases),
+            (row.family, self.families),
+            (row.mode, self.modes),
+            (row.derivative, self.derivatives),
+            (row.binding, self.bindings),
+            (row.device.partition(":")[0], self.devices),
+        )
+        milder = self.verdict == Verdict.MISMATCH and row.verdict == Verdict.IMPRECISE
+        # A wrong shape or dtype has no size of error, and no ceiling covers it.
+        under = row.relative <= self.relative or row.excess <= self.excess
+        within = under if self._has_ceiling else math.isnan(row.relative)
+        return (
+            (row.verdict == self.verdict or milder)
+            and (within or row.verdict not in _WITH_VALUES)
+            and self.message in row.message
+            and all(value in allowed for value, allowed in limits if allowed)
+            and any(fnmatch.fnmatchcase(row.tensor, pattern) for pattern in self.tensors)
+            and self._holds(facts)
+        )
+
+    def _holds(self, facts: Mapping[str, Any]) -> bool:
+        try:
+            return bool(expressions.evaluate(self.when, facts))
+        except (NameError, TypeError, LookupError, ValueError, ArithmeticError):
+            # It speaks of what this case lacks, or has no value for it.
+            return False
+
+
+Content = tuple[Sequence[KnownFinding], Sequence[MatchRule]]
+
+
+class KnownFindings:
+    """The findings of some files, ``after`` others."""
+
+    def __init__(
+        self, contents: Iterable[Content] = (), after: KnownFindings | None = None
+    ) -> None:
+        self.causes: dict[str, KnownFinding] = dict(after.causes) if after else {}
+        self.entries: list[MatchRule] = list(after.entries) if after else []
+        for causes, entries in contents:
+            for cause in causes:
+                if self.causes.setdefault(cause.id, cause) != cause:
+                    raise UsageError(f"two findings have the id {cause.id!r}")
+            self.entries += entries
+        for cause in self.causes.values():
+            self._cause(cause.same_as or cause.id)
+        self._places: dict[tuple[str, str], list[MatchRule]] = defaultdict(list)
+        for entry in self.entries:
+            backend = self._cause(entry.finding).backend
+            for op in entry.ops:
+                self._places[backend, op].append(entry)
+
+    def _cause(self, name: str) -> KnownFinding:
+        if (meant := choose("finding", name, self.causes)) != name:
+            raise UsageError(f"unknown finding {name!r}. Did you mean {meant!r}?")
+        return self.causes[name]
+
+    def _entries(self, backend: str, op: str) -> list[MatchRule]:
+        """A finding stays known in later versions, unless it names its release."""
+        names = dict.fromkeys((backend.partition("@")[0], backend))
+        return [entry for name in names for entry in self._places.get((name, op), ())]
+
+    def concerns(self, backend: str, op: str) -> bool:
+        return bool(self._entries(backend, op))
+
+    def cause(self, row: Result, facts: Mapping[str, Any]) -> str:
+        """Return the id of a row's finding, or nothing."""
+        entries = self._entries(row.backend, row.op)
+        return next((entry.finding for entry in entries if entry.covers(row, facts)), "")
+
+
+def _checked(name: str, kind: str, value: Any) -> Any:
+    if kind == "float" and type(value) not in (int, float):
+        raise UsageError(f"{name} must be a number, not {value!r}")
+    if kind == "bool" and not isinstance(value, bool):
+        raise UsageError(f"{name} must be true or false, not {value!r}")
+    if kind == "str" and not isinstance(value, str):
+        raise UsageError(f"{name} must be a text in quotes, not {value!r}")
+    if kind == "Sequence[str]" and not (
+        isinstance(value, list) and all(isinstance(word, str) for word in value)
+    ):
+        raise UsageError(f"{name} must be a list of texts in quotes, not {value!r}")
+    return value
+
+
+def _records(kind: type[T], name: str, tables: Any) -> Iterator[T]:
+    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+        raise UsageError(f"write each {name} under [[{name}]]")
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for number, table in enumerate(tables, start=1):
+        try:
+            values = {choose("key", key, fields): value for key, value in table.items()}
+            for key, field in fields.items():
+                if key not in values and field.default is dataclasses.MISSING:
+                    raise UsageError(f"the key {key} is missing")
+            yield kind(**{k: _checked(k, str(fields[k].type), v) for k, v in values.items()})
+        except UsageError as error:
+            raise UsageError(f"{name} {number}: {error}") from None
+
+
+def read(path: Path) -> Content:
+    content = read_toml(path)
+    try:
+        data = {choose("table", k, ("finding", "entry", "format")): v for k, v in content.items()}
+        if data.get("format", FORMAT) != FORMAT:
+            raise UsageError(f"its format is {data['format']}, and this xgrad reads {FORMAT}")
+        causes = list(_records(KnownFinding, "finding", data.get("finding", [])))
+        return causes, list(_records(MatchRule, "entry", data.get("entry", [])))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+@functools.cache
+def shipped() -> KnownFindings:
+    """Return the known findings of the stock frameworks."""
+    return KnownFindings(map(read, sorted((Path(__file__).parents[1] / "known").glob("*.toml"))))
