@@ -7,8 +7,9 @@ import pytest
 from xgrad._dtypes import FLOAT32
 from xgrad._modes import Derivative
 from xgrad._oracle.rounding import shifts
-from xgrad._program.derivatives import differentiate, holding
+from xgrad._program.derivatives import differentiate
 from xgrad._program.primitives import compute
+from xgrad._program.rewrite import holding
 from xgrad._program.trace import trace
 from xgrad._specs.cases import default_cases
 from xgrad_specs.reductions import logsumexp

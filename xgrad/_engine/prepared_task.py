@@ -18,9 +18,10 @@ from .._oracle.first_order import FirstOrder
 from .._oracle.judge import Oracle
 from .._oracle.reference import Reference
 from .._oracle.rounding import shifts
-from .._program.derivatives import differentiate, holding
+from .._program.derivatives import differentiate
 from .._program.graph import Program
 from .._program.primitives import compute
+from .._program.rewrite import holding
 from .._program.trace import as_list, trace
 from .._specs.families import FAMILIES
 from .._specs.inputs import InvalidCase, Mask, Real

@@ -9,7 +9,8 @@ import numpy as np
 from .._dtypes import Array
 from .._program.graph import BRANCHES, Node
 from .._program.moves import MOVES, sources
-from .editing import edited, in_words, nodes_of
+from .._program.rewrite import edited
+from .editing import in_words, nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 
 _MOST_TERMS = 40

@@ -1,33 +1,16 @@
-"""Edits of a program, and its nodes in words."""
+"""Finding the nodes of a program, and writing them in words."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._program.graph import Builder, Node, Program
+from .._program.graph import Program
 from .._program.moves import MOVES
-from .._program.traced import Traced, lift
-
-# Takes the node, its operands, and the new value of each earlier node.
-Edit = Callable[[Node, list[Traced], Sequence[Traced]], object]
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "scale": "*", "divide": "/", "power": "**"}
 _DEEPEST = 4
-
-
-def edited(program: Program, edits: dict[int, Edit]) -> Program:
-    """Return the program with some nodes computed otherwise."""
-    builder, values = Builder(), list[Traced]()
-    for index, node in enumerate(program.nodes):
-        if index in edits:
-            values.append(lift(builder, edits[index](node, [values[a] for a in node.args], values)))
-        else:
-            args = tuple(values[a].index for a in node.args)
-            values.append(Traced(builder, builder.add(replace(node, args=args))))
-    return builder.finish([values[index].index for index in program.outputs])
 
 
 def nodes_of(program: Program, *ops: str) -> list[int]:

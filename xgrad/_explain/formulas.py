@@ -11,7 +11,8 @@ import numpy as np
 from scipy import special
 
 from .._program.graph import Program
-from .editing import Edit, edited, nodes_of, number
+from .._program.rewrite import Edit, edited
+from .editing import nodes_of, number
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 
 _CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)

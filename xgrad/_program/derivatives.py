@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,15 +19,6 @@ def _rule(node: Node, position: int) -> Rule | None:
     if node.op == "concat":
         return concat_rule(position)
     return RULES[node.op][position] if node.op in RULES and "held" not in node.attrs else None
-
-
-def holding(program: Program, held: Collection[int]) -> Program:
-    """Return the program with some nodes that no derivative passes through."""
-    nodes = (
-        replace(node, attrs={**node.attrs, "held": True}) if i in held else node
-        for i, node in enumerate(program.nodes)
-    )
-    return replace(program, nodes=tuple(nodes))
 
 
 def _unbroadcast(g: Traced, shape: Shape) -> Traced:

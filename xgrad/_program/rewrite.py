@@ -1,0 +1,85 @@
+"""Editing programs, and reading them in a normal form that many spellings share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .graph import Builder, Node, Program
+from .traced import Traced, lift
+
+# Takes the node, its operands, and the new value of each earlier node.
+Edit = Callable[[Node, list[Traced], Sequence[Traced]], object]
+
+
+def edited(program: Program, edits: dict[int, Edit]) -> Program:
+    """Return the program with some nodes computed otherwise."""
+    builder, values = Builder(), list[Traced]()
+    for index, node in enumerate(program.nodes):
+        if index in edits:
+            values.append(lift(builder, edits[index](node, [values[a] for a in node.args], values)))
+        else:
+            args = tuple(values[a].index for a in node.args)
+            values.append(Traced(builder, builder.add(replace(node, args=args))))
+    return builder.finish([values[index].index for index in program.outputs])
+
+
+def holding(program: Program, held: Collection[int]) -> Program:
+    """Return the program with some nodes that no derivative passes through."""
+    nodes = (
+        replace(node, attrs={**node.attrs, "held": True}) if i in held else node
+        for i, node in enumerate(program.nodes)
+    )
+    return replace(program, nodes=tuple(nodes))
+
+
+class Multiple(NamedTuple):
+    """A number times the elements of a node, in any arrangement."""
+
+    factor: float
+    of: int
+
+
+def multiples(program: Program) -> list[Multiple]:
+    """Return each node as a multiple of the earliest node possible.
+
+    This looks through reshapes, transposes, broadcasts, negations and products with a
+    number, so that ``-m[:, None]`` and ``(-1 * m).reshape(-1, 1)`` read alike.
+    """
+    found: list[Multiple] = []
+    for index, node in enumerate(program.nodes):
+        if step := _one_step(program, node):
+            factor, of = found[step.of]
+            found.append(Multiple(step.factor * factor, of))
+        else:
+            found.append(Multiple(1.0, index))
+    return found
+
+
+def _one_step(program: Program, node: Node) -> Multiple | None:
+    """Return a node as a multiple of one of its operands, if it is one."""
+    if node.op in ("reshape", "transpose", "broadcast", "negative"):
+        return Multiple(-1.0 if node.op == "negative" else 1.0, node.args[0])
+    if node.op in ("multiply", "scale", "divide"):
+        a, b = node.args
+        if number := _number(program.nodes[b]):
+            return Multiple(1 / number if node.op == "divide" else number, a)
+        if node.op != "divide" and (number := _number(program.nodes[a])):
+            return Multiple(number, b)
+    return None
+
+
+def _number(node: Node) -> float | None:
+    return float(node.attrs["value"]) if node.op == "constant" and not node.shape else None
+
+
+def terms(node: Node, normal: Sequence[Multiple]) -> list[Multiple]:
+    """Return the two signed terms of an addition or subtraction, and none of another node.
+
+    ``normal`` holds the program's ``multiples``.
+    """
+    if node.op not in ("add", "subtract"):
+        return []
+    first, second = (normal[arg] for arg in node.args)
+    return [first, second if node.op == "add" else Multiple(-second.factor, second.of)]
