@@ -6,10 +6,9 @@ import pytest
 
 from xgrad._dtypes import FLOAT32
 from xgrad._modes import Derivative
-from xgrad._oracle.rounding import shifts
+from xgrad._program.composites import with_constant_shifts
 from xgrad._program.derivatives import differentiate
 from xgrad._program.primitives import compute
-from xgrad._program.rewrite import holding
 from xgrad._program.trace import trace
 from xgrad._specs.cases import default_cases
 from xgrad_specs.reductions import logsumexp
@@ -43,10 +42,9 @@ def test_masked_logits_are_ordinary_cases(op):
 def test_a_constant_shift_has_the_same_tangents(op):
     logits = np.array([[1000.25, 998.5, 999.0], [-3.5, 0.125, 2.75]])
     program = trace(op.function, {"input": logits, "dim": 1})
-    (shift,) = shifts(program)
     written, held = (
         differentiate(one, Derivative.FORWARD, [0], [0])
-        for one in (program, holding(program, {shift}))
+        for one in (program, with_constant_shifts(program))
     )
     assert len(held.nodes) < len(written.nodes)
     inputs = [logits, np.cos(logits)]

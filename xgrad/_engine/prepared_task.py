@@ -17,11 +17,10 @@ from .._oracle.evaluation import finite, norm
 from .._oracle.first_order import FirstOrder
 from .._oracle.judge import Oracle
 from .._oracle.reference import Reference
-from .._oracle.rounding import shifts
+from .._program.composites import with_constant_shifts
 from .._program.derivatives import differentiate
 from .._program.graph import Program
 from .._program.primitives import compute
-from .._program.rewrite import holding
 from .._program.trace import as_list, trace
 from .._specs.families import FAMILIES
 from .._specs.inputs import InvalidCase, Mask, Real
@@ -148,10 +147,8 @@ class PreparedTask:
         return tangents
 
     def _spellings(self) -> Iterator[Program]:
-        # Kernels hold a softmax's shift constant, and round the largest logit's tangent,
-        # which the derivative of the shift would cancel exactly.
-        if self.derivative.takes_tangents and (held := shifts(self.program)):
-            yield holding(self.program, held)
+        if self.derivative.takes_tangents and (held := with_constant_shifts(self.program)):
+            yield held
         for spelling in self.task.case.spec.spellings:
             try:
                 yield trace(spelling, self.arguments)

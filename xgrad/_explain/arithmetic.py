@@ -10,9 +10,9 @@ import ml_dtypes
 import numpy as np
 
 from .._dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Dtype
-from .._oracle.rounding import needs_no_rounding
 from .._program.graph import Node
 from .._program.primitives import compute
+from .._program.rounding import needs_no_rounding
 from .editing import nodes_of, numbers
 from .failing_case import FailingCase, Hypotheses, Hypothesis, Override
 

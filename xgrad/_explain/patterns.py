@@ -11,7 +11,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .._oracle.evaluation import finite, slope
-from .._oracle.rounding import SUMS
+from .._program.primitives import SUMS
 from .editing import nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 

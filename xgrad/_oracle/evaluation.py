@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype
+from .._program.composites import composites
 from .._program.graph import BRANCHES, Node, Program
-from .._program.primitives import BLOCK, EXACT, PRIMITIVES, compute
-from .rounding import SUMS, Noise
+from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
+from .._program.rounding import ROUNDING, Formats, Step
+from .noise import draw, node_keys
 
 # Probes in a full estimate, and in the first look that settles most comparisons.
 PROBES, FIRST_PROBES = 16, 4
@@ -23,8 +26,11 @@ Watcher = Callable[[int, Node, list[Array], Array], None]
 
 
 class Evaluation:
-    """``masks`` overrule some branch nodes. Every noisy run keeps the branches of the
-    clean one, so that a kink cannot inflate the spread.
+    """A program's values on some inputs, and their spread over probes: runs with rounding noise.
+
+    ``masks`` overrule some branch nodes. Every probe keeps the branches of the run without
+    noise, so that a kink cannot inflate the spread. With ``fused``, only the inputs are
+    rounded to the dtype, and all else to its accumulator.
     """
 
     def __init__(
@@ -40,14 +46,17 @@ class Evaluation:
         self.program, self.inputs, self.dtype = program, inputs, dtype
         extended = np.finfo(inputs[0].dtype).eps < FLOAT64.roundoff if inputs else False
         self.gain = 1.0 if extended else max(1.0, _LEAST_NOISE / dtype.roundoff)
-        self._noise = Noise(program, dtype, self.gain, fused=fused)
+        self._input_formats = Formats.of(dtype, self.gain)
+        self._formats = Formats.of(dtype.accumulator if fused else dtype, self.gain)
         self.masks = dict(masks or {})
+        self._mirrored: dict[int, Array] = {}
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
             value = self.step(index, node, operands)
             if node.op in _FROZEN:
                 self.masks[index] = value
-            self._noise.remember(index, value)
+            elif node.op == "mirror":
+                self._mirrored[index] = value
             if watch:
                 watch(index, node, operands, value)
             return value
@@ -62,29 +71,48 @@ class Evaluation:
     def step(self, index: int, node: Node, operands: list[Array]) -> Array:
         return self.masks[index] if index in self.masks else compute(index, node, operands)
 
-    def probe(self, watch: Watcher | None = None, noise: Noise | None = None) -> list[Array]:
-        """Run once with rounding noise."""
-        source = noise or self._noise
+    @cached_property
+    def _with_composites(self) -> Program:
+        found = composites(self.program)
+        nodes = (found.get(index, node) for index, node in enumerate(self.program.nodes))
+        return replace(self.program, nodes=tuple(nodes))
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return node_keys(self.program)
+
+    def probe(self, number: int, watch: Watcher | None = None) -> list[Array]:
+        """Run once with rounding noise. The same number always gives the same noise."""
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
-            value = self.masks[index] if index in self.masks else source.step(index, node, operands)
+            if index in self.masks:
+                value = self.masks[index]
+            else:
+                value = self._rounded(number, index, node, operands)
             if watch:
                 watch(index, node, operands, value)
             return value
 
-        return self.program.run(self.inputs, step)
+        return self._with_composites.run(self.inputs, step)
 
-    def fresh_noise(self) -> Noise:
-        """Return noise whose use does not change what the estimates will draw."""
-        return self._noise.restarted()
+    def _rounded(self, probe: int, index: int, node: Node, operands: list[Array]) -> Array:
+        written = self.program.nodes[index]
+        step = Step(
+            node,
+            partial(PRIMITIVES[written.op], written),
+            [*operands, self._mirrored[index]] if node.op == "mirror" else operands,
+            self._input_formats if node.op == "input" else self._formats,
+            partial(draw, probe, self._keys[index]),
+        )
+        return np.asarray(ROUNDING[node.op](step))
 
     def spread(self, probes: int) -> list[Array]:
         """Return each element's root-mean-square deviation over 4 or 16 probes."""
         if probes not in self._estimates:
             if probes > FIRST_PROBES:
                 self.spread(FIRST_PROBES)
-            for _ in range(probes - max(self._estimates, default=0)):
-                for k, noisy in enumerate(self.probe()):
+            for number in range(max(self._estimates, default=0), probes):
+                for k, noisy in enumerate(self.probe(number)):
                     self._add_deviation(k, noisy)
                     if self.dtype.half:
                         deviation = finite((noisy - self.values[k]) / self.gain)

@@ -16,8 +16,8 @@ import numpy as np
 from .._dtypes import Array
 from .._program.graph import BRANCHES, Node, Program
 from .._program.primitives import EXACT, compute
+from .._program.rounding import needs_no_rounding
 from .evaluation import Evaluation, Masks, finite, norm
-from .rounding import needs_no_rounding
 
 # A nudge only decides ties, so its size need only stand out from float64's rounding.
 _NUDGE = 2.0**-20
@@ -189,9 +189,8 @@ def near_ties(evaluation: Evaluation, written: Masks, exact: Mapping[int, Array]
             reach[index] = np.maximum(reach[index], deviation)
 
     program.run(evaluation.inputs, record)
-    noise = evaluation.fresh_noise()
-    for _ in range(_NEAR_PROBES):
-        evaluation.probe(watch, noise)
+    for number in range(_NEAR_PROBES):
+        evaluation.probe(number, watch)
     near = {i: tied(program.nodes[i], abs(clean[i]) <= _NEAR * reach[i]) for i in branches}
     wider = {i: place for i, place in near.items() if (place & ~exact.get(i, np.False_)).any()}
     return Ties(program, evaluation.inputs, written, {**exact, **wider}) if wider else None

@@ -58,6 +58,7 @@ SELECTIONS: dict[str, Any] = {
 
 ELEMENTWISE = ARITHMETIC | TRANSCENDENTAL | SELECTIONS
 LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky"})
+SUMS = frozenset({"sum", "matmul", "cumsum", *ADJOINTS})
 EXACT = frozenset({*MOVES, *SELECTIONS, "where", "max", "mirror", "frozen", "equal", *BRANCHES})
 # Large arrays are worked on in blocks of this many elements, which stay in the CPU's cache.
 BLOCK = 2**14

@@ -49,7 +49,7 @@ def multiples(program: Program) -> list[Multiple]:
     """
     found: list[Multiple] = []
     for index, node in enumerate(program.nodes):
-        if step := _one_step(program, node):
+        if step := as_multiple(program, node):
             factor, of = found[step.of]
             found.append(Multiple(step.factor * factor, of))
         else:
@@ -57,7 +57,7 @@ def multiples(program: Program) -> list[Multiple]:
     return found
 
 
-def _one_step(program: Program, node: Node) -> Multiple | None:
+def as_multiple(program: Program, node: Node) -> Multiple | None:
     """Return a node as a multiple of one of its operands, if it is one."""
     if node.op in ("reshape", "transpose", "broadcast", "negative"):
         return Multiple(-1.0 if node.op == "negative" else 1.0, node.args[0])

@@ -1,0 +1,81 @@
+"""Finding the groups of primitives that kernels compute by another algorithm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from .graph import Node, Program
+from .moves import MOVES
+from .rewrite import Multiple, holding, multiples, terms
+
+Found = Iterator[tuple[int, Node]]
+
+
+def composites(program: Program) -> dict[int, Node]:
+    """Return, by its index, a stand-in for the last node of each composite.
+
+    A stand-in has the same value. Its ``op`` names the algorithm, and its rounding rule.
+    """
+    normal = multiples(program)
+    return dict([*_biases(program, normal), *_log_sums(program), *_attention_sums(program, normal)])
+
+
+def with_constant_shifts(program: Program) -> Program | None:
+    """Return the program with no derivative through its softmaxes' shifts, if it has any.
+
+    Kernels hold the shift constant, and so round the largest logit's tangent, which the
+    derivative of the shift would cancel exactly.
+    """
+    held = {shift.of for shift in _shifts(program, multiples(program)).values()}
+    return holding(program, held) if held else None
+
+
+def _biases(program: Program, normal: Sequence[Multiple]) -> Found:
+    """Find what is added to a matrix product, or subtracted."""
+    nodes = program.nodes
+    for index, node in enumerate(nodes):
+        added = (nodes[term.of] for term in terms(node, normal) if abs(term.factor) == 1)
+        length = max((nodes[x.args[0]].shape[-1] for x in added if x.op == "matmul"), default=1)
+        if length > 1:
+            yield index, replace(node, op="fused_bias", attrs={"terms": length})
+
+
+def _log_sums(program: Program) -> Found:
+    """Find each ``logaddexp`` of two log-sums, which takes a step per term of the shorter."""
+    lengths: list[int] = []
+    for index, node in enumerate(program.nodes):
+        counts = [lengths[arg] for arg in node.args]
+        if node.op != "logaddexp":
+            lengths.append(max(counts) if node.op in MOVES else 1)
+            continue
+        lengths.append(sum(counts))
+        if min(counts) > 1:
+            yield index, replace(node, op="running_log_sum", attrs={"steps": min(counts)})
+
+
+def _shifts(program: Program, normal: Sequence[Multiple]) -> dict[int, Multiple]:
+    """Return the multiple of a maximum that each ``exp(s - max(s))`` subtracts, by its index."""
+    nodes, shifts = program.nodes, {}
+    for index, node in enumerate(nodes):
+        if node.op == "exp":
+            scale, difference = normal[node.args[0]]
+            for factor, term in terms(nodes[difference], normal):
+                if nodes[term].op == "max" and scale * factor < 0:
+                    shifts[index] = Multiple(-scale * factor, term)
+    return shifts
+
+
+def _attention_sums(program: Program, normal: Sequence[Multiple]) -> Found:
+    """Find each ``sum(exp(s - max(s)))`` whose scores are computed from a matrix product."""
+    shifts, from_matmul = _shifts(program, normal), set[int]()
+    for index, node in enumerate(program.nodes):
+        if node.op == "matmul" or not from_matmul.isdisjoint(node.args):
+            from_matmul.add(index)
+        if node.op == "sum" and (shift := shifts.get(normal[node.args[0]].of)):
+            factor, top = shift
+            if top in from_matmul and program.nodes[top].size == node.size:
+                yield (
+                    index,
+                    Node("saved_log_sum", (*node.args, top), node.shape, {"factor": factor}),
+                )

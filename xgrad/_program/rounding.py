@@ -1,0 +1,215 @@
+"""The rounding rule of each primitive and composite.
+
+A rule returns the result of one step as low-precision arithmetic might give it. It knows
+nothing of the program around that step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._dtypes import BFLOAT16, Array, Dtype, Shape
+from .graph import Node
+from .moves import ADJOINTS
+from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
+
+# Math libraries are allowed this many more roundoffs; XLA's tanh needs them.
+_LIBRARY_ROUNDOFFS = 3
+# Equal terms round the same way, so their errors add up and do not average out. That
+# outgrows the random part from about this many terms on.
+_COHERENT_FROM = 32
+# Underflow is left out where it is this many times smaller than every element's rounding.
+_NEGLIGIBLE = 16
+
+
+class Formats(NamedTuple):
+    """The unit roundoffs of a step's result, of its sums, and of a product's operands.
+
+    A result below ``tiny`` may be lost.
+    """
+
+    result: float
+    accumulator: float
+    operands: float
+    tiny: float
+
+    @classmethod
+    def of(cls, dtype: Dtype, gain: float = 1.0) -> Formats:
+        """Return a dtype's formats, with all errors magnified by ``gain``."""
+        sizes = dtype.roundoff, dtype.accumulator.roundoff, dtype.operands, dtype.tiny
+        return cls(*(gain * size for size in sizes))
+
+
+class Noise(Protocol):
+    """Returns numbers of mean 0 and variance 1, independent for each purpose and element.
+
+    ``first`` is the flat position of the first element, where only a part is wanted.
+    """
+
+    def __call__(self, purpose: str, shape: Shape, first: int = 0) -> Array: ...
+
+
+class Step(NamedTuple):
+    """What a rule is given. ``compute`` applies the node to any operands, without rounding."""
+
+    node: Node
+    compute: Callable[..., Array]
+    operands: Sequence[Array]
+    formats: Formats
+    noise: Noise
+
+
+def needs_no_rounding(value: Array) -> bool:
+    """Say whether a constant is one that no format rounds, or a whole number."""
+    return bool(np.all((value == np.round(value)) | (value == BFLOAT16.round(value))))
+
+
+def _stored(step: Step, value: Array, more: float = 0.0) -> Array:
+    """Add the error of storing a result: a roundoff and ``more``, and underflow."""
+    unit, tiny, shape = step.formats.result + more, step.formats.tiny, step.node.shape
+
+    def rounded(part: Array, noise: Array) -> Array:
+        size = abs(part)
+        part = part * (1 + unit * noise)  # A product, so that -inf stays -inf.
+        if size.min(initial=np.inf) * unit < _NEGLIGIBLE * tiny:
+            part = part + noise * np.copysign(np.minimum(size / 2, tiny), part)
+        return part
+
+    if step.node.size <= BLOCK:
+        return rounded(value, step.noise("result", shape))
+    flat = np.broadcast_to(value, shape).ravel()
+    result = np.empty(flat.size, np.result_type(value, np.float64))
+    for at in range(0, flat.size, BLOCK):
+        part = flat[at : at + BLOCK]
+        result[at : at + BLOCK] = rounded(part, step.noise("result", part.shape, at))
+    return result.reshape(shape)
+
+
+def _accumulated(step: Step, total: Array, count: Array | int, squares: Array | float) -> Array:
+    """Add the error of summing term by term, the least accurate standard order.
+
+    ``squares`` is the sum of the squares of the ``count`` terms.
+    """
+    square = total * total
+    steps = count / 4
+    if np.any(coherent := (square > 0.99 * count * squares) & (squares > 0)):
+        steps = steps * np.where(coherent, 1 + count / _COHERENT_FROM, 1)
+    spread = np.sqrt(steps * (square + squares))
+    if not np.isfinite(spread.max(initial=0)):
+        spread = np.where(np.isfinite(spread), spread, 0)
+    noise = step.noise("sum", total.shape)
+    return np.asarray(total + step.formats.accumulator * np.copysign(spread, total) * noise)
+
+
+def _exact(step: Step) -> Array:
+    return step.compute(*step.operands)
+
+
+def _rounded_once(step: Step) -> Array:
+    return _stored(step, _exact(step))
+
+
+def _constant(step: Step) -> Array:
+    value = _exact(step)
+    return value if needs_no_rounding(value) else _stored(step, value)
+
+
+def _product(step: Step) -> Array:
+    """Round a product or quotient, unless it is by the number 1 or -1."""
+    factors = step.operands[1:] if step.node.op == "divide" else step.operands
+    by_one = any(x.ndim == 0 and abs(x) == 1 for x in factors)
+    return _exact(step) if by_one else _rounded_once(step)
+
+
+def _library_function(step: Step) -> Array:
+    return _stored(step, _exact(step), _LIBRARY_ROUNDOFFS * step.formats.accumulator)
+
+
+def _sum(step: Step) -> Array:
+    (x,), total = step.operands, _exact(step)
+    uneven = step.node.op in ("cumsum", *ADJOINTS)
+    count = step.compute(np.ones(x.shape)) if uneven else x.size // max(total.size, 1)
+    if np.max(count, initial=0) <= 1:
+        return total
+    return _stored(step, _accumulated(step, total, count, step.compute(x * x)))
+
+
+def _matmul(step: Step) -> Array:
+    a, b = step.operands
+    if unit := step.formats.operands:
+        # Truncation shrinks every operand, so part of its error is common to them all.
+        a = a * (1 + unit * (step.noise("left", a.shape) - 1) / 2)
+        b = b * (1 + unit * (step.noise("right", b.shape) - 1) / 2)
+    total, squares = step.compute(a, b), step.compute(a * a, b * b)
+    return _stored(step, _accumulated(step, total, a.shape[-1], squares))
+
+
+def _factorisation(step: Step) -> Array:
+    """Return the exact result for a matrix that is off in norm, not per element."""
+    matrix, *others = step.operands
+    if step.node.op == "cholesky":
+        root = np.sqrt(np.diagonal(abs(matrix), 0, -2, -1))
+        scale = root[..., :, None] * root[..., None, :]
+    else:  # Partial pivoting mixes the rows of a column.
+        scale = abs(matrix).max(-2, keepdims=True)
+    unit = step.formats.accumulator * math.sqrt(matrix.shape[-1])
+    moved = matrix + unit * scale * step.noise("matrix", matrix.shape)
+    return _stored(step, step.compute(moved, *others))
+
+
+def _mirror(step: Step) -> Array:
+    """Reverse the error of a maximum's cotangent, given its true value as a second operand.
+
+    In ``x - x.max()`` that cotangent is the negated sum of the others, and would cancel
+    their errors. Kernels have no such term.
+    """
+    noisy, true = step.operands
+    return np.asarray(2 * true - noisy)
+
+
+def _fused_bias(step: Step) -> Array:
+    """Round a bias at each term of a product, as an accumulator that starts from it does."""
+    return _stored(step, _accumulated(step, _exact(step), step.node.attrs["terms"], 0.0))
+
+
+def _running_log_sum(step: Step) -> Array:
+    """Round one join of two log-sums as the term-by-term steps that it stands for."""
+    # One draw for a row, since a running total hands its error on.
+    drift = step.noise("drift", (*step.node.shape[:-1], 1))
+    unit = step.formats.accumulator
+    value = _exact(step) * (1 + unit * math.sqrt(step.node.attrs["steps"] / 4) * drift)
+    return _stored(step, value, _LIBRARY_ROUNDOFFS * unit)
+
+
+def _saved_log_sum(step: Step) -> Array:
+    """Round a softmax's denominator as if it were kept as ``max + log(sum)``.
+
+    That gives the sum a relative error in proportion to the max, the second operand.
+    """
+    exponentials, top = step.operands
+    shift = np.nan_to_num(abs(step.node.attrs["factor"] * top), posinf=0).reshape(step.node.shape)
+    error = step.formats.accumulator * shift * step.noise("shift", shift.shape)
+    total = _sum(step._replace(operands=[exponentials]))
+    # An error beyond 1 would say no more, and its exponential may overflow.
+    return np.asarray(total * np.exp(np.clip(error, -1, 1)))
+
+
+ROUNDING: dict[str, Callable[[Step], Array]] = {
+    **dict.fromkeys(EXACT, _exact),
+    **dict.fromkeys(("input", *ARITHMETIC), _rounded_once),
+    **dict.fromkeys(("multiply", "divide", "scale"), _product),
+    **dict.fromkeys(TRANSCENDENTAL, _library_function),
+    **dict.fromkeys(("sum", "cumsum", *ADJOINTS), _sum),
+    **dict.fromkeys(LINEAR_ALGEBRA, _factorisation),
+    "constant": _constant,
+    "matmul": _matmul,
+    "mirror": _mirror,
+    # The composites.
+    "fused_bias": _fused_bias,
+    "running_log_sum": _running_log_sum,
+    "saved_log_sum": _saved_log_sum,
+}
