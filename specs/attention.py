@@ -63,7 +63,7 @@ def _scores(
     return scores, value
 
 
-def _unfused(
+def _softmax_then_product(
     query: Array,
     key: Array,
     value: Array,
@@ -119,7 +119,7 @@ _QUERY, _KEY = "n h*(1+enable_gqa*extra) l d", "n h s d"
             "causal", dict.fromkeys(("query", "key", "value"), (1, 8, 256, 64)), {"is_causal": True}
         )
     ],
-    spellings=[_unfused],
+    spellings=[_softmax_then_product],
 )
 def scaled_dot_product_attention(
     query: Array,

@@ -8,7 +8,7 @@ import xgrad
 from xgrad import Array, Example
 
 
-def _by_product(input: Array, *, p: float, training: bool, kept: Array) -> Array:
+def _product_with_mask(input: Array, *, p: float, training: bool, kept: Array) -> Array:
     """Frameworks multiply by the mask, so a NaN stays even where it is dropped."""
     xgrad.require(training and p < 1, "there is no mask to multiply by")
     return input * (kept / (1 - p))
@@ -18,7 +18,7 @@ def _by_product(input: Array, *, p: float, training: bool, kept: Array) -> Array
     inputs={"input": "...", "kept": xgrad.Mask("...", drawn="1 - p * training")},
     params={"p": [0.5, 0.1, 0.75, 0.0, 1.0], "training": [True, False]},
     examples=[Example("rows", {"input": (3, 100)})],
-    spellings=[_by_product],
+    spellings=[_product_with_mask],
 )
 def dropout(input: Array, *, p: float = 0.5, training: bool = True, kept: Array) -> Array:
     """Inverted dropout, judged on the mask that each framework draws."""

@@ -43,7 +43,7 @@ def _positive_definite(matrices: Array, names: Mapping[str, Any]) -> Array:
     return gram + _row_norm(gram) / _CONDITION * np.eye(matrices.shape[-1])
 
 
-def _through_logarithm(A: Array) -> Array:
+def _sum_of_log_pivots(A: Array) -> Array:
     """NumPy, JAX and TensorFlow add the pivots' logarithms, which rounds by the sum's size."""
     value = np.linalg.det(A)
     return np.sign(value) * np.exp(np.log(abs(value)))
@@ -54,7 +54,7 @@ def _through_logarithm(A: Array) -> Array:
     inputs={"A": _SQUARE},
     sizes={"n": [4, 1, 2, 3, 10]},
     examples=[_ONE_MATRIX],
-    spellings=[_through_logarithm],
+    spellings=[_sum_of_log_pivots],
 )
 def det(A: Array) -> Array:
     """The determinant. Its gradient is the matrix of cofactors, also where it is zero."""

@@ -167,7 +167,7 @@ def group_norm(
     return _affine(x, *_per_channel(x, weight, bias))
 
 
-def _by_rsqrt(
+def _rsqrt(
     input: Array,
     normalized_shape: Sequence[int],
     weight: Array = None,
@@ -187,7 +187,7 @@ def _by_rsqrt(
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": _EPS},
     sizes={"d": 10, "h": 3, "c": [2]},
     workloads=[Example("tokens", {"input": (1024, 768), "weight": (768,), "bias": (768,)})],
-    spellings=[_by_rsqrt],
+    spellings=[_rsqrt],
 )
 def layer_norm(
     input: Array,
@@ -207,7 +207,7 @@ def layer_norm(
     inputs={"input": _SAMPLES, "weight": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": [1e-6, 0.25, 0.1]},
     sizes={"d": 10, "h": 3, "c": [2]},
-    spellings=[functools.partial(_by_rsqrt, centre=False)],
+    spellings=[functools.partial(_rsqrt, centre=False)],
 )
 def rms_norm(
     input: Array, normalized_shape: Sequence[int], weight: Array = None, *, eps: float

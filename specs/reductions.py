@@ -118,14 +118,14 @@ def var(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool 
     return _variance(input, dim, correction, keepdim)
 
 
-def _plain_std(
+def _rounded_mean(
     input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> Array:
     """Kernels leave equal values the spread that their rounded mean gives them."""
     return np.sqrt(_variance(input, dim, correction, keepdim))
 
 
-@xgrad.spec(inputs=_INPUTS, params=_SPREAD, examples=long_axis(), spellings=[_plain_std])
+@xgrad.spec(inputs=_INPUTS, params=_SPREAD, examples=long_axis(), spellings=[_rounded_mean])
 def std(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False) -> Array:
     """The square root of var."""
     # Equal values have no spread, and no slope here, even where their mean is rounded.
