@@ -27,10 +27,10 @@ from xgrad._program.trace import trace
 from xgrad._results import acceptance, frames, store
 from xgrad._results.baseline import Baseline
 from xgrad._results.data import RunData, merge
-from xgrad._results.folder import Destination, claimed
 from xgrad._results.journal import appending
 from xgrad._results.manifest import Manifest
 from xgrad._results.rows import Result, TaskRows
+from xgrad._results.writer import Destination, claimed
 from xgrad._specs.pins import parse_shape, parse_value
 from xgrad._workers import discovery
 
@@ -192,10 +192,10 @@ def tables_of(rows):
 @contextlib.contextmanager
 def journalled(rows, order):
     with tempfile.TemporaryDirectory() as name:
-        with claimed(Destination(Path(name)), MANIFEST) as (run_folder, append):
+        with claimed(Destination(Path(name)), MANIFEST) as writer:
             for k in order:
-                append(k, frames.rows_of(TaskRows([rows[k]])))
-        yield Path(name), run_folder
+                writer.append(k, frames.rows_of(TaskRows([rows[k]])))
+        yield Path(name), writer
 
 
 @seeded(40)
@@ -217,8 +217,8 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_can_go_on(rows, data):
 @given(TABLES)
 def test_a_finished_run_opens_as_it_was_and_merges_with_itself(rows):
     record = RunData(dataclasses.replace(MANIFEST, complete=True), tables_of(rows))
-    with journalled(rows, range(len(rows))) as (folder, run_folder):
-        run_folder.finish(record, {})
+    with journalled(rows, range(len(rows))) as (folder, writer):
+        writer.finish(record, {})
         opened = store.read(folder)
     assert_frame_equal(opened.results, record.results)
     assert_frame_equal(merge([opened, record]).results, record.results)

@@ -11,7 +11,7 @@ from ._engine.request import DEFAULT_TIMEOUT, PathLike, Request
 from ._exits import exits_refused
 from ._oracle.approximation import Approximate
 from ._results import store
-from ._results.folder import Destination
+from ._results.writer import Destination
 from ._run import Run
 from ._specs.spec import Spec
 

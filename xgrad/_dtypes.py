@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -62,6 +63,10 @@ DTYPE_ALIASES = {
     **dict.fromkeys(("fp16", "f16", "half"), "float16"),
     "bf16": "bfloat16",
 }
+
+
+def coarsest(names: Iterable[str]) -> Dtype:
+    return max((DTYPES[name] for name in names), key=lambda dtype: dtype.roundoff)
 
 
 def is_real(value: object) -> bool:

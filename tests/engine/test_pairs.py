@@ -6,7 +6,7 @@ from xgrad._engine.pairs import widest_gaps
 from xgrad._engine.replies import TargetJudgements
 from xgrad._engine.task import Target
 from xgrad._modes import COMPOSED, NATIVE, Mode
-from xgrad._oracle.judge import Comparison, Judgement
+from xgrad._oracle.judgement import Comparison, Judgement
 from xgrad._oracle.verdicts import Verdict
 
 

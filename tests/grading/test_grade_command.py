@@ -9,7 +9,7 @@ import pytest
 import xgrad
 from xgrad._grading.grade import grade, submissions
 from xgrad._results.data import Status
-from xgrad._results.folder import Destination
+from xgrad._results.writer import Destination
 
 OPS = ["conv2d", "linear", "max_pool2d", "relu", "batch_norm", "cross_entropy"]
 NO_FRAMEWORKS = """

@@ -146,7 +146,7 @@ def test_deaths_before_the_stop_still_count(kernel, xg, tmp_path, monkeypatch):
     kernel("die")
     assert xg("matrix", "matrix.toml", "--out", "whole")[0] == 1
     with monkeypatch.context() as patch:
-        patch.setattr("xgrad._engine.run_writer.RunWriter.finish", lambda *_: open("/dev/full/x"))  # noqa: PTH123, SIM115
+        patch.setattr("xgrad._results.writer.RunWriter.finish", lambda *_: open("/dev/full/x"))  # noqa: PTH123, SIM115
         assert xg("matrix", "matrix.toml", "--out", "run")[0] == 3
     journal = tmp_path / "run/journal.txt"
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:3]))

@@ -8,27 +8,35 @@ import pytest
 import xgrad
 from xgrad._dtypes import BFLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
-from xgrad._oracle.judge import Oracle
-from xgrad._oracle.reference import Reference
-from xgrad._program.derivatives import differentiate
+from xgrad._oracle.judge import judge_values
+from xgrad._oracle.problem import Problem
+from xgrad._oracle.traced_reference import TracedReference
 from xgrad._program.trace import trace
+from xgrad._tensors import TensorId
 
 NAN = np.nan
 
 
-def oracle(function, x, *spellings, dtype=FLOAT32, **options):
+def reference_of(function, x, *spellings, dtype=FLOAT32, **options):
     """Judge a function's output, and its gradient under a cotangent of ones."""
     x = dtype.round(x)
-    program, *others = (
-        differentiate(trace(f, {"x": x}), Derivative.REVERSE, [0], [0])
-        for f in (function, *spellings)
+    forward, *others = (trace(f, {"x": x}) for f in (function, *spellings))
+    problem = Problem(
+        inputs=[x],
+        names=["x"],
+        dtype=dtype,
+        outputs=[TensorId("output")],
+        output_shapes=forward.output_shapes,
+        derivative=Derivative.REVERSE,
+        wrt=[0],
+        cotangents=[np.ones(forward.output_shapes[0])],
+        **options,
     )
-    inputs = [x, np.ones(program.output_shapes[0])]
-    return Oracle(Reference(program, inputs, dtype, 1, others, **options))
+    return TracedReference(problem, forward, {str(k): one for k, one in enumerate(others)})
 
 
-def judged(judge, values, k=0):
-    return judge.judge({k: np.asarray(values, float)})[k]
+def judged(reference, values, k=0):
+    return judge_values(reference, {k: np.asarray(values, float)})[k]
 
 
 def relu(x):
@@ -53,33 +61,35 @@ def test_the_marked_elements_are_those_that_an_input_moves(function):
     x = np.random.RandomState(0).standard_normal((2, 3, 3))
     far, has_nonfinite_inputs = x.copy(), x.copy()
     far[1, 1, 0], has_nonfinite_inputs[1, 1, 0] = 100, np.inf
-    marks = oracle(function, has_nonfinite_inputs, has_nonfinite_inputs=True).reference.special[0]
+    marks = reference_of(function, has_nonfinite_inputs, has_nonfinite_inputs=True).nonfinite_marks[
+        0
+    ]
     np.testing.assert_array_equal(marks > 0, function(far) != function(x))
 
 
 @pytest.mark.parametrize("poisoned", [False, True])
 def test_a_nan_may_sort_first_but_only_in_its_own_row(has_nonfinite_inputs):
-    judge = oracle(
+    reference = reference_of(
         lambda x: np.sort(x, -1),
         [[2, NAN, 1], [6, 5, 4]],
         has_nonfinite_inputs=has_nonfinite_inputs,
     )
-    assert judged(judge, [[NAN, 1, 2], [4, 5, 6]]).verdict == "nonfinite"
-    assert judged(judge, [[NAN, 1, 2], [5, 4, 6]]).verdict == "mismatch"
+    assert judged(reference, [[NAN, 1, 2], [4, 5, 6]]).verdict == "nonfinite"
+    assert judged(reference, [[NAN, 1, 2], [5, 4, 6]]).verdict == "mismatch"
 
 
 @pytest.mark.parametrize("poisoned", [False, True])
 def test_a_kink_beside_a_nan_is_judged_as_a_kink(has_nonfinite_inputs):
-    judge = oracle(relu, [NAN, 0, 2], has_nonfinite_inputs=has_nonfinite_inputs)
-    slope = judge.reference.values[1][0]
-    assert judged(judge, [slope, 0.5, 1], 1).verdict == "subgradient"
-    assert judged(judge, [1 - slope, 0.5, 1], 1).verdict == "nonfinite"
-    assert judged(judge, [slope, 2, 1], 1).verdict == "mismatch"
+    reference = reference_of(relu, [NAN, 0, 2], has_nonfinite_inputs=has_nonfinite_inputs)
+    slope = reference.values[1][0]
+    assert judged(reference, [slope, 0.5, 1], 1).verdict == "subgradient"
+    assert judged(reference, [1 - slope, 0.5, 1], 1).verdict == "nonfinite"
+    assert judged(reference, [slope, 2, 1], 1).verdict == "mismatch"
 
 
 def test_only_a_generated_nan_may_spread():
     generated, own = (
-        oracle(relu, [NAN, 1], has_nonfinite_inputs=has_nonfinite_inputs)
+        reference_of(relu, [NAN, 1], has_nonfinite_inputs=has_nonfinite_inputs)
         for has_nonfinite_inputs in (True, False)
     )
     spread = judged(generated, [0, NAN])
@@ -91,40 +101,40 @@ def test_only_a_generated_nan_may_spread():
 
 
 def test_a_nan_may_go_where_another_listed_algorithm_takes_it():
-    judge = oracle(lambda x: 2 * x, [[NAN, 1], [2, 3]], lambda x: x @ (2 * np.eye(2)))
-    assert judged(judge, [[NAN, NAN], [4, 6]]).verdict == "nonfinite"
-    assert judged(judge, [[NAN, 7], [4, 6]]).verdict == "mismatch"
-    assert judged(judge, [[NAN, 2], [NAN, 6]]).verdict == "mismatch"
+    reference = reference_of(lambda x: 2 * x, [[NAN, 1], [2, 3]], lambda x: x @ (2 * np.eye(2)))
+    assert judged(reference, [[NAN, NAN], [4, 6]]).verdict == "nonfinite"
+    assert judged(reference, [[NAN, 7], [4, 6]]).verdict == "mismatch"
+    assert judged(reference, [[NAN, 2], [NAN, 6]]).verdict == "mismatch"
 
 
 def test_a_nan_that_the_spec_leaves_out_excuses_nothing():
-    judge = oracle(lambda x: np.where(np.isnan(x), 0, x).sum(), [NAN, 1, 2])
-    verdicts = [judged(judge, total).verdict for total in (3, 4, NAN)]
+    reference = reference_of(lambda x: np.where(np.isnan(x), 0, x).sum(), [NAN, 1, 2])
+    verdicts = [judged(reference, total).verdict for total in (3, 4, NAN)]
     assert verdicts == ["agree", "mismatch", "mismatch"]
 
 
 def test_a_mask_beside_a_nan_stays_an_ordinary_input():
-    judge = oracle(lambda x: np.exp(x), [NAN, -np.inf])  # noqa: PLW0108
-    assert judged(judge, [NAN, NAN]).verdict == "mismatch"
+    reference = reference_of(lambda x: np.exp(x), [NAN, -np.inf])  # noqa: PLW0108
+    assert judged(reference, [NAN, NAN]).verdict == "mismatch"
 
 
 def test_a_nan_does_not_make_a_pass_of_a_case_in_which_zeros_would_pass():
     x = 1000 + 4 * np.random.RandomState(0).standard_normal((2, 16))
     x[0, 0] = NAN
-    judge = oracle(lambda x: x - x.mean(-1, keepdims=True), x, dtype=BFLOAT16)
-    assert judged(judge, judge.reference.values[0] * 0).verdict == "inconclusive"
+    reference = reference_of(lambda x: x - x.mean(-1, keepdims=True), x, dtype=BFLOAT16)
+    assert judged(reference, reference.values[0] * 0).verdict == "inconclusive"
 
 
 def test_an_overflow_in_the_reference_excuses_only_what_depends_on_it():
-    judge = oracle(lambda x: 1 / (1 + np.exp(x)), [20000, 0])
-    assert judged(judge, [0.25, 0.5]).verdict == "inconclusive"
-    assert judged(judge, [0, 0.75]).verdict == "mismatch"
+    reference = reference_of(lambda x: 1 / (1 + np.exp(x)), [20000, 0])
+    assert judged(reference, [0.25, 0.5]).verdict == "inconclusive"
+    assert judged(reference, [0, 0.75]).verdict == "mismatch"
 
 
 def test_a_gradient_may_be_lost_with_an_output_that_overflows_in_the_reference():
-    judge = oracle(lambda x: np.linalg.det(x), 1e160 * np.eye(2), dtype=FLOAT64)  # noqa: PLW0108
-    assert judge.count_undecidable()
-    assert judged(judge, np.full((2, 2), NAN), 1).verdict == "overflow"
+    reference = reference_of(lambda x: np.linalg.det(x), 1e160 * np.eye(2), dtype=FLOAT64)  # noqa: PLW0108
+    assert reference.count_undecidable()
+    assert judged(reference, np.full((2, 2), NAN), 1).verdict == "overflow"
 
 
 @pytest.mark.parametrize(

@@ -5,27 +5,39 @@ import pytest
 
 from xgrad._dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
-from xgrad._oracle.judge import Oracle
-from xgrad._oracle.reference import Reference
-from xgrad._program.derivatives import differentiate
+from xgrad._oracle.judge import judge_values
+from xgrad._oracle.problem import Problem
+from xgrad._oracle.traced_reference import TracedReference
 from xgrad._program.trace import trace
+from xgrad._tensors import TensorId
 
 X = np.random.RandomState(0).standard_normal((8, 16))
 G = np.random.RandomState(1).standard_normal((8, 16))
 
 
-def oracle(function, x, cotangent, dtype=FLOAT32, **options):
+def reference_of(function, x, cotangent, dtype=FLOAT32, **options):
     x = dtype.round(x)
-    program = differentiate(trace(lambda x: function(x), {"x": x}), Derivative.REVERSE, [0], [0])  # noqa: PLW0108
-    return Oracle(Reference(program, [x, dtype.round(cotangent)], dtype, 1, **options))
+    forward = trace(lambda x: function(x), {"x": x})  # noqa: PLW0108
+    problem = Problem(
+        inputs=[x],
+        names=["x"],
+        dtype=dtype,
+        outputs=[TensorId("output")],
+        output_shapes=forward.output_shapes,
+        derivative=Derivative.REVERSE,
+        wrt=[0],
+        cotangents=[dtype.round(cotangent)],
+        **options,
+    )
+    return TracedReference(problem, forward)
 
 
-def on_output(judge, values):
-    return judge.judge({0: np.asarray(values, float)})[0]
+def on_output(reference, values):
+    return judge_values(reference, {0: np.asarray(values, float)})[0]
 
 
-def on_gradient(judge, values):
-    return judge.judge({1: np.asarray(values, float)})[1]
+def on_gradient(reference, values):
+    return judge_values(reference, {1: np.asarray(values, float)})[1]
 
 
 def softmax(x):
@@ -38,52 +50,54 @@ def test_another_right_formula_passes(dtype):
     x, g = (dtype.round(v).astype(dtype.accumulator.name) for v in (X, G))
     y = np.exp(x - np.logaddexp.reduce(x, -1, keepdims=True))
     gradient = y * (g - (g * y).sum(-1, keepdims=True))
-    found = oracle(softmax, X, G, dtype).judge({0: dtype.round(y), 1: dtype.round(gradient)})
+    found = judge_values(
+        reference_of(softmax, X, G, dtype), {0: dtype.round(y), 1: dtype.round(gradient)}
+    )
     assert [j.verdict for j in found.values()] == ["agree", "agree"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
 def test_the_stated_resolution_is_what_is_caught(dtype):
-    judge = oracle(np.tanh, X, G, dtype)
-    right = judge.reference.values[1]
-    resolution = on_gradient(judge, right).resolution
+    reference = reference_of(np.tanh, X, G, dtype)
+    right = reference.values[1]
+    resolution = on_gradient(reference, right).resolution
     assert resolution < 30 * dtype.roundoff
-    assert on_gradient(judge, right * (1 + 1.5 * resolution)).verdict == "mismatch"
-    assert on_gradient(judge, right * (1 + resolution / 20)).verdict == "agree"
+    assert on_gradient(reference, right * (1 + 1.5 * resolution)).verdict == "mismatch"
+    assert on_gradient(reference, right * (1 + resolution / 20)).verdict == "agree"
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_the_budget_follows_the_scale(scale):
-    judge = oracle(np.sin, X, G * scale)
-    right = judge.reference.values[1]
-    assert on_gradient(judge, FLOAT32.round(right)).verdict == "agree"
-    assert on_gradient(judge, right * 1.0001).verdict == "mismatch"
+    reference = reference_of(np.sin, X, G * scale)
+    right = reference.values[1]
+    assert on_gradient(reference, FLOAT32.round(right)).verdict == "agree"
+    assert on_gradient(reference, right * 1.0001).verdict == "mismatch"
 
 
 def test_a_float32_constant_in_float64_fails():
-    judge = oracle(lambda x: 0.1 * x, X, G, FLOAT64)
-    assert on_output(judge, float(np.float32(0.1)) * X).verdict == "mismatch"
+    reference = reference_of(lambda x: 0.1 * x, X, G, FLOAT64)
+    assert on_output(reference, float(np.float32(0.1)) * X).verdict == "mismatch"
 
 
 def test_an_error_in_a_small_element_is_imprecise():
-    judge = oracle(lambda x: 3 * x, np.r_[X[0], 1e-6], np.ones(17))
-    wrong = judge.reference.values[0] * np.r_[np.ones(16), 1.01]
-    assert on_output(judge, wrong).verdict == "imprecise"
+    reference = reference_of(lambda x: 3 * x, np.r_[X[0], 1e-6], np.ones(17))
+    wrong = reference.values[0] * np.r_[np.ones(16), 1.01]
+    assert on_output(reference, wrong).verdict == "imprecise"
 
 
 @pytest.mark.parametrize(("dtype", "stalled"), [(FLOAT16, 2048), (BFLOAT16, 256)])
 def test_a_sum_held_in_half_precision_fails(dtype, stalled):
-    judge = oracle(np.sum, np.ones(4096), np.ones(()), dtype)
-    assert on_output(judge, 4096).verdict == "agree"
-    assert on_output(judge, stalled).verdict == "mismatch"
+    reference = reference_of(np.sum, np.ones(4096), np.ones(()), dtype)
+    assert on_output(reference, 4096).verdict == "agree"
+    assert on_output(reference, stalled).verdict == "mismatch"
 
 
 @pytest.mark.parametrize(
     ("slope", "passes"), [(0, True), (0.3, True), (1, True), (2, False), (-1, False)]
 )
 def test_any_slope_between_the_sides_of_a_kink_passes(slope, passes):
-    judge = oracle(lambda x: np.maximum(x, 0), [-1, 0, 2], [1, 1, 1])
-    verdict = on_gradient(judge, [0, slope, 1]).verdict
+    reference = reference_of(lambda x: np.maximum(x, 0), [-1, 0, 2], [1, 1, 1])
+    verdict = on_gradient(reference, [0, slope, 1]).verdict
     assert verdict in (("agree", "subgradient") if passes else ("mismatch",))
 
 
@@ -99,46 +113,52 @@ def test_any_slope_between_the_sides_of_a_kink_passes(slope, passes):
     ],
 )
 def test_the_shares_of_a_tie_total_its_cotangent(function, shares, verdict):
-    judge = oracle(function, [0.5, 0.5, 0.25], np.ones(()))  # Both have slope 1 at 0.5.
-    assert on_gradient(judge, [*shares, 0]).verdict == verdict
+    reference = reference_of(function, [0.5, 0.5, 0.25], np.ones(()))  # Both have slope 1 at 0.5.
+    assert on_gradient(reference, [*shares, 0]).verdict == verdict
 
 
 @pytest.mark.parametrize(("slope", "verdict"), [(0.5, "agree"), (0, "mismatch"), (1, "mismatch")])
 def test_a_kink_in_the_spelling_alone_allows_no_other_slope(slope, verdict):
-    judge = oracle(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), [0.0], [1.0])
-    assert on_gradient(judge, [slope]).verdict == verdict
+    reference = reference_of(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))), [0.0], [1.0])
+    assert on_gradient(reference, [slope]).verdict == verdict
 
 
 def test_an_overflow_that_the_spec_shares_is_a_warning():
-    judge = oracle(lambda x: np.sqrt(np.sum(x * x)), [3e20, 4e20], np.ones(()))
-    assert on_output(judge, 5e20).verdict == "agree"
-    assert on_output(judge, np.inf).verdict == "overflow"
+    reference = reference_of(lambda x: np.sqrt(np.sum(x * x)), [3e20, 4e20], np.ones(()))
+    assert on_output(reference, 5e20).verdict == "agree"
+    assert on_output(reference, np.inf).verdict == "overflow"
 
 
 def test_an_overflow_excuses_only_what_depends_on_it():
-    judge = oracle(lambda x: np.sqrt(np.sum(x * x, 1)), [[3e20, 4e20], [3, 4]], np.ones(2))
-    assert on_output(judge, [np.nan, 5]).verdict == "overflow"
-    assert on_output(judge, [np.nan, np.nan]).verdict == "mismatch"
+    reference = reference_of(
+        lambda x: np.sqrt(np.sum(x * x, 1)), [[3e20, 4e20], [3, 4]], np.ones(2)
+    )
+    assert on_output(reference, [np.nan, 5]).verdict == "overflow"
+    assert on_output(reference, [np.nan, np.nan]).verdict == "mismatch"
 
 
 def test_an_overflow_that_the_spec_avoids_is_a_mismatch():
-    assert on_output(oracle(softmax, [100, 99], [1, 0]), [np.nan, np.nan]).verdict == "mismatch"
+    assert (
+        on_output(reference_of(softmax, [100, 99], [1, 0]), [np.nan, np.nan]).verdict == "mismatch"
+    )
 
 
 def test_a_masked_logit_is_inside_the_domain():
-    judge = oracle(softmax, [0, 0, -np.inf], [1, 0, 1])
-    assert on_gradient(judge, [0.25, -0.25, 0]).verdict == "agree"
-    assert on_gradient(judge, [0.25, -0.25, np.nan]).verdict == "mismatch"
+    reference = reference_of(softmax, [0, 0, -np.inf], [1, 0, 1])
+    assert on_gradient(reference, [0.25, -0.25, 0]).verdict == "agree"
+    assert on_gradient(reference, [0.25, -0.25, np.nan]).verdict == "mismatch"
 
 
 def test_a_planted_nan_may_be_treated_otherwise():
-    judge = oracle(lambda x: np.maximum(x, 0), [np.nan, 1], [1, 1], has_nonfinite_inputs=True)
-    assert on_output(judge, [0, 1]).verdict == "nonfinite"
+    reference = reference_of(
+        lambda x: np.maximum(x, 0), [np.nan, 1], [1, 1], has_nonfinite_inputs=True
+    )
+    assert on_output(reference, [0, 1]).verdict == "nonfinite"
 
 
 def test_a_case_in_which_zeros_would_pass_is_no_pass():
-    judge = oracle(lambda x: x - x.mean(), 1000 + X[0], G[0], BFLOAT16)
-    assert on_output(judge, judge.reference.values[0]).verdict == "inconclusive"
+    reference = reference_of(lambda x: x - x.mean(), 1000 + X[0], G[0], BFLOAT16)
+    assert on_output(reference, reference.values[0]).verdict == "inconclusive"
 
 
 def test_any_winners_in_overlapping_windows_pass_and_garbage_fails():
@@ -149,39 +169,39 @@ def test_any_winners_in_overlapping_windows_pass_and_garbage_fails():
     for i, j in np.ndindex(g.shape):  # The first maximum by columns, which no convention names.
         column, row = divmod(x[i : i + 2, j : j + 2].T.argmax(), 2)
         gradient[i + row, j + column] += g[i, j]
-    judge = oracle(pooled, x, g, BFLOAT16)
-    assert on_gradient(judge, BFLOAT16.round(gradient)).verdict == "subgradient"
-    assert on_gradient(judge, gradient + 1e252).verdict == "mismatch"
+    reference = reference_of(pooled, x, g, BFLOAT16)
+    assert on_gradient(reference, BFLOAT16.round(gradient)).verdict == "subgradient"
+    assert on_gradient(reference, gradient + 1e252).verdict == "mismatch"
 
 
 @pytest.mark.parametrize("dtype", [FLOAT64, FLOAT32], ids=["float64", "float32"])
 def test_a_long_log_sum_may_go_term_by_term(dtype):
     x = dtype.round(np.random.RandomState(0).uniform(0.25, 0.75, (2500, 3)))
-    judge = oracle(np.logaddexp.accumulate, x, np.ones(x.shape), dtype)
+    reference = reference_of(np.logaddexp.accumulate, x, np.ones(x.shape), dtype)
     y = np.logaddexp.accumulate(x.astype(dtype.name)).astype(np.longdouble)
     gradient = np.exp(x) * np.cumsum(np.exp(-y)[::-1], 0)[::-1]
-    assert on_output(judge, y).verdict == on_gradient(judge, gradient).verdict == "agree"
-    assert on_gradient(judge, gradient * (1 + 5000 * dtype.roundoff)).verdict == "mismatch"
+    assert on_output(reference, y).verdict == on_gradient(reference, gradient).verdict == "agree"
+    assert on_gradient(reference, gradient * (1 + 5000 * dtype.roundoff)).verdict == "mismatch"
 
 
 def test_a_sum_may_overflow_to_either_side_before_a_gate_hides_it():
     def gate(x):
         return np.tanh(np.sum(x * abs(x), -1))
 
-    judge = oracle(gate, np.array([[-2e19, 3e19], [1, 2]]), np.ones(2))
-    assert on_output(judge, [-1, np.tanh(5)]).verdict == "overflow"
-    assert on_output(judge, [1, -np.tanh(5)]).verdict == "mismatch"
+    reference = reference_of(gate, np.array([[-2e19, 3e19], [1, 2]]), np.ones(2))
+    assert on_output(reference, [-1, np.tanh(5)]).verdict == "overflow"
+    assert on_output(reference, [1, -np.tanh(5)]).verdict == "mismatch"
 
 
 def test_any_order_of_a_sorts_ties_is_no_mismatch():
     x = np.repeat(np.arange(60.0), 3)
     cotangent = np.random.RandomState(2).standard_normal(x.shape)
     rotated = np.roll(FLOAT32.round(cotangent).reshape(-1, 3), 1, 1).ravel()
-    judge = oracle(np.sort, x, cotangent)
-    assert on_gradient(judge, rotated).verdict == "inconclusive"
+    reference = reference_of(np.sort, x, cotangent)
+    assert on_gradient(reference, rotated).verdict == "inconclusive"
 
 
 def test_a_derivative_of_a_lost_output_may_be_lost_too():
-    judge = oracle(lambda x: 1e-10 * np.sum(x * x), [3e20, 4e20], np.ones(()))
-    assert on_gradient(judge, [np.nan, np.nan]).verdict == "overflow"
-    assert on_gradient(judge, [1, 1]).verdict == "mismatch"
+    reference = reference_of(lambda x: 1e-10 * np.sum(x * x), [3e20, 4e20], np.ones(()))
+    assert on_gradient(reference, [np.nan, np.nan]).verdict == "overflow"
+    assert on_gradient(reference, [1, 1]).verdict == "mismatch"

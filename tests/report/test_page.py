@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from xgrad._engine.evidence import evidence
-from xgrad._oracle.judge import Comparison
+from xgrad._oracle.judgement import Comparison
 from xgrad._oracle.verdicts import Verdict
 from xgrad._report import wording
 from xgrad._report.page import render

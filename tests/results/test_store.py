@@ -5,8 +5,8 @@ import pytest
 
 import xgrad
 from xgrad._results import frames, store
-from xgrad._results.folder import Destination, claimed
 from xgrad._results.rows import Result, TaskRows
+from xgrad._results.writer import Destination, claimed
 
 CONTRACT = """op case seed family shapes params backend version device dtype mode derivative binding
 tensor verdict known error excess resolution message"""
@@ -52,9 +52,9 @@ def test_a_run_is_overwritten_only_on_request_and_other_files_stay(run):
 
 def test_a_torn_last_line_costs_only_itself(run, tmp_path):
     folder, manifest = tmp_path / "killed", store.read(run.folder).manifest
-    with claimed(Destination(folder), manifest) as (_, append):
+    with claimed(Destination(folder), manifest) as writer:
         for number, row in enumerate(run.results.head(3).to_dict("records")):
-            append(number, frames.rows_of(TaskRows([Result(**row)])))
+            writer.append(number, frames.rows_of(TaskRows([Result(**row)])))
     journal = folder / "journal.txt"
     journal.write_bytes(journal.read_bytes()[:-20])
     pd.testing.assert_frame_equal(xgrad.load(folder).results, run.results.head(2))

@@ -59,4 +59,4 @@ def test_huge_scores_leave_the_gradients_a_budget():
     case = next(c for c in default_cases(scaled_dot_product_attention) if c.family == "huge")
     prepared = PreparedTask(Task(case, FLOAT64))
     with np.errstate(all="ignore"):
-        assert prepared.reference.sigma(prepared.tensors.index("grad:key")).max() > 1e130
+        assert prepared.reference.sigma(prepared.problem.tensors.index("grad:key")).max() > 1e130

@@ -6,33 +6,36 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array
-from .._engine.request import PathLike
+from .._dtypes import DTYPE_ALIASES, DTYPES, Array, Dtype, coarsest
+from .._engine.request import PathLike, name_of
 from .._errors import UsageError, choose
 from .._exits import exits_refused
-from .._modes import Derivative
+from .._explain.failing_case import FailingCase
+from .._modes import NUMPY, Derivative
 from .._nests import argument_names, leaves
+from .._observation import Observation
 from .._oracle.approximation import Approximate, statistically
-from .._oracle.evaluation import finite
-from .._oracle.judge import Judgement
+from .._oracle.judge import judge, values_in
+from .._oracle.judgement import Judgement
+from .._oracle.problem import Problem, cotangents_of
 from .._oracle.verdicts import Verdict
-from .._results.folder import Destination
+from .._reasons import Reason
+from .._results.writer import Destination
 from .._run import Run
 from .._specs.losses import LOSS_ALIASES, LOSSES
+from .._specs.spec import Spec
 from . import frameworks, models
-from .against import against
-from .alone import judge_alone
-from .explaining import Sampler, explanations
-from .form import precision_in_play, with_form
+from .explanations import explanations
 from .function_under_test import Arguments, Cotangents, FunctionUnderTest
 from .randomness import frozen, make_repeatable
+from .references import Chosen, choose_reference, refuse_two_meanings
 from .rows import CheckInfo, record
-from .situation import Situation
 
 Model = tuple[dict[str, Any], Callable[..., Any]]
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
@@ -108,7 +111,7 @@ def check(
         function, arguments = _as_function(fn, model, inputs, keywords)
         if callable(loss):
             function = models.with_loss(function, loss)
-        specimen = FunctionUnderTest(
+        tested = FunctionUnderTest(
             adapter,
             function,
             arguments,
@@ -116,34 +119,75 @@ def check(
             [constant] if isinstance(constant, str) else constant,
             choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
         )
-        if not specimen.differentiable and (reference is None or burn_in):
+        if not tested.differentiable and (reference is None or burn_in):
             raise UsageError(
                 "with no derivative to take, "
                 + ("there is no burn-in" if burn_in else "only a reference= can judge the outputs")
             )
         name = "ones" if callable(loss) else choose("loss", loss, LOSSES, LOSS_ALIASES)
         cotangents = _cotangents(name, seed)
-        first = sum(at < len([*leaves(arguments.positional[:1])]) for at in specimen.slots)
-        specimen.inputs = list(models.burnt_in(specimen, first, cotangents, burn_in, rate))
+        first = sum(at < len([*leaves(arguments.positional[:1])]) for at in tested.slots)
+        tested.inputs = list(models.burnt_in(tested, first, cotangents, burn_in, rate))
         if reference is None or burn_in:
-            make_repeatable(specimen, seed)
-        observed = specimen.run(specimen.inputs, cotangents)
-        dtype, complaint = precision_in_play(specimen, observed, precision)
-        situation = Situation(specimen, observed, dtype, np.random.RandomState([seed % 2**32, 1]))
-        sampler: Sampler | None = None
-        if reference is not None:
-            judgements, note, sampler = against(situation, reference, framework, named)
+            make_repeatable(tested, seed)
+        random = np.random.RandomState([seed % 2**32, 1])
+        stated = precision and choose("precision", name_of(precision), DTYPES, DTYPE_ALIASES)
+
+        def run(
+            inputs: Sequence[Array], cotangents: Cotangents, candidates: Sequence[str]
+        ) -> tuple[Observation, Chosen, FailingCase]:
+            problem, observation = tested.run(inputs, cotangents)
+            problem = _with_dtypes(problem, tested, stated, isinstance(reference, Spec))
+            chosen = choose_reference(tested, problem, observation, reference, candidates, random)
+            actual = values_in(chosen.reference.problem, observation)
+            return observation, chosen, FailingCase(chosen.reference, actual, chosen.variants)
+
+        if reference is not None and not named and adapter.shadows_numpy:
+            refuse_two_meanings(tested, reference, framework)
+        candidates = (
+            [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
+        )
+        observation, chosen, case = run(tested.inputs, cotangents, candidates)
+        judgements = judge(chosen.reference, observation)
+        if approximate:
+            judgements, causes = _approximated(judgements, case.problem.primal, approximate), {}
         else:
-            judgements, note = judge_alone(situation)
-        causes = {} if approximate else explanations(situation, judgements, sampler)
-    if approximate:
-        judgements = _approximated(judgements, len(observed.outputs), approximate)
-    judgements = with_form(situation, judgements, complaint)
-    if observed.unjudged:
-        passed_over = f"only floats are judged, and not {', '.join(observed.unjudged)}"
-        note = "; ".join(filter(None, (note, passed_over)))
-    heading = CheckInfo(_name(fn), framework, name, seed, strict, note)
-    return Run(record(heading, situation, judgements, causes, destination), folder)
+            causes = explanations(
+                tested, case, judgements, lambda xs, gs: run(xs, gs, [chosen.framework])[2]
+            )
+    notes = [chosen.note] if chosen.note else []
+    if tested.unjudged:
+        notes.append(f"only floats are judged, and not {', '.join(tested.unjudged)}")
+    judgements = [
+        *map(_with_advice, judgements[: case.problem.primal]),
+        *judgements[case.problem.primal :],
+    ]
+    dtype = case.problem.dtypes_of(0)[0]
+    info = CheckInfo(_name(fn), framework, dtype, name, seed, strict, notes)
+    data = record(info, tested, chosen.reference, observation, judgements, causes, destination)
+    return Run(data, folder)
+
+
+def _with_dtypes(
+    problem: Problem, tested: FunctionUnderTest, stated: str | None, has_spec: bool
+) -> Problem:
+    """Set the precision, and the dtypes that each tensor may have.
+
+    A gradient has its input's. An output has an input's or the stated one; unless the reference
+    is a spec, which promises that, it may also have any finer one.
+    """
+    given = [slot.dtype for slot in tested.slots.values()]
+    named = [*(given or [problem.dtype.name]), *([stated] if stated else [])]
+    dtype = coarsest(named)
+    finer = [name for name, one in DTYPES.items() if one.roundoff < dtype.roundoff and not has_spec]
+    outputs = [[dtype.name, *named, *finer]] * problem.primal
+    return replace(problem, dtype=dtype, allowed_dtypes=[*outputs, *([name] for name in given)])
+
+
+def _with_advice(output: Judgement) -> Judgement:
+    if output.reason is not Reason.DTYPE:
+        return output
+    return replace(output, notes=(f"if that is meant, pass precision={output.details[0]!r}",))
 
 
 def _validate(
@@ -191,18 +235,19 @@ def _as_function(
 
 
 def _cotangents(loss: str, seed: int) -> Cotangents:
-    def cotangents(outputs: Sequence[Array]) -> list[Array]:
+    def cotangents(outputs: Sequence[Array], dtypes: Sequence[Dtype]) -> list[Array]:
         random = np.random.RandomState([seed % 2**32, 0x5EED])  # Not a stream that made the inputs.
-        return [  # A finite loss puts no weight on an infinite output.
-            np.where(np.isinf(y), 0, finite(LOSSES[loss](finite(y), random))) for y in outputs
-        ]
+        return cotangents_of(LOSSES[loss], outputs, dtypes, random)
 
     return cotangents
 
 
 def _approximated(found: Sequence[Judgement], outputs: int, limits: Approximate) -> list[Judgement]:
-    unknown = Judgement(Verdict.INCONCLUSIVE, "statistics need a reference with a whole gradient")
+    unknown = Judgement(Verdict.INCONCLUSIVE, Reason.NO_STATISTICS)
+    # A gradient that finite differences judged has figures, but no true values to compare with.
     return [
-        statistically(limits, one, k >= outputs) if one.comparison or k < outputs else unknown
+        unknown
+        if not one.comparison and not math.isnan(one.error)
+        else statistically(limits, one, k >= outputs)
         for k, one in enumerate(found)
     ]

@@ -11,15 +11,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._dtypes import DTYPES, Array
+from .._dtypes import DTYPES, Array, Dtype, coarsest
 from .._errors import UsageError, choose
 from .._limits import check_size
 from .._modes import Derivative
 from .._nests import leaves, rebuilt
+from .._observation import Failure, Observation, Observed
+from .._oracle.problem import Problem
+from .._tensors import OUTPUT, TensorId
+from .._workers.execution import failure_of
 from .._workers.layouts import memory_of
 from ..adapter import Adapter, Function, Pullback, Tensor
 
-Cotangents = Callable[[Sequence[Array]], Sequence[Array]]
+# Gives the cotangents for some outputs with some dtypes.
+Cotangents = Callable[[Sequence[Array], Sequence[Dtype]], Sequence[Array]]
+# More than any function has, so that every output is differentiated.
+_ALL_OUTPUTS = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,27 +78,8 @@ def float_dtype(adapter: Adapter, value: Any, name: str) -> str | None:
     return dtype if dtype in DTYPES else None
 
 
-@dataclass(frozen=True, eq=False)
-class Pass:
-    """One run. ``refusal`` is the reason why it has no gradients, if it has none.
-
-    ``unjudged`` names the outputs that hold integers or booleans.
-    """
-
-    names: Sequence[str]
-    outputs: Sequence[Array]
-    dtypes: Sequence[str]
-    cotangents: Sequence[Array] = ()
-    gradients: Sequence[Array | None] = ()
-    gradient_dtypes: Sequence[str | None] = ()
-    changed: Sequence[str] = ()
-    refusal: Exception | None = None
-    seconds: tuple[float, float] = (np.nan, np.nan)
-    unjudged: Sequence[str] = ()
-
-
 class FunctionUnderTest:
-    """Works on copies, so the caller's tensors and their gradients stay as they are.
+    """A user's function with its arguments. It runs on copies, so those stay as they are.
 
     ``rewind`` runs before each call, so that every call draws the same random numbers. It is
     ``differentiable`` only if that is asked for, and some float tensor is not constant.
@@ -109,6 +97,7 @@ class FunctionUnderTest:
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
+        self.unjudged: list[str] = []  # The outputs that hold integers or booleans.
         self.slots: dict[int, FloatInput] = {}
         prefixes = [_prefixes(name) for name, _ in self._leaves]
         names = dict.fromkeys(prefix for some in prefixes for prefix in some)
@@ -129,10 +118,6 @@ class FunctionUnderTest:
         self.tensors = {name: value for name, value in self._leaves if adapter.is_tensor(value)}
         first = [*(self._leaves[at][1] for at in self.slots), *self.tensors.values()][0]
         self.device = adapter.device_of(first)
-
-    @property
-    def derivative(self) -> Derivative:
-        return Derivative.REVERSE if self.differentiable else Derivative.NONE
 
     def with_inputs(self, floats: Sequence[Any], other: Callable[[Any], Any]) -> list[Any]:
         """Return all leaves: these floats, and ``other`` applied to the other tensors."""
@@ -158,75 +143,89 @@ class FunctionUnderTest:
     def _array(self, tensor: Tensor) -> Array:
         return np.array(self.adapter.numpy(tensor), np.float64)
 
+    def _observed(self, tensor: Tensor) -> Observed:
+        adapter = self.adapter
+        return Observed(self._array(tensor), adapter.dtype_of(tensor), adapter.device_of(tensor))
+
+    def outputs(self, inputs: Sequence[Array], dtype: str | None = None) -> list[Array]:
+        """Run forward only, and return the values."""
+        return [y.values for y in self.run(inputs, None, dtype)[1].tensors if y]
+
     def run(
         self,
         inputs: Sequence[Array],
         cotangents: Cotangents | None = None,
         dtype: str | None = None,
-    ) -> Pass:
-        """Run forward, and with ``cotangents`` backward. ``dtype`` replaces the inputs' own."""
+    ) -> tuple[Problem, Observation]:
+        """Run forward, and with ``cotangents`` backward. ``dtype`` replaces the inputs' own.
+
+        The problem has the output shapes that the function itself gave.
+        """
         self.rewind()
         self._dtype = dtype
-        wide = self.adapter.allowing(dtype) if dtype else contextlib.nullcontext()
-        with wide:
-            slots = list(self.slots.values())
-            primals = [
-                self._tensor(x, dtype or slot.dtype, slot.device)
-                for x, slot in zip(inputs, slots, strict=True)
-            ]
-            return self._run(primals, cotangents)
+        with self.adapter.allowing(dtype) if dtype else contextlib.nullcontext():
+            return self._run(inputs, cotangents)
 
-    def _run(self, primals: Sequence[Tensor], cotangents: Cotangents | None) -> Pass:
-        adapter, names, unjudged = self.adapter, list[str](), list[str]()
+    def _float_outputs(self, floats: Sequence[Tensor]) -> dict[TensorId, Tensor]:
+        adapter = self.adapter
+        result = self.arguments.call(self._function, self.with_inputs(floats, self._fixed))
+        tensors = {TensorId.of(OUTPUT, k): y for k, y in leaves(result) if adapter.is_tensor(y)}
+        self.unjudged = [k for k, y in tensors.items() if not float_dtype(adapter, y, k)]
+        found = {
+            k: y for k, y in tensors.items() if k not in self.unjudged and 0 not in tuple(y.shape)
+        }
+        if not found:
+            raise UsageError(
+                f"the function returned no float tensor, but {_kind(result)}; "
+                "give it tensors of the framework that it is written in"
+            )
+        return found
+
+    def _run(
+        self, inputs: Sequence[Array], cotangents: Cotangents | None
+    ) -> tuple[Problem, Observation]:
+        adapter, slots, names = self.adapter, list(self.slots.values()), list[TensorId]()
+        dtypes = [self._dtype or slot.dtype for slot in slots]
+        primals = [*map(self._tensor, inputs, dtypes, (slot.device for slot in slots))]
 
         def function(*floats: Tensor) -> list[Tensor]:
-            result = self.arguments.call(self._function, self.with_inputs(floats, self._fixed))
-            found = [
-                (k, y) for k, y in leaves(result) if float_dtype(adapter, y, f"output {k}".strip())
-            ]
-            names[:] = [name for name, y in found if 0 not in tuple(y.shape)]
-            unjudged[:] = [
-                f"output:{k}"
-                for k, y in leaves(result)
-                if adapter.is_tensor(y) and adapter.dtype_of(y) not in DTYPES
-            ]
-            if not names:
-                raise UsageError(
-                    f"the function returned no float tensor, but {_kind(result)}; "
-                    "give it tensors of the framework that it is written in"
-                )
-            return [y for _, y in found if 0 not in tuple(y.shape)]
+            outputs = self._float_outputs(floats)
+            names[:] = outputs
+            return list(outputs.values())
 
         before = [self._array(x) for x in primals] if cotangents else []
         started = time.perf_counter()
         results, pullback = self._forward(function, primals)
         adapter.synchronize(results)
-        forward = time.perf_counter() - started
-        outputs, dtypes = [*map(self._array, results)], [*map(adapter.dtype_of, results)]
-        if not cotangents:
-            return Pass(names, outputs, dtypes)
-        if not self.differentiable:
-            seconds, changed = (forward, np.nan), self._changed(primals, before)
-            return Pass(names, outputs, dtypes, changed=changed, seconds=seconds, unjudged=unjudged)
-        given = [DTYPES[d].round(g) for g, d in zip(cotangents(outputs), dtypes, strict=True)]
-        seeds = [
-            self._tensor(g, d, adapter.device_of(y))
-            for g, d, y in zip(given, dtypes, results, strict=True)
-        ]
-        run, started = Pass(names, outputs, dtypes, given, unjudged=unjudged), time.perf_counter()
-        try:
-            gradients = pullback(seeds)
-            adapter.synchronize([g for g in gradients if g is not None])
-        except Exception as error:
-            run = replace(run, refusal=error)
-        else:
-            run = replace(
-                run,
-                seconds=(forward, time.perf_counter() - started),
-                gradients=[None if g is None else self._array(g) for g in gradients],
-                gradient_dtypes=[None if g is None else adapter.dtype_of(g) for g in gradients],
+        forward, backward = time.perf_counter() - started, np.nan
+        outputs = [*map(self._observed, results)]
+        problem = Problem(
+            inputs=inputs,
+            names=[slot.name for slot in slots],
+            dtype=coarsest(dtypes or [y.dtype for y in outputs]),
+            outputs=names,
+            output_shapes=[y.values.shape for y in outputs],
+        )
+        gradients: Sequence[Observed | None] | Failure = ()
+        if cotangents and self.differentiable:
+            given = cotangents([y.values for y in outputs], [DTYPES[y.dtype] for y in outputs])
+            problem = replace(
+                problem, derivative=Derivative.REVERSE, wrt=range(len(slots)), cotangents=given
             )
-        return replace(run, changed=self._changed(primals, before))
+            seeds = [
+                self._tensor(g, y.dtype, y.device) for g, y in zip(given, outputs, strict=True)
+            ]
+            started = time.perf_counter()
+            try:
+                found = pullback(seeds)
+                adapter.synchronize([g for g in found if g is not None])
+            except Exception as error:
+                gradients = failure_of(adapter, error, dtypes)
+            else:
+                backward = time.perf_counter() - started
+                gradients = [None if g is None else self._observed(g) for g in found]
+        changed = self._changed(primals, before) if cotangents else ()
+        return problem, Observation(outputs, gradients, changed, [(forward, backward)])
 
     def _forward(
         self, function: Function, primals: Sequence[Tensor]
@@ -235,7 +234,7 @@ class FunctionUnderTest:
         if not self.differentiable:
             return self.adapter.forward(function, primals), lambda _: []
         try:  # Also with no backward, since recording may select other code or training mode.
-            return self.adapter.vjp(function, primals, _ALL)
+            return self.adapter.vjp(function, primals, _ALL_OUTPUTS)
         except UsageError:
             raise
         except Exception as error:
@@ -253,9 +252,6 @@ class FunctionUnderTest:
             for slot, x, was in zip(self.slots.values(), primals, before, strict=True)
             if not np.array_equal(self._array(x), was, equal_nan=True)
         ]
-
-
-_ALL = 2**31  # Every output is differentiated.
 
 
 def _kind(value: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError
+from .._oracle.judge import values_in
 from .function_under_test import Cotangents, FunctionUnderTest
 
 
@@ -17,14 +18,15 @@ def with_loss(function: Callable[..., Any], loss: Callable[[Any], Any]) -> Calla
 
 
 def burnt_in(
-    specimen: FunctionUnderTest, parameters: int, cotangents: Cotangents, steps: int, rate: float
+    tested: FunctionUnderTest, parameters: int, cotangents: Cotangents, steps: int, rate: float
 ) -> Sequence[Array]:
     """Take steps of gradient descent on the first few inputs, and return all inputs."""
-    inputs, slots = list(specimen.inputs), list(specimen.slots.values())
+    inputs, slots = list(tested.inputs), list(tested.slots.values())
     for _ in range(steps):
-        run = specimen.run(inputs, cotangents)
-        for k, gradient in enumerate(run.gradients[:parameters]):
-            if gradient is not None and gradient.shape == inputs[k].shape:
+        problem, observation = tested.run(inputs, cotangents)
+        found = values_in(problem, observation)
+        for k in range(parameters):
+            if (gradient := found.get(problem.primal + k)) is not None:
                 inputs[k] = DTYPES[slots[k].dtype].round(inputs[k] - rate * gradient)
     if any(not np.isfinite(x).all() for x in inputs[:parameters]) and steps:
         raise UsageError(

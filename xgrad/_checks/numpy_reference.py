@@ -1,44 +1,32 @@
-"""Judging a function against a NumPy reference, by its trace or else its differences."""
+"""A reference that is written in NumPy: traced if it can be, and otherwise differenced."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import FLOAT64, Array
 from .._errors import describe
-from .._explain.failing_case import FailingCase, Variant
+from .._explain.failing_case import Variant
 from .._nests import leaves
-from .._oracle.directions import DirectionalCheck
-from .._oracle.evaluation import finite, norm
-from .._oracle.forms import wrong_shape
-from .._oracle.judge import Judgement, Oracle
+from .._oracle.differenced_reference import DifferencedReference, Run, true_precision
+from .._oracle.problem import Problem, same_results
 from .._oracle.reference import Reference
-from .._oracle.sampling import judge_all, spreads
-from .._oracle.verdicts import AFTER_MALFORMED, Verdict
-from .._program.derivatives import differentiate
+from .._oracle.traced_reference import TracedReference
 from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.redirection import redirected
 from .._program.trace import culprit, trace
 from .._program.traced import Traced, Untraceable
 from .._specs.spec import Spec
-from .situation import Situation
-
-# A trace that is further than this from a plain NumPy run is another function.
-SAME_FUNCTION = 1e-6
-
-
-class ReferenceFailed(Exception):
-    """The reference does not run on this kind of array."""
-
-
-class OutputsDiffer(Exception):
-    """The reference's outputs do not correspond to the function's."""
+from .._tensors import OUTPUT, TensorId
+from .function_under_test import FunctionUnderTest
+from .outputs import ReferenceFailed, matched
 
 
 def _is_float(value: Any) -> bool:
@@ -48,160 +36,125 @@ def _is_float(value: Any) -> bool:
     return numeric and np.asarray(value).dtype.kind == "f" and bool(np.size(value))
 
 
-def in_order(situation: Situation, named: Sequence[tuple[str, Any]]) -> list[Any]:
-    """Match a reference's outputs to the function's: by name if they can be, else in turn."""
-    observed, scalars = situation.observed, situation.specimen.adapter.has_scalars
-    if len(named) != len(observed.names):
-        raise OutputsDiffer(
-            f"returns {len(observed.names)} float tensors, the reference {len(named)}"
-        )
-    by_name = dict(named)
-    results = (
-        [by_name[k] for k in observed.names]
-        if by_name.keys() == {*observed.names}
-        else [*by_name.values()]
-    )
-    for k, (y, actual) in enumerate(zip(results, observed.outputs, strict=True)):
-        if np.shape(y) == () and actual.shape == (1,) and not scalars:
-            results[k] = np.reshape(y, (1,))
-        elif np.shape(y) != actual.shape:
-            raise OutputsDiffer(wrong_shape(actual.shape, np.shape(y)).message)
-    return results
+def numpy_outputs(
+    tested: FunctionUnderTest,
+    function: Callable[..., Any],
+    floats: Sequence[Any],
+    integers: Sequence[str] = (),
+) -> dict[TensorId, Any]:
+    """Call a NumPy function with the tested one's arguments, and return its float arrays.
+
+    ``floats`` stand for the float inputs, or else for the ``integers`` of those names.
+    """
+    given = {id(tested.tensors[name]): x for name, x in zip(integers, floats, strict=False)}
+
+    def other(tensor: Any) -> Any:
+        return given[id(tensor)] if id(tensor) in given else np.array(tested.adapter.numpy(tensor))
+
+    tested.rewind()
+    with np.errstate(all="ignore"):
+        result = tested.arguments.call(function, tested.with_inputs(floats[len(given) :], other))
+    if not (found := {TensorId.of(OUTPUT, k): y for k, y in leaves(result) if _is_float(y)}):
+        raise TypeError("it returned no NumPy array of floats")
+    return found
 
 
 class NumPyReference:
-    def __init__(self, situation: Situation, function: Callable[..., Any]) -> None:
-        self._situation, self._function = situation, function
-        self.note = ""
-        self.failing: FailingCase | None = None
-        # With no float input, integer ones are traced, so that the budget sees the arithmetic.
-        self._integers: dict[str, Array] = {}
+    """Makes the reference of a problem from a NumPy function, or raises ReferenceFailed."""
 
-    @property
-    def _inputs(self) -> list[Array]:
-        return list(self._integers.values()) or self._situation.specimen.inputs
-
-    def _call(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[Any]:
-        return in_order(self._situation, self.results(function, floats))
-
-    def results(self, function: Callable[..., Any], floats: Sequence[Any]) -> list[tuple[str, Any]]:
-        """Return the float arrays that a function gives, with their paths."""
-        specimen = self._situation.specimen
-        specimen.rewind()
-        stand_ins = {
-            id(specimen.tensors[name]): x for name, x in zip(self._integers, floats, strict=False)
-        }
-        values = specimen.with_inputs(
-            floats[: len(specimen.slots)],
-            lambda x: (
-                stand_ins[id(x)] if id(x) in stand_ins else np.array(specimen.adapter.numpy(x))
-            ),
+    def __init__(
+        self, tested: FunctionUnderTest, problem: Problem, function: Callable[..., Any]
+    ) -> None:
+        self._tested, self._function = tested, function
+        self._integers: Sequence[str] = ()
+        try:
+            found = numpy_outputs(tested, function, [*map(np.array, problem.inputs)])
+        except Exception as error:
+            raise ReferenceFailed(f"{describe(error)}, at {culprit(error)}") from error
+        shapes = [np.shape(y) for y in found.values()]
+        self._problem, self._order = matched(
+            problem, list(found), shapes, tested.adapter.has_scalars
         )
-        with np.errstate(all="ignore"):
-            result = specimen.arguments.call(function, values)
-        if not (named := [(k, y) for k, y in leaves(result) if _is_float(y)]):
-            raise TypeError("it returned no NumPy array of floats")
-        return named
+        self._values = [np.asarray(y, np.float64) for y in self._in_order(found)]
 
-    def plain(self, inputs: Sequence[Array], dtype: str = "float64") -> list[Array]:
-        results = self._call(self._function, [np.array(x, dtype) for x in inputs])
-        return [np.asarray(y, np.float64) for y in results]
+    def _in_order(self, found: dict[TensorId, Any]) -> list[Any]:
+        outputs = list(found.values())
+        pairs = zip(self._order, self._problem.output_shapes, strict=True)
+        return [
+            y if np.shape(y := outputs[k]) == shape else np.reshape(y, shape) for k, shape in pairs
+        ]
+
+    def _plain(self, inputs: Sequence[Array], dtype: str = FLOAT64.name) -> list[Array]:
+        found = numpy_outputs(self._tested, self._function, [np.array(x, dtype) for x in inputs])
+        return [np.asarray(y, np.float64) for y in self._in_order(found)]
 
     def _traced(self, function: Callable[..., Any]) -> Program:
-        inputs = {f"x{k}": x for k, x in enumerate(self._inputs)}
+        inputs = {f"x{k}": x for k, x in enumerate(self._problem.inputs)}
         function = function.function if isinstance(function, Spec) else function
 
-        def record(one: Callable[..., Any]) -> Program:
-            return trace(lambda **xs: self._call(one, [*xs.values()]), inputs)
+        def traced(one: Callable[..., Any]) -> Program:
+            def call(**given: Any) -> list[Any]:
+                return self._in_order(
+                    numpy_outputs(self._tested, one, [*given.values()], self._integers)
+                )
+
+            return trace(call, inputs)
 
         try:
-            return record(function)
+            return traced(function)
         except Untraceable:
-            return record(redirected(function))
+            return traced(redirected(function))
 
-    def _program(self, outputs: Sequence[Array]) -> Program | None:
+    def _program(self) -> Program | str:
+        """Return the function's program, or why it has none."""
         try:
             program = self._traced(self._function)
         except Exception as error:  # The plain run worked, so the fault is the trace's.
-            self.note = (
-                "the reference was differenced, which sees less than a trace: "
-                f"{error} (at {culprit(error)})"
-            )
-            return None
+            return f"{error} (at {culprit(error)})"
         with np.errstate(all="ignore"):
-            traced = program.run(self._inputs, compute)
-            for a, b in zip(map(finite, outputs), map(finite, traced), strict=True):
-                if not norm(a - b) <= SAME_FUNCTION * max(norm(a), norm(b)):
-                    self.note = (
-                        "the reference was differenced, since its trace differs from a plain run"
-                    )
-                    return None
-        return program
+            traced = program.run(self._problem.inputs, compute)
+        same = same_results(traced, self._values, self._problem.inputs)
+        return program if same else "its trace differs from a plain run"
 
-    def judge(self) -> list[Judgement]:
-        outputs = self.prepare()
-        if self.failing:
-            return list(Oracle(self.failing.reference).judge(self.failing.actual).values())
-        return self._by_differences(outputs)
+    def _trace_integers(self) -> None:
+        """Trace the integer inputs that serve as numbers, so that the budget sees their use."""
+        adapter = self._tested.adapter
+        for name, tensor in self._tested.tensors.items():
+            if "int" in adapter.dtype_of(tensor):
+                before, self._integers = self._problem, [*self._integers, name]
+                inputs = [*before.inputs, np.array(adapter.numpy(tensor), np.float64)]
+                self._problem = replace(before, inputs=inputs, names=self._integers)
+                if isinstance(self._program(), str):  # It is an index, say.
+                    self._problem, self._integers = before, before.names
 
-    def prepare(self) -> list[Array]:
-        """Return the plain outputs, and make the sample if the function can be traced."""
-        situation = self._situation
-        try:
-            outputs = self.plain(situation.specimen.inputs)
-        except OutputsDiffer:
-            raise
-        except Exception as error:
-            raise ReferenceFailed(f"{describe(error)}, at {culprit(error)}") from error
-        if not situation.specimen.slots:
-            self._trace_integers(outputs)
-        if program := self._program(outputs):
-            self.failing = self._sample(program)
-        return outputs
-
-    def _trace_integers(self, outputs: Sequence[Array]) -> None:
-        """Choose the integer inputs that serve as numbers, and not as indices or bits."""
-        specimen = self._situation.specimen
-        for name, tensor in specimen.tensors.items():
-            if "int" in specimen.adapter.dtype_of(tensor):
-                self._integers[name] = np.array(specimen.adapter.numpy(tensor), np.float64)
-                if not self._program(outputs):
-                    del self._integers[name]
-        self.note = ""
-
-    def _spellings(self) -> list[Program]:
-        programs = []
-        for spelling in self._function.spellings if isinstance(self._function, Spec) else ():
+    def _algorithms(self) -> dict[str, Program]:
+        programs = {}
+        for k, spelling in enumerate(
+            self._function.spellings if isinstance(self._function, Spec) else ()
+        ):
             try:
-                programs.append(self._traced(spelling))
+                programs[f"spelling {k + 1}"] = self._traced(spelling)
             except ValueError:  # That algorithm is not for this case.
                 continue
         return programs
 
-    def _sample(self, program: Program) -> FailingCase:
-        situation, inputs = self._situation, self._inputs
-        every = range(len(inputs)), range(len(program.outputs))
+    def reference(self, run: Run, random: np.random.RandomState) -> tuple[Reference, str]:
+        """Return the reference and a note. ``run`` is the function under test."""
+        if not self._problem.inputs:
+            self._trace_integers()
+        if isinstance(program := self._program(), Program):
+            return TracedReference(self._problem, program, self._algorithms()), ""
+        problem = self._problem
+        precision = true_precision(problem, self._plain, FLOAT64, random)
+        narrow = max(problem.dtype, precision, key=lambda dtype: dtype.roundoff).accumulator
+        rounded = functools.partial(self._plain, dtype=narrow.name)
+        note = f"the reference was differenced, which sees less than a trace: {program}"
+        note += "" if precision is FLOAT64 else f"; it is only as precise as {precision.name}"
+        return DifferencedReference(problem, self._plain, rounded, precision, run, random), note
 
-        def derive(one: Program) -> Program:
-            return differentiate(one, situation.specimen.derivative, *every)
-
-        derived, *others = map(derive, (program, *self._spellings()))
-        values = [*map(np.array, inputs), *situation.observed.cotangents]
-        return FailingCase(
-            forward=program,
-            derive=derive,
-            reference=Reference(derived, values, situation.dtype, len(program.outputs), others),
-            names=list(self._integers) or [slot.name for slot in situation.specimen.slots.values()],
-            tensors=situation.names,
-            cotangents=len(situation.observed.cotangents),
-            actual=dict(enumerate(situation.tensors)),
-            variants=list(self._variants()),
-        )
-
-    def _variants(self) -> Iterator[Variant]:
-        """Yield the reference with each keyword argument at its default."""
-        keywords = self._situation.specimen.arguments.keywords
-        for name, value in keywords.items():
+    def variants(self) -> Iterator[Variant]:
+        """Yield the function with each keyword argument at its default."""
+        for name, value in self._tested.arguments.keywords.items():
             try:
                 default = inspect.signature(self._function).parameters[name].default
             except (TypeError, ValueError, KeyError):
@@ -215,28 +168,3 @@ class NumPyReference:
 
                 traced = functools.partial(self._traced, without)
                 yield Variant(name, repr(value), repr(default), traced)
-
-    def _by_differences(self, outputs: list[Array]) -> list[Judgement]:
-        precision = self._situation.precision_of(self.plain, FLOAT64)
-        situation = self._situation.no_finer_than(precision)
-        dtype = situation.dtype
-        self.note += f"; it is only as precise as {precision.name}" * (precision is not FLOAT64)
-        inputs, random = situation.specimen.inputs, situation.random
-
-        def rounded(xs: Sequence[Array]) -> list[Array]:
-            return self.plain(xs, dtype.accumulator.name)
-
-        def failing(across: bool) -> list[Array]:
-            return spreads(rounded, inputs, outputs, dtype, random, across=across)
-
-        judgements = judge_all(situation.observed.outputs, outputs, failing, dtype)
-        for k, claim in enumerate(situation.claims() if situation.gradients else ()):
-            loss = situation.loss(self.plain, k, precision.roundoff)
-            judgements.append(DirectionalCheck(loss, random).judge(claim))
-        return judgements
-
-
-def unlike(situation: Situation, error: OutputsDiffer) -> list[Judgement]:
-    outputs = [Judgement(Verdict.MISMATCH, str(error))] * len(situation.observed.outputs)
-    excused = Judgement(Verdict.INCONCLUSIVE, AFTER_MALFORMED)
-    return outputs + [excused] * len(situation.gradients)

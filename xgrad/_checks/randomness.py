@@ -32,11 +32,11 @@ def frozen(adapters: Iterable[Adapter]) -> Iterator[Callable[[], None]]:
         rewind()
 
 
-def make_repeatable(specimen: FunctionUnderTest, seed: int) -> None:
+def make_repeatable(tested: FunctionUnderTest, seed: int) -> None:
     """Where rewinding does not replay a framework's random numbers, seed it for each call."""
 
     def repeats() -> bool:
-        one, other = (specimen.run(specimen.inputs).outputs for _ in range(2))
+        one, other = (tested.outputs(tested.inputs) for _ in range(2))
         # Atomic sums on a GPU differ by rounding, and masks by far more.
         return all(
             np.allclose(a, b, 1e-2, 1e-3 * abs(finite(a)).max(), equal_nan=True)
@@ -45,13 +45,13 @@ def make_repeatable(specimen: FunctionUnderTest, seed: int) -> None:
 
     if repeats():
         return
-    rewind = specimen.rewind
+    rewind = tested.rewind
 
     def reseed() -> None:
         rewind()
-        specimen.adapter.seed(seed % 2**31)
+        tested.adapter.seed(seed % 2**31)
 
-    specimen.rewind = reseed
+    tested.rewind = reseed
     if not repeats():
         raise UsageError(
             "two calls with the same inputs and random state give different results. If the "

@@ -4,100 +4,92 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._dtypes import shape_text
 from .._engine.environment import describe_environment, in_process
-from .._engine.evidence import evidence
-from .._engine.row_builder import figures, statistics_of
-from .._engine.run_writer import keep
-from .._oracle.judge import Judgement
-from .._oracle.verdicts import FAILURES, SEVERITY, WARNINGS
+from .._engine.recording import record_rows
+from .._engine.row_builder import result_of, statistics_of
+from .._modes import NATIVE, Mode
+from .._observation import Observation
+from .._oracle.judgement import Judgement
+from .._oracle.reference import Reference
+from .._oracle.verdicts import SEVERITY
 from .._results.data import RunData
-from .._results.folder import Destination
 from .._results.manifest import Manifest
-from .._results.rows import Result, TaskRows, Timing
-from .situation import Situation
+from .._results.rows import TaskRows, Timing
+from .._results.writer import Destination
+from .function_under_test import FunctionUnderTest
 
 _MOST_SHAPES = 8
 
 
 @dataclass(frozen=True)
 class CheckInfo:
+    """What the rows and the manifest say of a check."""
+
     name: str
     framework: str
+    dtype: str
     loss: str
     seed: int
     strict: bool
-    note: str
+    notes: Sequence[str]
 
 
 def record(
-    heading: CheckInfo,
-    situation: Situation,
+    info: CheckInfo,
+    tested: FunctionUnderTest,
+    reference: Reference,
+    observation: Observation,
     judgements: Sequence[Judgement],
     causes: Mapping[int, str],
     destination: Destination | None,
 ) -> RunData:
-    specimen, observed = situation.specimen, situation.observed
-    version = specimen.adapter.version
-    shown = {slot.name: slot.values for slot in specimen.slots.values()} or specimen.tensors
+    shown = {slot.name: slot.values for slot in tested.slots.values()} or tested.tensors
     shapes = [f"{name}={shape_text(tuple(x.shape))}" for name, x in shown.items()]
-    digest = hashlib.sha256(repr((heading.name, heading.loss, shapes)).encode())
-    for values in specimen.inputs:
+    digest = hashlib.sha256(repr((info.name, info.loss, shapes)).encode())
+    for values in tested.inputs:
         digest.update(values.tobytes())
-    more = [f"and {len(shapes) - _MOST_SHAPES} more"] * (len(shapes) > _MOST_SHAPES)
-    shared = {
-        "op": heading.name,
-        "case": digest.hexdigest()[:10],
-        "shapes": " ".join([*shapes[:_MOST_SHAPES], *more]),
-        "params": "",
-        "backend": heading.framework,
-        "device": specimen.device.removesuffix(":0"),
-        "dtype": situation.dtype.name,
-        "mode": "eager",
-        "derivative": specimen.derivative,
-        "binding": "native",
-    }
-    results = [
-        Result(
-            **shared,  # type: ignore[arg-type]
-            seed=heading.seed,
-            example="",
-            family="given",
-            loss=heading.loss,
-            version=version,
-            tensor=tensor,
-            **figures(one),
-            explanation=causes.get(k, ""),
-            evidence=evidence(one.comparison, "") if one.verdict in FAILURES | WARNINGS else None,
-        )
-        for k, (tensor, one) in enumerate(zip(situation.names, judgements, strict=True))
-    ]
-    forward, backward = observed.seconds
+    more = [f"and {len(shapes) - _MOST_SHAPES} more"] if len(shapes) > _MOST_SHAPES else []
+    forward, backward = observation.seconds[0]
     timing = Timing(
-        **shared,  # type: ignore[arg-type]
-        seed=heading.seed,
+        op=info.name,
+        case=digest.hexdigest()[:10],
+        seed=info.seed,
+        shapes=" ".join([*shapes[:_MOST_SHAPES], *more]),
+        params="",
+        backend=info.framework,
+        device=tested.device.removesuffix(":0"),
+        dtype=info.dtype,
+        mode=Mode.EAGER,
+        derivative=reference.problem.derivative,
+        binding=NATIVE,
         verdict=max((one.verdict for one in judgements), key=SEVERITY.__getitem__),
         forward=forward,
         backward=backward,
-        first=float(np.nansum(observed.seconds)),
+        first=float(np.nansum([forward, backward])),
         repeats=0,
     )
-    backends = {heading.framework: in_process(version, specimen.device)}
+    shared = "op case example seed shapes params backend device dtype mode derivative binding"
+    labels = {name: getattr(timing, name) for name in shared.split()}
+    labels |= {"family": "given", "loss": info.loss, "version": tested.adapter.version}
+    results = [
+        replace(result_of(reference, k, one, "", **labels), explanation=causes.get(k, ""))
+        for k, one in enumerate(judgements)
+    ]
+    backends = {info.framework: in_process(tested.adapter.version, tested.device)}
     manifest = Manifest(
-        environments=[
-            describe_environment(backends, f"xgrad.check({heading.name})", [heading.seed])
-        ],
-        deciding=[heading.framework],
-        functions=[heading.framework],
-        required=[heading.framework],
-        notes=[heading.note] * bool(heading.note),
+        environments=[describe_environment(backends, f"xgrad.check({info.name})", [info.seed])],
+        deciding=[info.framework],
+        functions=[info.framework],
+        required=[info.framework],
+        notes=["; ".join(info.notes)] if info.notes else [],
         by_tensor=True,
-        strict=heading.strict,
+        strict=info.strict,
         tasks=1,
     )
-    statistics = list(statistics_of(results, judgements))
-    return keep(manifest, [TaskRows(results, (), [timing], statistics)], destination)
+    rows = TaskRows(results, (), [timing], list(statistics_of(results, judgements)))
+    return record_rows(manifest, destination, [rows])

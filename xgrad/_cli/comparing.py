@@ -40,8 +40,8 @@ def compare(
     """
     from .._compare.compare import compare as run
     from .._report.progress import progress
-    from .._results.folder import Destination
     from .._results.store import default_folder
+    from .._results.writer import Destination
 
     request = o.request(locals())
     folder = out or default_folder(ops[0] if ops and len(ops) == 1 else "compare")
@@ -77,8 +77,8 @@ def bench(
     """Time some ops at realistic sizes, one backend at a time, and judge what they gave."""
     from .._compare.bench import bench as run
     from .._report.progress import progress
-    from .._results.folder import Destination
     from .._results.store import default_folder
+    from .._results.writer import Destination
 
     request = o.request(locals())
     folder = out or default_folder(f"bench-{ops[0]}" if ops and len(ops) == 1 else "bench")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
-    from .._engine.run_writer import Interrupted, Stopped
+    from .._engine.recording import Interrupted, Stopped
     from .._results.data import Status
 
     hint = hint or f"To see them: xgrad report {shlex.quote(str(folder))}"
@@ -33,8 +33,8 @@ def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
 
 
 def publish_apart(record: RunData, folder: Path, overwrite: bool, sources: Sequence[Path]) -> None:
-    from .._engine.run_writer import publish
-    from .._results.folder import Destination
+    from .._engine.recording import publish
+    from .._results.writer import Destination
 
     if folder.resolve() in [source.resolve() for source in sources]:
         raise UsageError(f"{folder} is one of the runs to read; choose another --out")

@@ -38,8 +38,8 @@ def fuzz(
     """Search for failing cases; shrink and explain each, and write a script that shows it."""
     from .._fuzzing.fuzz import fuzz
     from .._report.progress import progress
-    from .._results.folder import Destination
     from .._results.store import default_folder
+    from .._results.writer import Destination
 
     request = o.request(locals())
     folder = out or default_folder(f"fuzz-{ops[0]}" if ops and len(ops) == 1 else "fuzz")

@@ -48,8 +48,8 @@ def grade(
     """
     from .._grading import grade as grading
     from .._report.progress import progress
-    from .._results.folder import Destination
     from .._results.store import default_folder
+    from .._results.writer import Destination
 
     folder = out or default_folder("grade")
     with interruptible(folder), progress() as on_progress:

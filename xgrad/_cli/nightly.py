@@ -54,7 +54,7 @@ def matrix(
     from .._matrix.plan import Shard
     from .._report.progress import progress
     from .._results import store
-    from .._results.folder import Destination
+    from .._results.writer import Destination
 
     if resume and overwrite:
         raise UsageError("give --resume to go on, or --overwrite to start afresh, but not both")

@@ -18,7 +18,7 @@ from .._oracle.verdicts import SEVERITY
 from .._results import frames
 from .._results.baseline import Baseline
 from .._results.data import RunData
-from .._results.folder import Destination
+from .._results.writer import Destination
 from .._specs.workloads import workloads
 from .compare import run_locally
 from .local_runner import LocalRunner, ProgressCallback, known_to

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
+from .._engine.recording import record_run
 from .._engine.request import Request
-from .._engine.run_writer import RunWriter, Settle
 from .._engine.selection import Selection
 from .._engine.task import Task
 from .._results import frames
@@ -14,8 +16,9 @@ from .._results.baseline import Baseline
 from .._results.data import RunData
 from .._results.diagnoses import Diagnosis
 from .._results.findings import Finding
-from .._results.folder import Destination
+from .._results.journal import Append
 from .._results.manifest import Manifest, ShardInfo
+from .._results.writer import Destination
 from .local_runner import LocalRunner, ProgressCallback, digest, known_to, manifest_of
 
 
@@ -34,18 +37,30 @@ def run_tasks(
     tasks: Sequence[Task],
     manifest: Manifest,
     destination: Destination | None,
-    settle: Settle | None,
+    baseline: Baseline | None,
     on_progress: ProgressCallback | None,
     done: frozenset[int] = frozenset(),
+    against: Path | None = None,
 ) -> RunData:
     """Run and store the tasks that are not ``done``, and finish the run."""
     left = {number: task for number, task in enumerate(tasks) if number not in done}
-    with RunWriter(manifest, destination, runner.logs) as writer:
+
+    def run(append: Append) -> Manifest:
         for count, (number, rows) in enumerate(runner.run(left), start=len(done) + 1):
-            writer.add_rows(number, rows)
+            append(number, rows)
             if on_progress:
                 on_progress(count, len(tasks), tasks[number].op)
-        return writer.finish(lambda record: runner.diagnose(tasks, record.findings), settle)
+        return replace(manifest, complete=True)
+
+    return record_run(
+        manifest,
+        destination,
+        run,
+        logs=runner.logs,
+        diagnose=lambda record: runner.diagnose(tasks, record.findings),
+        baseline=baseline,
+        against=against,
+    )
 
 
 def run_locally(
@@ -62,8 +77,7 @@ def run_locally(
     status = runner.status(command)
     part = ShardInfo(plan=digest(tasks, status, request), tasks=len(tasks))
     manifest = manifest_of(request, selection, {task.op for task in tasks}, status, baseline, part)
-    settle = baseline.with_changes_since if baseline else None
-    return run_tasks(runner, tasks, manifest, destination, settle, on_progress)
+    return run_tasks(runner, tasks, manifest, destination, baseline, on_progress)
 
 
 def compare(

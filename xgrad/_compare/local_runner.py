@@ -21,7 +21,8 @@ from .._engine.task import Task
 from .._engine.worker_pool import WorkerPool
 from .._errors import UsageError
 from .._modes import NUMPY, Mode
-from .._oracle.verdicts import GIVEN_UP, Verdict
+from .._oracle.verdicts import Verdict
+from .._reasons import Reason
 from .._results import frames, known
 from .._results.baseline import Baseline
 from .._results.diagnoses import Diagnosis
@@ -121,9 +122,9 @@ class LocalRunner:
         """Go on counting deaths from where a stopped run was."""
         calls = results.drop_duplicates([k for k in frames.KEYS["results"] if k != "tensor"])
         queues = {queue.config.label: queue for queue in self.pool.queues}
-        columns = ["backend", "op", "device", "mode", "verdict", "message"]
-        for backend, op, device, mode, verdict, message in calls[columns].itertuples(index=False):
-            if backend in queues and not message.startswith(GIVEN_UP):
+        columns = ["backend", "op", "device", "mode", "verdict", "reason"]
+        for backend, op, device, mode, verdict, reason in calls[columns].itertuples(index=False):
+            if backend in queues and reason != Reason.GIVEN_UP:
                 died = verdict in (Verdict.CRASH, Verdict.TIMEOUT)
                 queues[backend].note(op, device, mode, died=died)
 

@@ -12,9 +12,10 @@ from .._modes import Mode
 from .._oracle.verdicts import FAILURES, Verdict
 from .._results import frames
 from .._results.diagnoses import Diagnosis, key_of
-from .._results.findings import Finding, kind_of
+from .._results.findings import Finding, kind_of_row
 from .._specs.pins import Pins
 from .._specs.space import Space
+from .._tensors import TensorId
 from .explanations import explanation_of
 from .reproduction import script_of
 from .rerunner import Rerun, Rerunner, RerunResult, Symptom
@@ -51,8 +52,7 @@ def _other_ending(rerun: RerunResult) -> str:
 
 def _diagnosis(rerunner: Rerunner, rerun: Rerun, finding: Finding) -> Diagnosis:
     shown = finding.row
-    kind = kind_of(shown["verdict"], shown["message"], shown["error"], shown["cause"])
-    symptom = Symptom(kind, shown["tensor"], shown["verdict"])
+    symptom = Symptom(kind_of_row(shown), TensorId(shown["tensor"]), shown["verdict"])
     rerunner.allow(_CALLS)
     if queue := rerunner.queue(rerun.target.backend):
         queue.reset_crash_count(rerun.task.op, rerun.target)

@@ -17,6 +17,7 @@ from .._oracle.verdicts import FAILURES
 from .._program.graph import Program
 from .._program.trace import trace
 from .._results.rows import Result
+from .._tensors import TensorId
 from .rerunner import RerunLimitReached, Rerunner, RerunResult
 
 Control = Callable[[Mapping[str, Any]], bool]
@@ -54,16 +55,7 @@ def sample_of(
     prepared: PreparedTask, actual: Mapping[int, Array], is_right: Control = bool
 ) -> FailingCase:
     """``is_right`` says whether the backend passes under other parameters."""
-    return FailingCase(
-        forward=prepared.program,
-        derive=functools.partial(prepared.derived, derivative=prepared.task.derivative),
-        reference=prepared.reference,
-        names=list(prepared.reals),
-        tensors=prepared.tensors,
-        cotangents=len(prepared.cotangents),
-        actual=actual,
-        variants=list(_variants(prepared, is_right)),
-    )
+    return FailingCase(prepared.reference, actual, list(_variants(prepared, is_right)))
 
 
 def _answered(
@@ -76,7 +68,7 @@ def _answered(
 def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> str:
     """Explain a row that has values. Other failures say what they are."""
     answer, prepared = result.answer_of(row), result.prepared
-    k = prepared.tensors.index(row.tensor)
+    k = prepared.problem.tensors.index(TensorId(row.tensor))
     if not answer.judgements[k].comparison or answer.drew:
         return ""
 

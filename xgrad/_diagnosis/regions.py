@@ -11,7 +11,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from .._modes import Derivative
 from .._oracle.verdicts import PASSES
+from .._tensors import TensorId
 from .conditions import Condition, conditions
 from .rerunner import Rerun, RerunLimitReached, Rerunner, RerunResult, Symptom
 from .traits import Traits, traits_of
@@ -47,7 +49,7 @@ class Region:
         wrong = [row.tensor for row in result.faults() if Symptom.of(row).kind in self.kinds]
         # One derivative may be wrong for another reason than the next.
         ours = self.tensors.keys() | {self.symptom.tensor}
-        apart = not self.symptom.tensor.startswith("output") and ours & {*result.prepared.tensors}
+        apart = not self.symptom.tensor.is_output and ours & {*result.prepared.problem.tensors}
         return [] if apart and ours.isdisjoint(wrong) else wrong
 
     def add(self, result: RerunResult) -> None:
@@ -104,11 +106,15 @@ class Region:
         )
 
     def _tensors(self) -> str:
-        outputs = [name for name in self.tensors if name.startswith("output")]
+        outputs = [name for name in self.tensors if TensorId(name).is_output]
         others = [name for name in self.tensors if name not in outputs]
         spared = [name for name in self.spared if name not in self.tensors]
-        derived = [name for name in (*others, *spared) if not name.startswith("output")]
-        word = "gradients" if all(name.startswith("grad") for name in derived) else "derivatives"
+        derived = [name for name in (*others, *spared) if not TensorId(name).is_output]
+        word = (
+            "gradients"
+            if all(TensorId(name).kind == Derivative.REVERSE.prefix for name in derived)
+            else "derivatives"
+        )
         if outputs:
             return f"outputs and {word}" if others else "outputs" + f", not {word}" * bool(derived)
         return ", ".join(others) + ", not outputs" * (len(derived) < len(others) + len(spared))

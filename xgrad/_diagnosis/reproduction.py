@@ -14,11 +14,14 @@ from .._engine.worker_queue import WorkerQueue
 from .._errors import UsageError
 from .._explain.explanation import gist
 from .._modes import NATIVE, Mode
-from .._oracle.judge import Comparison
+from .._observation import Failure
+from .._oracle.judgement import Comparison
 from .._oracle.verdicts import Verdict
+from .._reasons import Reason
 from .._results.rows import Result
-from .._workers.messages import Call, Ending, Failure, RunScript, Transcribe
-from .._workers.worker import WorkerExit
+from .._tensors import TensorId
+from .._workers.literals import Unwritable
+from .._workers.messages import Call, Ending, RunScript, Transcribe
 from .rerunner import Rerunner, RerunResult
 from .scripts import ScriptInput, script
 
@@ -33,7 +36,7 @@ def _transcript(queue: WorkerQueue, call: Call) -> list[str]:
         path.touch()
         ending = queue.ask(Transcribe(call, str(path)))
         lines = path.read_text("utf-8").splitlines()
-    if not lines or (isinstance(ending, Ending) and ending.message.startswith("Unwritable")):
+    if not lines or (isinstance(ending, Ending) and ending.exception == Unwritable.__name__):
         return []
     last = re.match(r"\s*(t\d+) = ", lines[-1])
     return [*lines, f"return [{last[1]}]"] if last else lines
@@ -56,16 +59,16 @@ def _fails(queue: WorkerQueue, script_input: ScriptInput, text: str) -> bool:
     if judgement.verdict is Verdict.TIMEOUT:  # It would take as long again.
         return True
     ending = queue.ask(RunScript(text))
-    if judgement.verdict is Verdict.CRASH:
-        return isinstance(ending, WorkerExit)
     if isinstance(ending, Failure):
-        return judgement.verdict is Verdict.ERROR
-    if not (isinstance(ending, Ending) and ending.asserted):
+        crashes = judgement.verdict is Verdict.CRASH and ending.ended_worker
+        return crashes or (judgement.verdict is Verdict.ERROR and ending.fatal)
+    if judgement.verdict is Verdict.CRASH or not ending.asserted:
         return False
-    if judgement.comparison and not judgement.message.startswith("overwrites"):
+    if judgement.comparison:
         return _is_same(ending.got, judgement.comparison)
-    raised = re.match(r"\w+(Error|Exception)\b", judgement.message)
-    return not raised or ending.message.startswith(raised[0])
+    raised = judgement.reason in (Reason.EXCEPTION, Reason.EXCEPTION_ON_NONFINITE)
+    # An exception's detail starts with the name of its class.
+    return not raised or str(judgement.details[0]).partition(":")[0] == ending.exception
 
 
 def script_inputs(
@@ -76,9 +79,13 @@ def script_inputs(
     queue = rerunner.queue(target.backend)
     if not queue or not (phrases := queue.ready.phrases):
         return []
-    k, code, found = prepared.tensors.index(row.tensor), queue.config.implementation, []
+    k, code, found = (
+        prepared.problem.tensors.index(TensorId(row.tensor)),
+        queue.config.implementation,
+        [],
+    )
     programs = (
-        [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.program))
+        [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.forward))
     )
     for program in programs:
         call = prepared.call(queue.device(target), target.mode, program, queue.timeout)

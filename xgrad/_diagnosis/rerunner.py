@@ -15,9 +15,10 @@ from .._engine.task import Target, Task
 from .._engine.worker_pool import WorkerPool
 from .._engine.worker_queue import WorkerQueue
 from .._oracle.verdicts import FAILURES, PASSES, SEVERITY, WARNINGS, Verdict
-from .._results.findings import kind_of
+from .._results.findings import kind_of_row
 from .._results.rows import Result, TaskRows
 from .._specs.case import Case
+from .._tensors import TensorId
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,12 @@ class Symptom:
     """How a row fails. Its ``kind`` is what findings are grouped by."""
 
     kind: str
-    tensor: str
+    tensor: TensorId
     verdict: str
 
     @staticmethod
     def of(row: Result) -> Symptom:
-        return Symptom(
-            kind_of(row.verdict, row.message, row.error, row.cause), row.tensor, row.verdict
-        )
+        return Symptom(kind_of_row(vars(row)), TensorId(row.tensor), row.verdict)
 
 
 @dataclass(frozen=True, eq=False)

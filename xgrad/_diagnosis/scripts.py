@@ -15,8 +15,9 @@ from .._dtypes import Array
 from .._escapes import printable
 from .._files import is_converted, packages_of
 from .._modes import Derivative, Mode
-from .._oracle.judge import Comparison, Judgement
+from .._oracle.judgement import Comparison, Judgement
 from .._oracle.verdicts import Verdict
+from .._reasons import Reason
 from .._sources import python_source
 from .._workers import literals
 from .._workers.layouts import laid_out, memory_of
@@ -89,7 +90,7 @@ def _computation(script_input: ScriptInput) -> Iterator[str]:
     call, phrases, k = script_input.call, script_input.phrases, script_input.k
     derivative, primal = call.derivative, len(call.shapes)
     compiled = (phrases.compile if call.mode is Mode.COMPILED else "") or "{}"
-    whole = k >= primal and derivative is not Derivative.REVERSE
+    whole = k >= primal and derivative.takes_tangents
     if compiled != "{}" and not whole:
         yield f"f = {compiled.format('f')}"
     yield f"xs = [{', '.join(map(variable, call.wrt))}]"
@@ -136,8 +137,8 @@ def _claim(script_input: ScriptInput) -> Iterator[str]:
         yield f"faulthandler.dump_traceback_later({script_input.timeout:g}, exit=True)"
     if judgement.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
         yield from (*statements, f"{numpy.format('result')}  # It does not get past here.")
-    elif changed := re.match(r"overwrites its input (\w+)", judgement.message):
-        values = numpy.format(variable(changed[1]))
+    elif judgement.reason is Reason.OVERWRITES:
+        values = numpy.format(variable(str(judgement.details[0]).partition(",")[0]))
         yield f"before = {values}.copy()"
         yield from statements
         yield f"np.testing.assert_array_equal({values}, before, 'overwritten')"
@@ -146,11 +147,11 @@ def _claim(script_input: ScriptInput) -> Iterator[str]:
         yield from _on_values(judgement.comparison, call.dtype)
     elif judgement.verdict is Verdict.MISMATCH:
         yield from statements
-        if judgement.message.startswith("has shape"):
+        if judgement.reason is Reason.SHAPE:
             yield f"assert tuple(result.shape) == {script_input.expected.shape}, result.shape"
-        elif judgement.message.startswith("has dtype"):
+        elif judgement.reason is Reason.DTYPE:
             yield f"assert result.dtype == tensor(0, {call.dtype!r}).dtype, result.dtype"
-        elif judgement.message.startswith("returns"):
+        elif judgement.reason is Reason.OUTPUT_COUNT:
             yield f"assert len(ys) == {len(call.shapes)}, len(ys)"
     else:
         tried = textwrap.indent("\n".join([*statements, numpy.format("result")]), "    ")

@@ -126,7 +126,7 @@ class Shrinker:
         if Mode.EAGER in axes.modes and rerun.target.mode is not Mode.EAGER:
             yield rerun.with_target(mode=Mode.EAGER)
         reverse = Derivative.REVERSE in set(axes.derivatives) - {rerun.task.derivative}
-        if reverse and self._symptom.tensor.startswith("output"):
+        if reverse and self._symptom.tensor.is_output:
             yield rerun.with_task(derivative=Derivative.REVERSE)
 
     def _all_sizes(self, result: RerunResult) -> Iterator[Rerun | None]:

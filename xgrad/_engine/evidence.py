@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._dtypes import Array
-from .._oracle.judge import Comparison
+from .._oracle.judgement import Comparison
 from .._results.rows import DECADES, Evidence
 
 _ROWS, _COLUMNS = 24, 48

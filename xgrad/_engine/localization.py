@@ -12,6 +12,7 @@ from .._errors import UsageError
 from .._oracle.verdicts import Verdict
 from .._program.graph import Node, Program
 from .._program.primitives import compute
+from .._results.rows import NO_CALL
 from .._specs.cases import default_cases
 from .._specs.pins import Pins
 from .._specs.registry import catalogue
@@ -67,16 +68,17 @@ def localized(
     if not wrong or not prepared.with_calls:
         return answer
     calls, _ = _calls(prepared.with_calls, list(prepared.reals.values()))
-    forward, backward = list[str](), list[str]()
+    forward, backward = list[tuple[str, str, int]](), list[tuple[str, str, int]]()
     for number, (name, arguments) in enumerate(calls, start=1):
         for part in _alone(prepared, name, arguments):
             for k, judgement in run(part).judgements.items():
                 if judgement.verdict is Verdict.MISMATCH:
-                    place = f"call {number} of {len(calls)}, {name}, in {part.tensors[k]}"
-                    (forward if k < part.primal else backward).append(place)
-    places = forward or (backward[::-1] if prepared.task.derivative.reverse else backward)
-    note = f"; the first to diverge is {places[0]}" if places else "; no call diverges alone"
-    noted = {
-        k: replace(j, message=j.message + note) for k, j in answer.judgements.items() if k in wrong
-    }
+                    tensor = part.problem.tensors[k]
+                    (forward if tensor.is_output else backward).append((name, tensor, number))
+    call, note = NO_CALL, "no call diverges alone"
+    if places := forward or (backward[::-1] if prepared.task.derivative.reverse else backward):
+        name, where, number = places[0]
+        call = f"{name} {where} {number} {len(calls)}"
+        note = f"the first to diverge is call {number} of {len(calls)}, {name}, in {where}"
+    noted = {k: replace(answer.judgements[k], call=call, notes=(note,)) for k in wrong}
     return replace(answer, judgements={**answer.judgements, **noted})

@@ -16,13 +16,16 @@ import numpy as np
 from .._dtypes import FLOAT64, Array
 from .._errors import describe
 from .._modes import NATIVE, NUMPY, Derivative
+from .._observation import Failure, Observation
 from .._oracle.budget import MISMATCH_FACTOR, SIGMAS
 from .._oracle.differences import Slope, sweep
 from .._oracle.evaluation import finite, norm
-from .._oracle.judge import Judgement
+from .._oracle.judge import judge, judge_values
+from .._oracle.judgement import Judgement
 from .._oracle.ties import step_scale
 from .._oracle.verdicts import Verdict
 from .._program.primitives import compute
+from .._reasons import Reason
 from .prepared_task import PreparedTask
 from .replies import TargetJudgements
 from .task import Target
@@ -48,7 +51,10 @@ class _Line:
 
 
 def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
-    dtype, derivatives = prepared.task.dtype, range(prepared.primal, len(prepared.tensors))
+    dtype, derivatives = (
+        prepared.task.dtype,
+        range(prepared.problem.primal, len(prepared.problem.tensors)),
+    )
     # NumPy has no bfloat16, and sums float16 in float16 along most axes.
     inputs, seconds = [x.astype(dtype.accumulator.name) for x in prepared.reals.values()], []
     try:
@@ -59,19 +65,19 @@ def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
     except MemoryError:
         raise
     except Exception as error:
-        failed = Judgement(
-            Verdict.NONFINITE if prepared.has_nonfinite_inputs else Verdict.ERROR, describe(error)
-        )
-        return TargetJudgements(TARGET, NATIVE, dict.fromkeys(range(len(prepared.tensors)), failed))
-    judgements = prepared.oracle.judge({k: dtype.round(y) for k, y in enumerate(outputs)})
+        failed = Observation.failed(Failure(Reason.EXCEPTION, (describe(error),)))
+        return TargetJudgements(TARGET, NATIVE, dict(enumerate(judge(prepared.reference, failed))))
+    judgements = judge_values(
+        prepared.reference, {k: dtype.round(y) for k, y in enumerate(outputs)}
+    )
     with np.errstate(all="ignore"):
         judgements |= {k: _differenced(prepared, k) for k in derivatives}
     return TargetJudgements(TARGET, NATIVE, judgements, tuple(seconds))
 
 
 def _differenced(prepared: PreparedTask, k: int) -> Judgement:
-    if prepared.has_nonfinite_inputs or prepared.reference.has_nan:
-        return Judgement(Verdict.UNSUPPORTED, "finite differences need finite inputs")
+    if prepared.problem.has_nonfinite_inputs or prepared.problem.has_nan:
+        return Judgement(Verdict.UNSUPPORTED, Reason.NO_DIFFERENCES)
     one_sided, found = prepared.reference.ties is not None, []
     for line in _lines(prepared, k):
         try:
@@ -80,9 +86,7 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
             slope = sweep(line.terms, line.roundoff, one_sided=one_sided)
         except (TypeError, np.linalg.LinAlgError):  # No extended precision, or no value there.
             continue
-        found.append(
-            _against(line, slope, prepared.reference.vanishes(k, MISMATCH_FACTOR * SIGMAS))
-        )
+        found.append(_against(line, slope, prepared.reference.vanishes(k)))
         if found[-1].verdict is Verdict.AGREE:
             return found[-1]
     # A soft maximum rounds its corner off within a distance of about 1, which no step resolves
@@ -92,10 +96,10 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
     if (
         found
         and found[-1].verdict is Verdict.MISMATCH
-        and not (unresolved or prepared.oracle.zeros_would_pass(k))
+        and not (unresolved or prepared.reference.zeros_would_pass(k))
     ):
         return found[-1]
-    return Judgement(Verdict.INCONCLUSIVE, "finite differences cannot resolve the slope here")
+    return Judgement(Verdict.INCONCLUSIVE, Reason.UNRESOLVED)
 
 
 def _quickly(line: _Line) -> Judgement | None:
@@ -119,14 +123,17 @@ def _against(line: _Line, slope: Slope, vanishes: bool) -> Judgement:
     resolution = budget / size if size else 0.0 if budget == FLOAT64.tiny else math.inf
     figures = error, error / size if size else math.inf if error else 0.0, error / budget
     if error > MISMATCH_FACTOR * budget and math.isfinite(error) and not _too_steep(line):
-        message = (
-            f"along a random direction, finite differences give {slope.value:.9g} "
-            f"± {budget:.2g} and the derivative rules {expected:.9g}"
+        details = f"{expected:.9g}", f"{slope.value:.9g}", f"{budget:.2g}"
+        return Judgement(
+            Verdict.MISMATCH, Reason.SLOPE, details, *figures, MISMATCH_FACTOR * resolution
         )
-        return Judgement(Verdict.MISMATCH, message, *figures, MISMATCH_FACTOR * resolution)
     if error <= budget and resolution <= _COARSEST:
         return Judgement(
-            Verdict.AGREE, "", *figures, math.inf if vanishes else MISMATCH_FACTOR * resolution
+            Verdict.AGREE,
+            Reason.NONE,
+            (),
+            *figures,
+            math.inf if vanishes else MISMATCH_FACTOR * resolution,
         )
     return Judgement(Verdict.INCONCLUSIVE)
 
@@ -139,7 +146,7 @@ def _too_steep(line: _Line) -> bool:
 
 def _lines(prepared: PreparedTask, k: int) -> Iterator[_Line]:
     """Yield ways to difference one tensor, from the cheapest to the most precise."""
-    random, at = prepared.random("differences", k), k - prepared.primal
+    random, at = prepared.random("differences", k), k - prepared.problem.primal
     signs = np.asarray(random.uniform(0.5, 1, prepared.reference.values[k].shape))
     signs = np.where(random.random_sample(signs.shape) < 0.5, -signs, signs)
     if not prepared.task.derivative.reverse:
@@ -147,16 +154,18 @@ def _lines(prepared: PreparedTask, k: int) -> Iterator[_Line]:
     for real in (np.float64, np.longdouble):
         for relative in (False, True):
             if prepared.task.derivative is Derivative.REVERSE:
-                x = prepared.reals[prepared.wrt[at]]
+                x = prepared.reals[prepared.task.case.differentiable[at]]
                 # Steps in proportion to each element stay inside a domain such as log's.
                 step = signs * finite(abs(x) if relative else step_scale(x))
-                yield _line(prepared, k, {prepared.wrt[at]: step}, step, real)
+                yield _line(prepared, k, {prepared.task.case.differentiable[at]: step}, step, real)
             else:
                 sizes = [abs(x) if relative else step_scale(x) for x in prepared.reals.values()]
                 length = min(float(size[size > 0].min(initial=1)) for size in sizes)
                 steps = {
                     name: length * v
-                    for name, v in zip(prepared.wrt, prepared.tangents, strict=True)
+                    for name, v in zip(
+                        prepared.task.case.differentiable, prepared.problem.tangents, strict=True
+                    )
                 }
                 yield _line(prepared, k, steps, signs, real, length)
 
@@ -169,7 +178,11 @@ def _line(
     real: type[np.floating],
     length: float = 1.0,
 ) -> _Line:
-    reference, derivative, at = prepared.reference, prepared.task.derivative, k - prepared.primal
+    reference, derivative, at = (
+        prepared.reference,
+        prepared.task.derivative,
+        k - prepared.problem.primal,
+    )
     values = reference.values[k]
     if ties := reference.ties:
         direction = [steps.get(name, 0.0) / step_scale(x) for name, x in prepared.reals.items()]
@@ -183,7 +196,7 @@ def _line(
         ]
 
     def loss(t: float) -> Array:
-        pairs = zip(prepared.plain(moved(t)), prepared.cotangents, strict=False)
+        pairs = zip(prepared.plain(moved(t)), prepared.problem.cotangents, strict=False)
         return np.concatenate([np.ravel(np.where(np.isinf(y), 0, y) * g) for y, g in pairs])
 
     def output(t: float) -> Array:
@@ -194,8 +207,8 @@ def _line(
     if derivative in (Derivative.SECOND, Derivative.SECOND_FORWARD):
         first = Derivative.REVERSE if derivative.reverse else Derivative.FORWARD
         program, given = (
-            prepared.derived(prepared.program, first),
-            prepared.cotangents or prepared.tangents,
+            prepared.problem.differentiate(prepared.forward, first),
+            prepared.problem.cotangents or prepared.problem.tangents,
         )
 
         def terms(t: float) -> Array:

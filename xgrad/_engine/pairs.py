@@ -11,7 +11,7 @@ import numpy as np
 from .._modes import COMPOSED, NATIVE, NUMPY
 from .._oracle.budget import difference
 from .._oracle.evaluation import finite, norm
-from .._oracle.judge import Judgement
+from .._oracle.judgement import Judgement
 from .._oracle.verdicts import PASSES, Verdict
 from .replies import TargetJudgements
 from .task import Target
@@ -45,7 +45,7 @@ def alike(one: Judgement, other: Judgement) -> bool:
     """Say whether two backends did the same, rightly or wrongly."""
     if apart := gap(one, other):
         return apart.verdict == AGREE
-    return (one.verdict, one.message) == (other.verdict, other.message)
+    return (one.verdict, one.reason, one.details) == (other.verdict, other.reason, other.details)
 
 
 def _by_tensor(answers: Sequence[TargetJudgements]) -> list[dict[int, TargetJudgements]]:

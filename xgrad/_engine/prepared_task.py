@@ -13,24 +13,19 @@ import numpy as np
 from .._dtypes import TF32, Array, is_real
 from .._errors import UsageError
 from .._modes import Derivative, Mode
-from .._oracle.evaluation import finite, norm
-from .._oracle.first_order import FirstOrder
-from .._oracle.judge import Oracle
-from .._oracle.reference import Reference
-from .._oracle.rounding import shifts
-from .._program.derivatives import differentiate, holding
+from .._oracle.problem import Problem, cotangents_of, same_results
+from .._oracle.traced_reference import TracedReference
 from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.trace import as_list, trace
 from .._specs.families import FAMILIES
 from .._specs.inputs import InvalidCase, Mask, Real
 from .._specs.losses import BLIND_TO_OUTPUT, LOSSES
+from .._tensors import OUTPUT, TensorId
 from .._workers.messages import Call
 from .task import Task
 
 _DRAWS = 4
-# A trace that is further than this from a plain NumPy run is another function.
-_SAME_FUNCTION = 1e-6
 
 
 def _counting(like: Array, random: np.random.RandomState) -> Array:
@@ -38,106 +33,91 @@ def _counting(like: Array, random: np.random.RandomState) -> Array:
 
 
 class PreparedTask:
-    """Tensors are numbered as in the reference: outputs, state, then derivatives."""
+    """A task with its arrays drawn: its problem, its reference, and the call that backends get.
+
+    A later ``attempt`` is a milder draw. ``drawn`` names the masks that a backend draws itself.
+    """
 
     def __init__(self, task: Task, attempt: int = 0) -> None:
         case, spec = task.case, task.case.spec
-        derivative = self.derivative = task.derivative if case.differentiable else Derivative.NONE
         self.task, self._attempt = task, attempt
         arrays = case.arrays(task.dtype, task.seed, attempt)
         masks = {k: one for k in arrays if isinstance(one := case.declared(k), Mask)}
         self.drawn = {name: mask.drawn for name, mask in masks.items() if mask.drawn}
         self.arguments = case.arguments(arrays)
         self.reals = {k: v for k, v in self.arguments.items() if is_real(v)}
-        self.program = trace(spec.function, self.arguments)
-        self.primal = len(self.program.outputs)
-        # State comes last, and only where the case has it.
         self.state = [name for name in spec.state if name in arrays]
-        self.differentiated = self.primal - len(self.state)
-        self.has_nonfinite_inputs = case.family == "nonfinite"
-        self.wrt = case.differentiable
-        self.cotangents = self._cotangents() if derivative.reverse else []
-        self.tangents = self._tangents() if derivative.takes_tangents else []
-        outputs = [
-            *spec.output_names(self.differentiated),
-            *(f"output:{name}" for name in self.state),
-        ]
-        subjects = self.wrt if derivative.reverse else outputs[: self.differentiated]
-        subjects = () if derivative is Derivative.NONE else subjects
-        names = (name.removeprefix("output:") for name in subjects)
-        self.tensors = [*outputs, *(f"{derivative.prefix}:{name}" for name in names)]
-        self._refer()
+        forward = trace(spec.function, self.arguments)
+        self._refer(self._problem(forward), forward)
         if case.family == "normal":
             self._check_trace()
 
-    def _refer(self) -> None:
-        derivative = self.derivative
-        self.reference = Reference(
-            self.derived(self.program, derivative),
-            [*self.reals.values(), *self.cotangents, *self.tangents],
-            self.task.dtype,
-            self.primal,
-            [self.derived(program, derivative) for program in self._spellings()],
-            has_nonfinite_inputs=self.has_nonfinite_inputs,
+    def _problem(self, forward: Program) -> Problem:
+        case, count = self.task.case, len(forward.outputs) - len(self.state)
+        derivative = self.task.derivative if case.differentiable else Derivative.NONE
+        state = (TensorId.of(OUTPUT, name) for name in self.state)
+        return Problem(
+            inputs=list(self.reals.values()),
+            names=list(self.reals),
+            dtype=self.task.dtype,
+            outputs=[*map(TensorId, case.spec.output_names(count)), *state],
+            output_shapes=forward.output_shapes,
+            state=len(self.state),
+            derivative=derivative,
+            wrt=[list(self.reals).index(name) for name in case.differentiable],
+            cotangents=self._cotangents(forward, count) if derivative.reverse else [],
+            tangents=self._tangents() if derivative.takes_tangents else [],
+            has_nonfinite_inputs=case.family == "nonfinite",
         )
-        first_order = None
-        if derivative.takes_tangents:
-            arrays = [*self.reals.values()], self.cotangents, self.tangents
-            first_order = FirstOrder(
-                self.program, derivative, *self._positions(), self.task.dtype, *arrays
-            )
-        self.oracle = Oracle(self.reference, first_order=first_order)
+
+    def _refer(self, problem: Problem, forward: Program) -> None:
+        self.problem, self.forward = problem, forward
+        self.reference = TracedReference(problem, forward, dict(self._algorithms()))
+
+    def _algorithms(self) -> Iterator[tuple[str, Program]]:
+        for k, spelling in enumerate(self.task.case.spec.spellings):
+            try:
+                yield f"spelling {k + 1}", trace(spelling, self.arguments)
+            except InvalidCase:  # That algorithm is not for this case.
+                continue
 
     @cached_property
     def in_tf32(self) -> PreparedTask:
-        """The trial with a budget for products in TF32."""
-        twin = copy.copy(self)
-        twin.task = replace(self.task, dtype=TF32)
-        twin._refer()
-        return twin
+        """The same task with a budget for products in TF32."""
+        other = copy.copy(self)
+        other._refer(replace(self.problem, dtype=TF32), self.forward)
+        return other
 
     def timed(self, repeats: int, duration: float) -> PreparedTask:
-        twin = copy.copy(self)
-        twin.task = replace(self.task, repeats=repeats, duration=duration)
-        return twin
+        other = copy.copy(self)
+        other.task = replace(self.task, repeats=repeats, duration=duration)
+        return other
 
     def with_mask(self, name: str, mask: Array) -> PreparedTask:
-        """Return the trial with another mask, but the same cotangents and tangents."""
-        twin = copy.copy(self)
-        twin.arguments = {**self.arguments, name: mask}
-        twin.program = trace(self.task.case.spec.function, twin.arguments)
-        twin._refer()
-        return twin
-
-    def _positions(self) -> tuple[Sequence[int], Sequence[int]]:
-        """Return which of the program's inputs and outputs are differentiated."""
-        return [list(self.reals).index(name) for name in self.wrt], range(self.differentiated)
-
-    def derived(self, program: Program, derivative: Derivative) -> Program:
-        return differentiate(program, derivative, *self._positions())
+        """Return the same task with another mask, but the same cotangents and tangents."""
+        other = copy.copy(self)
+        other.arguments = {**self.arguments, name: mask}
+        other._refer(self.problem, trace(self.task.case.spec.function, other.arguments))
+        return other
 
     def random(self, *purpose: object) -> np.random.RandomState:
         return self.task.case.random(*purpose, self.task.seed, self._attempt)
 
-    def _cotangents(self) -> list[Array]:
-        loss, dtype, random = self.task.case.loss, self.task.dtype, self.random("cotangents")
-        reals = list(self.reals.values())
-        masked = not self.has_nonfinite_inputs and any(np.isinf(x).any() for x in reals)
-        with np.errstate(all="ignore"):
-            outputs = (
-                self.program.run(reals, compute)
-                if masked or loss not in BLIND_TO_OUTPUT
-                else [np.broadcast_to(0.0, shape) for shape in self.program.output_shapes]
-            )
-            seed = _counting if self.task.case.plain and loss == "random" else LOSSES[loss]
-            return [  # A finite loss puts no weight on an infinite output.
-                np.where(np.isinf(y), 0, finite(dtype.round(seed(finite(y), random))))
-                for y in outputs[: self.differentiated]
-            ]
+    def _cotangents(self, forward: Program, count: int) -> list[Array]:
+        case, reals = self.task.case, list(self.reals.values())
+        masked = case.family != "nonfinite" and any(np.isinf(x).any() for x in reals)
+        outputs: Sequence[Array] = [np.broadcast_to(0.0, shape) for shape in forward.output_shapes]
+        if masked or case.loss not in BLIND_TO_OUTPUT:
+            with np.errstate(all="ignore"):
+                outputs = forward.run(reals, compute)
+        loss = _counting if case.plain and case.loss == "random" else LOSSES[case.loss]
+        return cotangents_of(
+            loss, outputs[:count], [self.task.dtype] * count, self.random("cotangents")
+        )
 
     def _tangents(self) -> list[Array]:
         random, tangents = self.random("tangents"), []
-        for name in self.wrt:
+        for name in self.task.case.differentiable:
             declared = self.task.case.declared(name)
             draw = _counting if self.task.case.plain else LOSSES["random"]
             values = draw(self.reals[name], random)
@@ -145,17 +125,6 @@ class PreparedTask:
                 values = declared.tangent(values)
             tangents.append(self.task.dtype.round(values))
         return tangents
-
-    def _spellings(self) -> Iterator[Program]:
-        # Kernels hold a softmax's shift constant, and round the largest logit's tangent,
-        # which the derivative of the shift would cancel exactly.
-        if self.derivative.takes_tangents and (held := shifts(self.program)):
-            yield holding(self.program, held)
-        for spelling in self.task.case.spec.spellings:
-            try:
-                yield trace(spelling, self.arguments)
-            except InvalidCase:  # That algorithm is not for this case.
-                continue
 
     def plain(self, reals: Sequence[Array]) -> list[Array]:
         """Run the spec's function as plain NumPy, on copies of other float inputs."""
@@ -165,19 +134,17 @@ class PreparedTask:
         return [np.asarray(y) for y in as_list(result)]
 
     def _check_trace(self) -> None:
+        problem = self.problem
         try:
-            outputs = self.plain(list(self.reals.values()))
+            outputs = self.plain(problem.inputs)
         except Exception:  # The numpy backend's rows say so.
             return
-        for k, y in enumerate(outputs):
-            traced = self.reference.values[k]
-            allowed = _SAME_FUNCTION * (norm(finite(traced)) + 1)
-            if y.shape != traced.shape or norm(finite(y) - finite(traced)) > allowed:
-                raise UsageError(
-                    f"spec {self.task.op} gives another {self.tensors[k]} when it is run again "
-                    f"({self.task.case.shapes_text}). A spec may not draw random numbers, keep "
-                    "state, or ask for the type of an array."
-                )
+        if not same_results(outputs, self.reference.values[: problem.primal], problem.inputs):
+            raise UsageError(
+                f"spec {self.task.op} gives another output when it is run again "
+                f"({self.task.case.shapes_text}). A spec may not draw random numbers, keep "
+                "state, or ask for the type of an array."
+            )
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -205,14 +172,14 @@ class PreparedTask:
             arguments={k: v for k, v in self.arguments.items() if k not in self.drawn},
             positional=[name for name in spec.positional if name not in self.drawn],
             dtype=task.dtype.name,
-            wrt=self.wrt,
-            shapes=self.program.output_shapes,
+            wrt=task.case.differentiable,
+            shapes=self.problem.output_shapes,
             state=self.state,
             defaults=spec.defaults,
-            cotangents=self.cotangents,
-            tangents=self.tangents,
+            cotangents=self.problem.cotangents,
+            tangents=self.problem.tangents,
             layout=FAMILIES[task.case.family].layout,
-            derivative=self.derivative,
+            derivative=self.problem.derivative,
             device=device,
             mode=mode,
             program=program,
@@ -224,12 +191,8 @@ class PreparedTask:
 
 
 def prepare_with_redraws(task: Task) -> PreparedTask:
-    """Return the task's trial. One that cannot tell right from wrong is drawn again."""
-    prepared_tasks = [PreparedTask(task)]
-    while (
-        prepared_tasks[-1].oracle.count_undecidable()
-        and len(prepared_tasks) < _DRAWS
-        and not task.case.given
-    ):
-        prepared_tasks.append(PreparedTask(task, len(prepared_tasks)))
-    return min(prepared_tasks, key=lambda prepared: prepared.oracle.count_undecidable())
+    """Prepare a task. If its arrays cannot tell right from wrong, draw them again."""
+    draws = [PreparedTask(task)]
+    while draws[-1].reference.count_undecidable() and len(draws) < _DRAWS and not task.case.given:
+        draws.append(PreparedTask(task, len(draws)))
+    return min(draws, key=lambda prepared: prepared.reference.count_undecidable())

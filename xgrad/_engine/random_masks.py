@@ -19,8 +19,10 @@ from .prepared_task import PreparedTask
 _FALSE_ALARMS = 1e-9
 
 
-def recovered(prepared: PreparedTask, values: Mapping[int, Array]) -> tuple[PreparedTask, str]:
-    """Return the trial with a backend's own mask, and any complaint about its rate.
+def with_own_mask(
+    prepared: PreparedTask, values: Mapping[int, Array]
+) -> tuple[PreparedTask, list[str] | None]:
+    """Return the task with a backend's own mask, and that mask's counts if its rate is wrong.
 
     An element was kept if any tensor shows it. A backward pass with another mask than
     the forward one therefore fails.
@@ -36,5 +38,5 @@ def recovered(prepared: PreparedTask, values: Mapping[int, Array]) -> tuple[Prep
     count, total = int(kept.sum()), int(telling.sum())
     chance = float(expressions.evaluate(rate, prepared.task.case.facts))
     tail = min(bdtr(count, total, chance), bdtr(total - count, total, 1 - chance))
-    complaint = f"keeps {count:,} of {total:,} elements, where about {chance * total:,.0f} are due"
-    return prepared.with_mask(name, np.asarray(kept)), complaint * bool(2 * tail < _FALSE_ALARMS)
+    counts = [f"{count:,}", f"{total:,}", f"{chance * total:,.0f}"]
+    return prepared.with_mask(name, np.asarray(kept)), counts if 2 * tail < _FALSE_ALARMS else None

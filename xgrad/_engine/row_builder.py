@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from .._modes import NATIVE, Derivative, Mode
-from .._oracle.judge import Judgement
+from .._oracle.judgement import Judgement
+from .._oracle.reference import Reference
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._reasons import SEPARATOR
 from .._results.known import KnownFindings
-from .._results.rows import Pair, Result, Statistic, TaskRows
+from .._results.rows import Pair, Result, Statistic, TaskRows, class_of
 from .evidence import evidence
 from .pairs import alike, frameworks_that_agree, widest_gaps
 from .prepared_task import PreparedTask
@@ -40,12 +42,10 @@ class RowBuilder:
     def _results(
         self, prepared: PreparedTask, answer: TargetJudgements, answers: Sequence[TargetJudgements]
     ) -> Iterator[Result]:
-        for k, judgement in answer.judgements.items():
-            row = _result(prepared, answer, k)
-            if judgement.verdict in FAILURES | WARNINGS:
-                cause = self._cause(prepared, answer, k, answers)
-                shown = evidence(judgement.comparison, self._rerun(prepared, answer))
-                row = replace(row, known=bool(cause), cause=cause, evidence=shown)
+        for k in answer.judgements:
+            row = self._result(prepared, answer, k)
+            if row.evidence and (cause := self._cause(prepared, answer, k, answers)):
+                row = replace(row, known=True, cause=cause)
             if (
                 row.verdict == Verdict.MISMATCH
                 and not row.known
@@ -68,7 +68,7 @@ class RowBuilder:
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
         target = answer.target
-        if cause := self.known.cause(_result(prepared, answer, k), prepared.facts):
+        if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts):
             return cause
         own = replace(target, backend=target.framework, stock=True)
         for other in answers if not target.stock else ():
@@ -94,38 +94,49 @@ class RowBuilder:
         words = [str(word) for option in options.items() if option[1] for word in option]
         return shlex.join(["xgrad", "compare", task.op, *words, *arguments])
 
+    def _result(self, prepared: PreparedTask, answer: TargetJudgements, k: int) -> Result:
+        task, case, target = prepared.task, prepared.task.case, answer.target
+        judgement = answer.judgements[k]
+        return result_of(
+            prepared.reference,
+            k,
+            judgement,
+            self._rerun(prepared, answer) if judgement.verdict in FAILURES | WARNINGS else "",
+            op=task.op,
+            case=case.id,
+            example=case.name,
+            seed=task.seed,
+            family=case.family,
+            loss=case.loss,
+            shapes=case.shapes_text,
+            params=case.params_text,
+            backend=target.backend,
+            version=target.version,
+            device=target.device,
+            dtype=task.dtype.name,
+            mode=target.mode,
+            derivative=task.derivative,
+            binding=answer.binding,
+        )
 
-def _result(prepared: PreparedTask, answer: TargetJudgements, k: int) -> Result:
-    task, case, target, judgement = (
-        prepared.task,
-        prepared.task.case,
-        answer.target,
-        answer.judgements[k],
-    )
+
+def result_of(
+    reference: Reference, k: int, judgement: Judgement, rerun: str, **labels: Any
+) -> Result:
+    """Return a tensor's row. The ``labels`` are the columns that say what ran, and where."""
+    amiss = judgement.verdict in FAILURES | WARNINGS
+    if amiss and judgement.comparison:
+        element = judgement.comparison.element
+        labels |= {"got": class_of(element.actual), "expected": class_of(element.expected)}
+    same = ("verdict", "reason", "error", "relative", "excess", "resolution", "message", "call")
     return Result(
-        op=task.op,
-        case=case.id,
-        example=case.name,
-        seed=task.seed,
-        family=case.family,
-        loss=case.loss,
-        shapes=case.shapes_text,
-        params=case.params_text,
-        backend=target.backend,
-        version=target.version,
-        device=target.device,
-        dtype=task.dtype.name,
-        mode=target.mode,
-        derivative=task.derivative,
-        binding=answer.binding,
-        tensor=prepared.tensors[k],
-        **figures(judgement),
+        **labels,
+        **{name: getattr(judgement, name) for name in same},
+        tensor=reference.problem.tensors[k],
+        detail=SEPARATOR.join(map(str, judgement.details)),
+        algorithms=", ".join(reference.algorithms),
+        evidence=evidence(judgement.comparison, rerun) if amiss else None,
     )
-
-
-def figures(judgement: Judgement) -> dict[str, Any]:
-    names = ("verdict", "error", "relative", "excess", "resolution", "message")
-    return {name: getattr(judgement, name) for name in names}
 
 
 def statistics_of(rows: Sequence[Result], judgements: Iterable[Judgement]) -> Iterator[Statistic]:
@@ -152,7 +163,7 @@ def _pairs(prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> Itera
             other_device=b.target.device,
             other_mode=b.target.mode,
             other_binding=b.binding,
-            tensor=prepared.tensors[k],
+            tensor=prepared.problem.tensors[k],
             verdict=gap.verdict,
             error=gap.error,
             excess=gap.excess,

@@ -12,21 +12,21 @@ from typing import Any
 
 from .._interrupts import result_of
 from .._modes import COMPOSED, NATIVE, Mode
-from .._oracle.verdicts import GIVEN_UP
+from .._observation import Failure, Observation
 from .._program.graph import Program
+from .._reasons import Reason
 from .._specs.registry import binds_natively
 from .._workers import environments
 from .._workers.discovery import Installation
-from .._workers.messages import Failure, Observation, Ready, Start, UserCode
-from .._workers.worker import Worker, WorkerExit
+from .._workers.messages import Ready, Start, UserCode
+from .._workers.worker import Worker
 from ..adapter import Options
 from .prepared_task import PreparedTask
-from .replies import Skipped, TargetJudgements, WorkerReply, judged
+from .replies import TargetJudgements, WorkerReply, judged
 from .task import Target, Task
 
 # Each death costs a restart or a timeout. If an op has given nothing else, stop here.
 _MOST_CRASHES = 5
-CUT_OFF, TOO_LATE = "cut off when the time was up; it may hang", "not run, since the time was up"
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,9 @@ class WorkerConfig:
     tf32: bool = False
 
 
-def _refusals(content: Observation | WorkerExit | Skipped) -> int:
+def _refusals(observation: Observation) -> int:
     """Count what was refused: nothing, the derivatives, or the outputs too."""
-    if not isinstance(content, Observation):
-        return 0
-    return sum(isinstance(x, Failure) and x.refused for x in (content.outputs, content.derivatives))
+    return sum(failure.reason is Reason.REFUSED for failure in observation.failures)
 
 
 class WorkerQueue:
@@ -129,10 +127,10 @@ class WorkerQueue:
     def _in_time(self, request: object) -> Any:
         left = self.deadline - time.monotonic()
         if left <= 0:
-            return Skipped(TOO_LATE)
+            return Failure(Reason.TOO_LATE)
         answer = self.worker.call(request, min(self.timeout, left))
-        if isinstance(answer, WorkerExit) and answer.timed_out and left < self.timeout:
-            return Skipped(CUT_OFF)
+        if isinstance(answer, Failure) and answer.reason is Reason.TIMEOUT and left < self.timeout:
+            return Failure(Reason.CUT_OFF)
         return answer
 
     def _replies(self, prepared: PreparedTask, target: Target) -> Iterator[WorkerReply]:
@@ -144,26 +142,27 @@ class WorkerQueue:
             if not target.stock or not (refused := _refusals(native)):
                 return
         replies = []
-        for program in filter(None, (prepared.with_calls, prepared.program)):
+        for program in filter(None, (prepared.with_calls, prepared.forward)):
             replies.append(self._call(prepared, target, program))
             if not _refusals(replies[-1]):
                 break
         if _refusals(best := min(replies, key=_refusals)) < refused:
             yield WorkerReply(target, COMPOSED, best)
 
-    def _call(
-        self, prepared: PreparedTask, target: Target, program: Program | None
-    ) -> Observation | WorkerExit | Skipped:
+    def _call(self, prepared: PreparedTask, target: Target, program: Program | None) -> Observation:
         if prepared.task.op != self._op:
             self._op = prepared.task.op
             self.worker.restart_if_large()
         key = prepared.task.op, target.device, target.mode
         if self._crashes[key] >= _MOST_CRASHES and key not in self._alive:
-            return Skipped(f"{GIVEN_UP} {_MOST_CRASHES} calls all crashed or hung")
+            return Observation.failed(Failure(Reason.GIVEN_UP, (str(_MOST_CRASHES),)))
         call = prepared.call(self.device(target), target.mode, program, self.timeout)
-        content: Observation | WorkerExit | Skipped = self._in_time(call)
-        self.note(*key, died=isinstance(content, WorkerExit))
-        return content
+        answer = self._in_time(call)
+        observation: Observation = (
+            Observation.failed(answer) if isinstance(answer, Failure) else answer
+        )
+        self.note(*key, died=observation.ended_worker)
+        return observation
 
     def close(self) -> None:
         self.worker.interrupt()

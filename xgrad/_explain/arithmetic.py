@@ -138,7 +138,7 @@ def narrow_results(failing: FailingCase, k: int) -> Hypotheses:
             return narrow.round(one.expected(k))
 
         def inputs(one: FailingCase, narrow: Dtype = narrow) -> Array:
-            given, count = one.reference.inputs, len(one.names)
+            given, count = one.problem.arrays, len(one.problem.names)
             return one.run(k, inputs=[*map(narrow.round, given[:count]), *given[count:]])
 
         yield Hypothesis(f"{failing.tensors[k]} is rounded {fix}", result)

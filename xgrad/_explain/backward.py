@@ -16,10 +16,10 @@ _MOST_TERMS = 40
 
 
 def cotangents(failing: FailingCase, k: int) -> Hypotheses:
-    first, count = len(failing.names), failing.cotangents
+    first, count = len(failing.problem.names), len(failing.problem.cotangents)
 
     def filled(value: float, places: range, one: FailingCase) -> Array:
-        inputs = list(one.reference.inputs)
+        inputs = list(one.problem.arrays)
         for j in places:
             inputs[first + j] = np.full(inputs[first + j].shape, value)
         return one.run(k, inputs=inputs)
@@ -49,7 +49,7 @@ def ties(failing: FailingCase, k: int) -> Hypotheses:
 
         return one.run(k, override)
 
-    if failing.reference.ties:
+    if failing.traced and failing.traced.ties:
         yield Hypothesis(
             f"{failing.subject(k)} counts a tie twice: each tied element gets the whole "
             "cotangent; give it to one of them, or share it out",
@@ -103,6 +103,6 @@ def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
     computed = [index for index, node in enumerate(forward.nodes) if node.op not in idle]
     # Of a chain of nodes, which all lose the same term, the last says most.
     for index in computed[::-1][:_MOST_TERMS]:
-        formula = in_words(forward, index, failing.names)
+        formula = in_words(forward, index, failing.problem.names)
         text = f"{failing.subject(k)} treats {formula} as a constant; add the missing term, "
         yield Hypothesis(text + "its derivative", functools.partial(predict, index))

@@ -9,13 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from .._dtypes import Array, Dtype
-from .._oracle.budget import SIGMAS, classify_errors, difference
-from .._oracle.judge import Comparison
+from .._modes import Derivative
+from .._oracle.budget import classify_errors, difference
+from .._oracle.problem import Problem
 from .._oracle.reference import Reference
+from .._oracle.traced_reference import TracedReference
 from .._oracle.verdicts import Verdict
 from .._program.graph import Node, Program
 from .._program.primitives import compute
-from .._program.trace import trace
+from .._tensors import TensorId
 
 # Gives another value for a node, or None to leave it as it is.
 Override = Callable[[int, Node, list[Array]], Array | None]
@@ -43,32 +45,49 @@ class Variant:
     control: Callable[[], bool] = lambda: True
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class FailingCase:
-    """``derive`` turns a program like ``forward`` into one for all the ``tensors``.
+    """A backend's ``actual`` tensors beside their reference.
 
-    The reference's inputs are those in ``names``, then ``cotangents``, then any tangents.
-    If it is not ``traced``, its program only hands on the true values.
+    Only a reference that is ``traced`` has programs that a hypothesis can edit.
     """
 
-    forward: Program
-    derive: Callable[[Program], Program]
     reference: Reference
-    names: Sequence[str]
-    tensors: Sequence[str]
-    cotangents: int
     actual: Mapping[int, Array]
     variants: Sequence[Variant] = ()
-    traced: bool = True
     _work: int = field(default=0, init=False)
 
     @property
+    def problem(self) -> Problem:
+        return self.reference.problem
+
+    @property
+    def traced(self) -> TracedReference | None:
+        return self.reference if isinstance(self.reference, TracedReference) else None
+
+    @property
+    def forward(self) -> Program:
+        assert self.traced
+        return self.traced.forward
+
+    @property
     def program(self) -> Program:
-        return self.reference.program
+        assert self.traced
+        return self.traced.program
+
+    @property
+    def elements(self) -> int:
+        """A measure of the memory that it holds."""
+        return self.program.elements if self.traced else sum(y.size for y in self.reference.values)
 
     @property
     def dtype(self) -> Dtype:
         return self.reference.dtype
+
+    @property
+    def tensors(self) -> Sequence[TensorId]:
+        """The names of the tensors that have true values."""
+        return self.problem.tensors[: len(self.reference.values)]
 
     def expected(self, k: int) -> Array:
         return np.asarray(self.reference.values[k], np.float64)
@@ -91,11 +110,11 @@ class FailingCase:
             value = override(index, node, operands) if override else None
             return compute(index, node, operands) if value is None else np.asarray(value)
 
-        given = [np.asarray(x, np.float64) for x in inputs or self.reference.inputs]
+        given = [np.asarray(x, np.float64) for x in inputs or self.problem.arrays]
         return program.run(given, step)[k]
 
     def with_forward(self, k: int, forward: Program) -> Array:
-        return self.run(k, program=self.derive(forward))
+        return self.run(k, program=self.problem.differentiate(forward))
 
     def forward_values(self, wanted: Callable[[int], bool]) -> dict[int, Array]:
         """Return the true values of some nodes of the forward program."""
@@ -107,17 +126,20 @@ class FailingCase:
                 values[index] = value
             return value
 
-        inputs = self.reference.inputs[: len(self.names)]
-        self.forward.run([np.asarray(x, np.float64) for x in inputs], step)
+        self.forward.run(self.problem.inputs, step)
         return values
 
     @cached_property
     def backward_from(self) -> int:
         """The first node of the program that only the derivatives need."""
-        return max(self.program.outputs[: self.reference.primal]) + 1
+        return max(self.program.outputs[: self.problem.primal]) + 1
 
     def has(self, k: int) -> bool:
-        return k in self.actual and self.actual[k].shape == self.reference.values[k].shape
+        return (
+            k < len(self.tensors)
+            and k in self.actual
+            and self.actual[k].shape == self.problem.shapes[k]
+        )
 
     def is_wrong(self, k: int) -> bool:
         errors = difference(self.actual[k], self.expected(k))
@@ -125,38 +147,14 @@ class FailingCase:
 
     def subject(self, k: int) -> str:
         """Name the part that is at fault. Right outputs clear the forward pass."""
-        outputs = [j for j in range(self.reference.primal) if self.has(j)]
-        if k < self.reference.primal or any(map(self.is_wrong, outputs)):
+        outputs = [j for j in range(self.problem.primal) if self.has(j)]
+        if k < self.problem.primal or any(map(self.is_wrong, outputs)):
             return "the function"
-        return "the backward pass" if self.tensors[k].startswith("grad") else "the derivative"
-
-
-class _Stated(Reference):
-    def __init__(self, comparisons: Sequence[Comparison], dtype: Dtype, primal: int) -> None:
-        values = {str(k): np.asarray(c.expected, np.float64) for k, c in enumerate(comparisons)}
-        program = trace(lambda **given: list(given.values()), values)
-        super().__init__(program, list(values.values()), dtype, primal)
-        self._budgets = [comparison.budget for comparison in comparisons]
-
-    def sigma(self, k: int, probes: int = 0) -> Array:
-        return np.asarray(self._budgets[k] / SIGMAS)
-
-
-def untraced(
-    comparisons: Sequence[Comparison], tensors: Sequence[str], dtype: Dtype, primal: int
-) -> FailingCase:
-    """Return a sample for a reference that is a black box."""
-    reference = _Stated(comparisons, dtype, primal)
-    return FailingCase(
-        forward=reference.program,
-        derive=lambda program: program,
-        reference=reference,
-        names=(),
-        tensors=tensors,
-        cotangents=0,
-        actual={k: comparison.actual for k, comparison in enumerate(comparisons)},
-        traced=False,
-    )
+        return (
+            "the backward pass"
+            if self.problem.derivative is Derivative.REVERSE
+            else "the derivative"
+        )
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
         simple = 1 / Fraction(round(1 / factor))
     # In 16 bits, many faults come close to some factor, so only a plain one counts.
     plain = max(abs(simple.numerator), simple.denominator) <= 16
-    shapes = [x.shape for x in failing.reference.inputs]
+    shapes = [x.shape for x in failing.problem.arrays]
     counts = {n for shape in shapes for n in (*shape, math.prod(shape)) if n > 2}
     for n in sorted(counts):
         for by, what in ((n / (n - 1), "n / (n - 1)"), ((n - 1) / n, "(n - 1) / n")):
@@ -92,7 +92,7 @@ def moves(failing: FailingCase, k: int) -> Hypotheses:
     for count in (1, 2, 3):
         yield from map(flipped, itertools.combinations(long, count))
     for j, other in enumerate(failing.tensors):
-        if j != k and failing.expected(j).shape == shape and other[:4] == name[:4]:
+        if j != k and failing.expected(j).shape == shape and other.kind == name.kind:
             text = f"{name} holds the values of {other}; return them in the right order"
             yield Hypothesis(text, lambda one, j=j: one.expected(j))  # type: ignore[misc]
 

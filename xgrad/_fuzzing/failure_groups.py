@@ -37,7 +37,7 @@ class FailureGroup:
     def admits(self, row: Result, traits: Traits) -> bool:
         region = self.region
         # A wrong output makes any derivative wrong.
-        reached = row.tensor in region.tensors or region.symptom.tensor.startswith("output")
+        reached = row.tensor in region.tensors or region.symptom.tensor.is_output
         inside = not region.core or region.core.holds(traits)
         return Symptom.of(row).kind in region.kinds and reached and inside
 
@@ -102,7 +102,7 @@ class FailureGroups:
         def plainness(one: RerunResult, its: Symptom) -> tuple[int, ...]:
             return (
                 -SEVERITY[its.verdict],
-                not its.tensor.startswith("output"),
+                not its.tensor.is_output,
                 elements(one.rerun.case),
             )
 

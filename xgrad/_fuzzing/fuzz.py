@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from .._compare.local_runner import LocalRunner, ProgressCallback, known_to, manifest_of
 from .._diagnosis.rerunner import Rerunner
+from .._engine.recording import Interrupted, record_run
 from .._engine.request import Request
-from .._engine.run_writer import RunWriter
 from .._errors import UsageError
+from .._results import frames
 from .._results.baseline import Baseline
 from .._results.data import RunData, count
-from .._results.diagnoses import Diagnosis
-from .._results.folder import Destination
+from .._results.journal import Append
+from .._results.manifest import Manifest
 from .._results.rows import Result, TaskRows
+from .._results.writer import Destination
 from .._specs.cases import space_of
 from .._workers.environments import cache
 from .search import Search
@@ -72,33 +76,50 @@ def fuzz(
         on_progress(0, total, f"starting {runner.description}")
         manifest = manifest_of(request, selection, ops, runner.status(command), baseline, None)
         rerunner = Rerunner(runner.pool, runner.row_builder)
-        with RunWriter(manifest, destination, runner.logs) as writer:
-            started = rerunner.now()
+        started, numbers, searches = rerunner.now(), itertools.count(), list[Search]()
+        interrupted = False
 
-            def keep(outcome: TaskRows) -> None:
-                writer.add(outcome)
+        def run(append: Append) -> Manifest:
+            nonlocal interrupted
+
+            def keep(rows: TaskRows) -> None:
+                append(next(numbers), frames.rows_of(rows))
                 elapsed = min(total, math.ceil(rerunner.now() - started))
-                on_progress(elapsed, total, "s; " + "".join(row.op for row in outcome.results[:1]))
+                on_progress(elapsed, total, "s; " + "".join(row.op for row in rows.results[:1]))
 
-            searches = [Search(rerunner, s, selection, manifest.deciding, keep) for s in spaces]
-
-            def diagnoses(_: RunData) -> list[Diagnosis]:
-                return [one for search in searches for one in search.diagnoses()]
-
+            searches.extend(Search(rerunner, s, selection, manifest.deciding, keep) for s in spaces)
             try:
                 left, troubles = _search_all(searches, rerunner, seconds)
-            except KeyboardInterrupt:
-                writer.finish(diagnoses, complete=False)
-                raise
-            cut = [row for search in searches for row in search.cut_off[:1]]
-            # A framework may just be compiling, but a user's function is not cleared.
-            hung = bool(cut and request.impls)
-            names = ", ".join(search.op for search in left[:3]) + ", ..." * (len(left) > 3)
-            notes = [f"the time ran out before {count(len(left), 'op')} ({names})"] * bool(left)
-            return writer.finish(
-                diagnoses,
-                notes=[*manifest.notes, *notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
-                # Even among all ops, one that was never reached is not a pass.
-                ops=sorted({*manifest.ops, *(search.op for search in left)}),
-                complete=not (troubles or hung),
-            )
+            except KeyboardInterrupt:  # What was found so far still gets its report.
+                interrupted = True
+                return manifest
+            return _at_the_end(manifest, searches, left, troubles)
+
+        record = record_run(
+            manifest,
+            destination,
+            run,
+            logs=runner.logs,
+            diagnose=lambda _: [one for search in searches for one in search.diagnoses()],
+        )
+    if interrupted:
+        raise Interrupted("interrupted")
+    return record
+
+
+def _at_the_end(
+    manifest: Manifest, searches: Sequence[Search], left: Sequence[Search], troubles: Sequence[str]
+) -> Manifest:
+    """Return the manifest with what the searches left undone."""
+    cut = [row for search in searches for row in search.cut_off[:1]]
+    # A framework may just be compiling, but a user's function is not cleared.
+    hung = bool(cut and manifest.functions)
+    names = ", ".join(search.op for search in left[:3]) + (", ..." if len(left) > 3 else "")
+    notes = [f"the time ran out before {count(len(left), 'op')} ({names})"] if left else []
+    return replace(
+        manifest,
+        notes=[*manifest.notes, *notes, *troubles, *map(_cut_off, cut[:_MOST_NOTES])],
+        # Even among all ops, one that was never reached is not a pass.
+        ops=sorted({*manifest.ops, *(search.op for search in left)}),
+        complete=not (troubles or hung),
+    )

@@ -18,9 +18,9 @@ from .._engine.prepared_task import PreparedTask
 from .._engine.replies import TargetJudgements
 from .._engine.selection import Selection
 from .._engine.task import Task
-from .._engine.worker_queue import CUT_OFF, TOO_LATE
 from .._modes import Derivative, Mode
 from .._oracle.verdicts import PASSES
+from .._reasons import Reason
 from .._results.diagnoses import Diagnosis
 from .._results.rows import Result, TaskRows
 from .._specs.space import Space
@@ -121,9 +121,9 @@ class Search:
             if result.rerun.key not in self._stored:
                 self._stored.add(result.rerun.key)
                 results.append(result)
-                rows += [row for row in result.rows if row.message != TOO_LATE]
+                rows += [row for row in result.rows if row.reason != Reason.TOO_LATE]
         self._store(replace(outcome, results=rows))
-        self.cut_off += [row for row in rows if row.message == CUT_OFF][:1]
+        self.cut_off += [row for row in rows if row.reason == Reason.CUT_OFF][:1]
         return [one for one in results if one.rerun.target.backend in self._groups]
 
     def _run(self, tasks: Iterable[Task]) -> float:

@@ -17,14 +17,14 @@ import numpy as np
 
 from .._compare.local_runner import ProgressCallback
 from .._engine.environment import describe_environment
+from .._engine.recording import record_rows
 from .._engine.request import Request
-from .._engine.run_writer import keep
 from .._errors import UsageError
 from .._escapes import printable
 from .._results.data import RunData
-from .._results.folder import Destination
 from .._results.manifest import BackendInfo, Manifest
 from .._results.rows import TaskRows
+from .._results.writer import Destination
 from .descriptions import read_layers
 from .layers import COURSE
 from .marking import outcomes
@@ -127,4 +127,4 @@ def grade(
         tasks=sum(len(layer_cases.prepared_tasks()) for layer_cases in all_cases),
     )
     with contextlib.closing(rows()) as stream:
-        return keep(manifest, stream, destination, lambda: logs)
+        return record_rows(manifest, destination, stream, lambda: logs)

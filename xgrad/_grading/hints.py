@@ -10,18 +10,17 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._dtypes import FLOAT32, Array, shape_text
 from .._engine.prepared_task import PreparedTask
 from .._modes import Derivative
-from .._oracle.budget import MISMATCH_FACTOR, SIGMAS
-from .._oracle.judge import Oracle
+from .._oracle.judge import judge_values
 from .._oracle.reference import Reference
+from .._oracle.traced_reference import TracedReference
 from .._oracle.verdicts import PASSES, Verdict
-from .._program.derivatives import differentiate
 from .._program.trace import as_list, trace
 from .._results.data import count
 from .._specs.inputs import InvalidCase
@@ -51,60 +50,56 @@ class GradedTensor:
         return self.prepared.reference.values[self.k]
 
     def is_right(self, values: Array, k: int | None = None) -> bool:
-        return _matches(self.prepared.oracle, self.k if k is None else k, values)
+        return _matches(self.prepared.reference, self.k if k is None else k, values)
 
 
 Test = Callable[[GradedTensor], bool]
 
 
-def _matches(oracle: Oracle, k: int, values: Array) -> bool:
-    truths = oracle.reference.values
+def _matches(reference: Reference, k: int, values: Array) -> bool:
+    truths = reference.values
     if k >= len(truths) or values.shape != truths[k].shape or not np.isfinite(values).all():
         return False
-    return oracle.judge({k: values})[k].verdict in _MATCHES
+    return judge_values(reference, {k: values})[k].verdict in _MATCHES
 
 
 @functools.lru_cache(_SUPPOSITIONS_KEPT)
-def _supposed(prepared: PreparedTask, mistake: Mistake) -> Oracle | None:
+def _supposed(prepared: PreparedTask, mistake: Mistake) -> Reference | None:
     """Return the oracle of a layer with a mistake, or None if that could not run the case."""
 
     def function(**arguments: object) -> list[object]:
         outputs = as_list(mistake.formula(prepared, arguments))
-        return [*outputs, *(arguments[name] for name in prepared.state)][: prepared.primal]
+        return [*outputs, *(arguments[name] for name in prepared.state)][: prepared.problem.primal]
 
     try:
         program = trace(function, prepared.arguments)
     except InvalidCase:
         return None
-    inputs = list(prepared.reals.values())
-    if program.output_shapes != prepared.program.output_shapes:
-        return Oracle(Reference(program, inputs, FLOAT32, prepared.primal))
-    wrt = [list(prepared.reals).index(name) for name in prepared.wrt]
-    derived = differentiate(program, Derivative.REVERSE, wrt, range(prepared.differentiated))
-    inputs += map(mistake.cotangent, prepared.cotangents)
+    problem = prepared.problem
+    if program.output_shapes != problem.output_shapes:
+        return TracedReference(replace(problem, derivative=Derivative.NONE, cotangents=()), program)
+    problem = replace(problem, cotangents=[*map(mistake.cotangent, problem.cotangents)])
     # A mistake's formula may hold constants that the submission computed, and so rounded.
-    return Oracle(
-        Reference(derived, inputs, FLOAT32, prepared.primal, [prepared.reference.program])
-    )
+    return TracedReference(problem, program, {"right": prepared.forward})
 
 
 def _made(mistake: Mistake, sample: GradedTensor) -> bool:
     if mistake.untied and sample.prepared.reference.ties:
         return sample.passed or sample.values.shape == sample.expected.shape
-    oracle = _supposed(sample.prepared, mistake)
-    return oracle is None or _matches(oracle, sample.k, sample.values)
+    reference = _supposed(sample.prepared, mistake)
+    return reference is None or _matches(reference, sample.k, sample.values)
 
 
 def _vanishes(sample: GradedTensor) -> bool:
     """Say whether it is what a cotangent of ones gives, and that is zero."""
-    oracle = _supposed(sample.prepared, IGNORED_COTANGENT)
-    assert oracle
-    zero = oracle.reference.vanishes(sample.k, MISMATCH_FACTOR * SIGMAS)
-    return zero and _matches(oracle, sample.k, sample.values)
+    reference = _supposed(sample.prepared, IGNORED_COTANGENT)
+    assert reference
+    zero = reference.vanishes(sample.k)
+    return zero and _matches(reference, sample.k, sample.values)
 
 
 def _belongs_to(layer: Layer, k: int, sample: GradedTensor) -> bool:
-    tensors = sample.prepared.tensors
+    tensors = sample.prepared.problem.tensors
     returned = arranged(sample.values, layer.order(tensors[sample.k]))
     return sample.is_right(restored(returned, layer.order(tensors[k])), k)
 
@@ -141,7 +136,7 @@ def _batch(sample: GradedTensor) -> int:
 
 def _terms(sample: GradedTensor) -> int:
     """Count the outputs that share one bias."""
-    shape = sample.prepared.program.output_shapes[0]
+    shape = sample.prepared.forward.output_shapes[0]
     return math.prod(shape) // math.prod(shape[1:2])
 
 
@@ -160,7 +155,7 @@ def _constant_factors(first: GradedTensor) -> Iterator[tuple[str, Test]]:
 def _hypotheses(layer: Layer, first: GradedTensor) -> Iterator[tuple[str, Test]]:
     """Yield hints with their tests, the more telling before the more general."""
     prepared = first.prepared
-    tensor, gradient = prepared.tensors[first.k], first.k >= prepared.primal
+    tensor, gradient = prepared.problem.tensors[first.k], first.k >= prepared.problem.primal
     yield "{tensor} is all zeros", lambda one: bool(one.values.size) and not one.values.any()
     if gradient:
         yield (
@@ -168,7 +163,7 @@ def _hypotheses(layer: Layer, first: GradedTensor) -> Iterator[tuple[str, Test]]
             _vanishes,
         )
         order = ", ".join(layer.attributes.get(name, name) for name in layer.gradients)
-        for k in range(prepared.primal, len(prepared.tensors)):
+        for k in range(prepared.problem.primal, len(prepared.problem.tensors)):
             if k != first.k:
                 yield (
                     f"{{backward}} gives its gradients in the wrong order; return ({order})",
@@ -224,7 +219,7 @@ def overflows(sample: GradedTensor, others: Sequence[GradedTensor]) -> bool:
 def explanation(layer: Layer, samples: Sequence[GradedTensor], cause: str) -> str:
     """Return the hint for a tensor that is wrong in some samples, or else its general ``cause``."""
     ordered = sorted(samples, key=lambda sample: sample.passed)
-    first, name = ordered[0], ordered[0].prepared.tensors[ordered[0].k]
+    first, name = ordered[0], ordered[0].prepared.problem.tensors[ordered[0].k]
     words = {
         **layer.attributes,
         "tensor": layer.called(name),

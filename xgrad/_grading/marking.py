@@ -8,13 +8,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from .._diagnosis.explanations import sample_of
 from .._dtypes import shape_text
 from .._engine.row_builder import RowBuilder
 from .._engine.task import Task
 from .._explain.explanation import UNKNOWN, explain, remembered
-from .._oracle.judge import Comparison, Judgement
+from .._oracle.judgement import Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
+from .._reasons import Reason
 from .._results.grades import hinted
 from .._results.known import KnownFindings
 from .._results.rows import Result, TaskRows
@@ -60,7 +63,7 @@ def _value_hints(
             if k in attempt.values and judgement.verdict is not Verdict.INCONCLUSIVE:
                 tensors[k][number] = GradedTensor(attempt.prepared, k, attempt.values[k], not wrong)
             elif judgement.verdict is Verdict.MISMATCH:
-                yield (number, k), f"{layer.called(attempt.prepared.tensors[k])} is None"
+                yield (number, k), f"{layer.called(attempt.prepared.problem.tensors[k])} is None"
     for k, samples in tensors.items():
         lost = [n for n, one in samples.items() if hints.overflows(one, list(samples.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
@@ -89,18 +92,20 @@ def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
 
 
 def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
-    judgement, order = attempt.answer.judgements[k], layer.order(attempt.prepared.tensors[k])
+    judgement, order = (
+        attempt.answer.judgements[k],
+        layer.order(attempt.prepared.problem.tensors[k]),
+    )
     if ours := judgement.comparison:
-        arrays = (ours.actual, ours.expected, ours.budget, ours.errors)
-        theirs = Comparison(*(arranged(array, order) for array in arrays))
-        message = judgement.message and judgement.message.replace(
-            ours.describe(), theirs.describe()
-        )
-        return replace(judgement, comparison=theirs, message=message)
-    if judgement.verdict is Verdict.MISMATCH and k in attempt.values:
+        arrays = {
+            name: arranged(x, order) for name, x in vars(ours).items() if isinstance(x, np.ndarray)
+        }
+        return replace(judgement, comparison=replace(ours, **arrays))
+    if judgement.reason is Reason.SHAPE:
         tensors = attempt.values[k], attempt.prepared.reference.values[k]
-        got, wanted = (shape_text(arranged(tensor, order).shape) for tensor in tensors)
-        return replace(judgement, message=f"has shape {got}, not {wanted}")
+        return replace(
+            judgement, details=tuple(shape_text(arranged(x, order).shape) for x in tensors)
+        )
     return judgement
 
 
@@ -119,23 +124,30 @@ def outcomes(
     found = dict([*_value_hints(layer, attempts, causes), *_error_hints(layer, attempts)])
     row_builder = RowBuilder(KnownFindings())
     for number, attempt in enumerate(attempts):
-        prepared, judgements = attempt.prepared, {}
+        prepared, judgements, given = attempt.prepared, {}, {}
         where = hints.setting(layer, prepared)
         for k in attempt.answer.judgements:
             judgement, hint = _in_their_layout(layer, attempt, k), found.get((number, k))
             if attempt.changed and k == 0 and not hint:
-                hint, judgement = _overwriting(layer, attempt), Judgement(Verdict.MISMATCH)
+                hint, judgement = (
+                    _overwriting(layer, attempt),
+                    Judgement(Verdict.MISMATCH, Reason.OVERWRITES, (", ".join(attempt.changed),)),
+                )
             if hint:
-                said = hint.startswith(judgement.message)
+                said = judgement.reason in (Reason.EXCEPTION, Reason.OVERWRITES)
+                given[k] = hint
                 detail = where if said else f"{where}: {judgement.message}"
-                judgement = replace(judgement, message=hinted(hint, detail))
+                judgement = replace(judgement, text=hinted(hint, detail))
             elif judgement.verdict in PASSES and prepared.task.case.params.get("training"):
-                judgement = replace(judgement, message=notes.get(prepared.tensors[k], ""))
+                judgement = replace(judgement, text=notes.get(prepared.problem.tensors[k], ""))
             judgements[k] = judgement
         rows = row_builder.outcome(
             prepared, [replace(attempt.answer, judgements=judgements)]
         ).results
-        rows = [replace(row, explanation=causes.get((number, k), "")) for k, row in enumerate(rows)]
+        rows = [
+            replace(row, explanation=causes.get((number, k), ""), hint=given.get(k, ""))
+            for k, row in enumerate(rows)
+        ]
         yield TaskRows([_addressed(layer, attempt, row, rerun) for row in rows])
 
 

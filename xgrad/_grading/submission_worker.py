@@ -19,11 +19,13 @@ from .._errors import UsageError
 from .._escapes import printable
 from .._files import place_of
 from .._modes import NATIVE, NUMPY, Mode
+from .._observation import Failure, Observation, Observed
 from .._oracle.verdicts import PASSES
+from .._reasons import Reason
 from .._sources import python_source
 from .._workers.discovery import Installation
-from .._workers.messages import Call, Failure, Observation, Observed, Start
-from .._workers.worker import Worker, WorkerExit
+from .._workers.messages import Call, Start
+from .._workers.worker import Worker
 from ..adapter import Backend, Options
 from . import adapter, exercises
 from .adapter import Fault, LayerRequest
@@ -38,7 +40,7 @@ _BACKEND = Backend(
 )
 # A file may import a plotting library or a framework, which takes seconds.
 _LOADING_TIMEOUTS = 2
-_NOT_ASKED = Failure("not asked for", refused=True)
+_NOT_ASKED = Failure(Reason.REFUSED, ("not asked for",))
 
 
 @dataclass(frozen=True)
@@ -95,9 +97,9 @@ def _restored(layer: Layer, tensor: str, observed: Observed) -> Observed:
 
 def _plain(content: Any) -> Any:
     """Take the name of our own exception out of a failure, and make the rest printable."""
-    if isinstance(content, Failure):
+    if isinstance(content, Failure) and content.reason is Reason.EXCEPTION:
         message = content.message.removeprefix(f"{Fault.__name__}: ")
-        return replace(content, message=printable(message))
+        return replace(content, details=(printable(message),))
     return content
 
 
@@ -108,12 +110,14 @@ class SubmissionWorker:
         self._path, self._timeout = path.resolve(), timeout
         self._target = Target(name, NUMPY, np.__version__, stock=False)
         self.worker = Worker(Installation(name, _BACKEND), Start(_BACKEND.adapter, Options()))
-        self._loaded: Observation | WorkerExit | None = None
+        self._loaded: Observation | None = None
         self._read, self._source = 0, ""
         try:
             self._source = python_source(self._path)
         except UsageError as error:
-            failure = Failure(printable(str(error).replace(str(self._path), self._path.name)))
+            failure = Failure(
+                Reason.EXCEPTION, (printable(str(error).replace(str(self._path), self._path.name)),)
+            )
             self._loaded = Observation(failure, failure)
 
     def attempts(self, layer_cases: LayerCases) -> tuple[list[Attempt], dict[str, str]]:
@@ -135,7 +139,7 @@ class SubmissionWorker:
                 if convention.share(settings["momentum"])  # Else nothing would be tracked.
             }
             content = self._run(layer, first := next(iter(probes.values())))
-            if isinstance(content, WorkerExit):
+            if content.ended_worker:
                 return [self._attempt(first, content)], notes
             convention = max(probes, key=lambda one: self._passes(probes[one], content))
             prepared_tasks = layer_cases.prepared_tasks(settings, convention)
@@ -151,7 +155,7 @@ class SubmissionWorker:
         for prepared in prepared_tasks:
             content = self._run(layer, prepared)
             yield self._attempt(prepared, content, _graded(layer, prepared))
-            if isinstance(content, WorkerExit):  # Each further one would cost as long again.
+            if content.ended_worker:  # Each further one would cost as long again.
                 return
 
     def _passes(self, prepared: PreparedTask, content: Observation) -> int:
@@ -160,55 +164,46 @@ class SubmissionWorker:
         )
 
     def _attempt(
-        self, prepared: PreparedTask, content: Observation | WorkerExit, graded: int | None = None
+        self, prepared: PreparedTask, content: Observation, graded: int | None = None
     ) -> Attempt:
         """Judge the first ``graded`` tensors by their values alone."""
-        values: dict[int, Array] = {}
-        changed: Sequence[str] = ()
-        if isinstance(content, Observation):
-            parts = (
-                p for p in (content.outputs, content.derivatives) if not isinstance(p, Failure)
-            )
-            tensors = (tensor for part in parts for tensor in part)
-            values = {k: tensor.values for k, tensor in enumerate(tensors) if tensor}
-            changed, content = content.changed, replace(content, changed=())
+        values = {k: tensor.values for k, tensor in enumerate(content.tensors) if tensor}
+        changed, content = content.changed, replace(content, changed=())
         answer = judged(prepared, WorkerReply(self._target, NATIVE, content))
         kept = dict(list(answer.judgements.items())[:graded])
         return Attempt(prepared, replace(answer, judgements=kept), values, changed)
 
-    def _load(self, layer: Layer) -> Observation | WorkerExit:
+    def _load(self, layer: Layer) -> Observation:
         if not self._loaded:
             request = LayerRequest(self._path, self._source, layer, {})
             self._loaded = self._ask(adapter.LOAD, request, 0)
         return self._loaded
 
-    def _settings(self, layer_cases: LayerCases) -> dict[str, float] | Observation | WorkerExit:
+    def _settings(self, layer_cases: LayerCases) -> dict[str, float] | Observation:
         layer, names = layer_cases.layer, list(layer_cases.settings)
         sizes = exercises.sizes(layer_cases.prepared_tasks()[0].task.case)
         request = LayerRequest(self._path, self._source, layer, sizes)
         content = self._ask(adapter.SETTINGS, request, len(names), names=names)
-        if isinstance(content, WorkerExit) or isinstance(content.outputs, Failure):
+        if isinstance(content.outputs, Failure):
             return content
         eps, momentum = (float(observed.values) for observed in content.outputs)
         if FLOAT32.tiny < eps <= 1 and 0 <= momentum <= 1:
             return {"eps": eps, "momentum": momentum}
-        failure = Failure(
+        text = (
             f"{layer.attributes['eps']} is {eps:g} and {layer.attributes['momentum']} is "
             f"{momentum:g}; the first must be small and positive, and the second from 0 to 1"
         )
-        return Observation(failure, failure)
+        return Observation.failed(Failure(Reason.EXCEPTION, (text,)))
 
-    def _ask(
-        self, step: str, request: LayerRequest, numbers: int, **more: Any
-    ) -> Observation | WorkerExit:
+    def _ask(self, step: str, request: LayerRequest, numbers: int, **more: Any) -> Observation:
         call = Call(step, {"request": request, **more}, (), FLOAT32.name, (), [()] * numbers)
         return self._call(call, request)
 
-    def _run(self, layer: Layer, prepared: PreparedTask) -> Observation | WorkerExit:
+    def _run(self, layer: Layer, prepared: PreparedTask) -> Observation:
         call, case = prepared.call("cpu", Mode.EAGER, None, self._timeout), prepared.task.case
         request = LayerRequest(self._path, self._source, layer, exercises.sizes(case))
         arrays = {k: arranged(call.arguments[k], layer.order(k)) for k in case.shapes}
-        order, backward = layer.order(OUTPUT), _graded(layer, prepared) > prepared.primal
+        order, backward = layer.order(OUTPUT), _graded(layer, prepared) > prepared.problem.primal
         call = replace(
             call,
             op=adapter.RUN,
@@ -219,17 +214,17 @@ class SubmissionWorker:
             cotangents=[arranged(cotangent, order) for cotangent in call.cotangents],
         )
         content = self._call(call, request)
-        if isinstance(content, WorkerExit) or isinstance(content.outputs, Failure):
+        if isinstance(content.outputs, Failure):
             return content
         output, *state = content.outputs
         derivatives = content.derivatives if backward else _NOT_ASKED
         if not isinstance(derivatives, Failure):
-            named = zip(prepared.wrt, derivatives, strict=True)
+            named = zip(prepared.task.case.differentiable, derivatives, strict=True)
             derivatives = [gradient and _restored(layer, k, gradient) for k, gradient in named]
         outputs = [_restored(layer, OUTPUT, output), *state]
         return replace(content, outputs=outputs, derivatives=derivatives)
 
-    def _call(self, call: Call, request: LayerRequest) -> Observation | WorkerExit:
+    def _call(self, call: Call, request: LayerRequest) -> Observation:
         loading = call.op == adapter.LOAD
         content = self.worker.call(call, self._timeout * (_LOADING_TIMEOUTS if loading else 1))
         if isinstance(content, Observation):
@@ -238,13 +233,11 @@ class SubmissionWorker:
             )
         self._loaded = None
         what = "loading the file" if loading else request.layer.name
-        if not content.timed_out:
-            return WorkerExit(f"{what} ends the process{self._last_place()}: {content.message}")
-        return WorkerExit(
-            f"{what} gives {content.message}{self._last_place()}; look for an endless loop, "
-            "or raise --timeout",
-            timed_out=True,
-        )
+        text = f"{what} ends the process{(place := self._last_place())}: {content.message}"
+        if content.reason is Reason.TIMEOUT:
+            advice = "look for an endless loop, or raise --timeout"
+            text = f"{what} gives {content.message}{place}; {advice}"
+        return Observation.failed(replace(content, text=text))
 
     def _last_place(self) -> str:
         """Read from the log where the submission was when its process ended."""
@@ -259,11 +252,11 @@ class SubmissionWorker:
         return f" ({place_of(int(frame[1]), self._source)}{function})"
 
 
-def _failed(content: Observation | WorkerExit) -> bool:
-    return isinstance(content, WorkerExit) or isinstance(content.outputs, Failure)
+def _failed(content: Observation) -> bool:
+    return isinstance(content.outputs, Failure)
 
 
 def _graded(layer: Layer, prepared: PreparedTask) -> int:
     """Count the tensors to judge. Few courses ask for a backward pass in evaluation mode."""
     backward = prepared.task.case.params.get("training", True) or layer.evaluation_gradients
-    return len(prepared.tensors) if backward else prepared.primal
+    return len(prepared.problem.tensors) if backward else prepared.problem.primal

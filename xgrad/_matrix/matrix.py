@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from .._compare.compare import run_tasks
 from .._compare.local_runner import LocalRunner, ProgressCallback, digest, known_to, manifest_of
 from .._errors import UsageError
-from .._results import changes, layout, store
+from .._results import layout, store
 from .._results.baseline import Baseline
 from .._results.data import RunData
-from .._results.folder import Destination
 from .._results.manifest import ShardInfo
+from .._results.writer import Destination
 from . import resumption
 from .configuration import Matrix
 from .plan import Shard, outline, tasks_of
@@ -67,14 +67,6 @@ def run_matrix(
     if matrix_request.against:
         store.read(matrix_request.against)  # Better to fail now than in the morning.
 
-    def settle(record: RunData) -> RunData:
-        record = baseline.with_changes_since(record) if baseline else record
-        return (
-            changes.after(record, store.read(matrix_request.against))
-            if matrix_request.against
-            else record
-        )
-
     with _runner(matrix_request, baseline) as runner:
         everything = tasks_of(matrix_request.matrix)
         tasks = shard.share(everything)
@@ -102,4 +94,13 @@ def run_matrix(
             done = resumption.finished(stopped, tasks)
             runner.count_earlier_crashes(stopped.results)
             del stopped
-        return run_tasks(runner, tasks, manifest, destination, settle, on_progress, done)
+        return run_tasks(
+            runner,
+            tasks,
+            manifest,
+            destination,
+            baseline,
+            on_progress,
+            done,
+            matrix_request.against,
+        )

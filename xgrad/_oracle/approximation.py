@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._errors import UsageError, choose
+from .._reasons import Reason
 from .evaluation import finite, norm, slope
-from .judge import Comparison, Judgement, Statistics
+from .judgement import Comparison, Judgement, Statistics
 from .verdicts import Verdict
 
 # The bounds between the bins of the histogram of relative errors.
@@ -100,7 +101,9 @@ def statistically(limits: Approximate, exact: Judgement, derivative: bool) -> Ju
     return replace(
         exact,
         verdict=Verdict.MISMATCH if broken or max(shares, default=0) > 1 else verdict,
-        message=", ".join(words),
+        reason=Reason.STATISTICS,
+        details=(", ".join(words),),
+        notes=(),
         excess=max(shares, default=math.nan),
         resolution=min(filter(None, (limits.median, limits.p95, limits.scale)), default=math.inf),
         comparison=Comparison(

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._dtypes import Array, Dtype
+from .._reasons import Reason
 from .budget import MISMATCH_FACTOR, SIGMAS
 from .differences import Slope, sweep
 from .evaluation import finite, norm
-from .judge import Comparison, Judgement
-from .sampling import together
+from .judgement import Element, Judgement
+from .sampled_reference import together
 from .ties import step_scale
 from .verdicts import Verdict
 
@@ -154,8 +155,7 @@ class DirectionalCheck:
                     break
         if passed:
             return passed
-        reason = "the function has a kink at this input" if kinked else "differences are too noisy"
-        return Judgement(Verdict.INCONCLUSIVE, f"{reason}; a reference could decide")
+        return Judgement(Verdict.INCONCLUSIVE, Reason.KINK if kinked else Reason.UNRESOLVED)
 
     def _passed(
         self, claim: ComputedGradient, readings: list[SlopeComparison], kinked: bool
@@ -171,13 +171,15 @@ class DirectionalCheck:
         flat = all(SIGMAS * reading.slope.error <= _CLOSE * whole for reading in readings)
         if least > _COARSEST and not flat:
             return None
-        verdict, message = Verdict.AGREE, ""
+        verdict, reason, details = Verdict.AGREE, Reason.NONE, tuple[str, ...]()
         if worst.wrong:
-            verdict, message = Verdict.IMPRECISE, _along(worst)
+            verdict, reason, details = Verdict.IMPRECISE, Reason.SLOPE, _along(worst)
         elif kinked:
-            verdict, message = Verdict.SUBGRADIENT, "right beside its kinks; not judged on them"
+            verdict, reason = Verdict.SUBGRADIENT, Reason.BESIDE_KINKS
         figures = worst.error, worst.error / (worst.size or 1), worst.error / worst.budget
-        return Judgement(verdict, message, *figures, least if least <= _COARSEST else math.inf)
+        return Judgement(
+            verdict, reason, details, *figures, least if least <= _COARSEST else math.inf
+        )
 
     def _mismatch(self, claim: ComputedGradient, wrong: list[SlopeComparison]) -> Judgement:
         worst = max(wrong, key=lambda r: np.nan_to_num(r.error / r.budget, nan=np.inf))
@@ -190,9 +192,11 @@ class DirectionalCheck:
         expected, budget = claim.gradient.copy(), np.array(SIGMAS * claim.sigma)
         expected[at], budget[at] = slope.value / step, budget[at] + SIGMAS * slope.error / step
         if abs(claim.gradient[at] - expected[at]) <= budget[at] or not math.isfinite(budget[at]):
-            return Judgement(Verdict.MISMATCH, _along(worst), *figures)
-        one = Comparison(claim.gradient, expected, budget, np.where(unit != 0, np.inf, 0))
-        return Judgement(Verdict.MISMATCH, f"differs from differences ({one.describe()})", *figures)
+            return Judgement(Verdict.MISMATCH, Reason.SLOPE, _along(worst), *figures)
+        one = Element(
+            tuple(map(int, at)), *(float(x[at]) for x in (claim.gradient, expected, budget))
+        )
+        return Judgement(Verdict.MISMATCH, Reason.ELEMENT_SLOPE, (one,), *figures)
 
     def _culprit(self, claim: ComputedGradient, reading: SlopeComparison) -> int:
         """Bisect toward the half that holds more of the error."""
@@ -220,8 +224,5 @@ def _lopsided(gradient: Array) -> bool:
     return bool(size.any() and size.max() > 1e3 * np.median(size[size > 0]))
 
 
-def _along(reading: SlopeComparison) -> str:
-    return (
-        f"along one direction the gradient gives {reading.claimed.value:.6g}, and finite "
-        f"differences {reading.slope.value:.6g} ± {reading.budget:.2g}"
-    )
+def _along(reading: SlopeComparison) -> tuple[str, ...]:
+    return f"{reading.claimed.value:.6g}", f"{reading.slope.value:.6g}", f"{reading.budget:.2g}"

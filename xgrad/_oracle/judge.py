@@ -1,304 +1,218 @@
-"""The verdict on each tensor that a backend computed."""
+"""The judge: from what a backend returned or raised to a verdict on each tensor."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from .._dtypes import Array
-from .._modes import Derivative
-from .budget import (
-    ENOUGH_ELEMENTS,
-    MISMATCH_FACTOR,
-    SIGMAS,
-    classify_errors,
-    difference,
-    resolution,
-)
-from .dependence import AMBIGUOUS
-from .evaluation import FIRST_PROBES, finite, slope
-from .first_order import FirstOrder
-from .reference import Reference
-from .subgradients import Subgradients, TieResolution
-from .verdicts import PASSES, SEVERITY, Verdict
+from .._dtypes import Array, shape_text
+from .._observation import Failure, Observation, Observed
+from .._reasons import CRASHES, NOT_RUN, Reason
+from .budget import ENOUGH_ELEMENTS, MISMATCH_FACTOR, SIGMAS, classify_errors, difference
+from .evaluation import finite, slope
+from .judgement import Comparison, Judgement
+from .problem import Problem
+from .reference import Exemption, Reference, TieResolution
+from .verdicts import FAILURES, PASSES, SEVERITY, Verdict
+
+# With fewer elements in its inputs and outputs, a function has no reason to run out of memory.
+_MANY_ELEMENTS = 2**20
+_VERDICTS = {
+    **dict.fromkeys(CRASHES, Verdict.CRASH),
+    **dict.fromkeys((*NOT_RUN, Reason.OUT_OF_MEMORY), Verdict.INCONCLUSIVE),
+    Reason.TIMEOUT: Verdict.TIMEOUT,
+    Reason.REFUSED: Verdict.UNSUPPORTED,
+}
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """The arrays behind a verdict. ``errors`` leaves out what the verdict excuses."""
+def judge(
+    reference: Reference, observation: Observation, *, stock: bool = False, device: str = ""
+) -> list[Judgement]:
+    """Return a judgement on each of the problem's tensors.
 
-    actual: Array
-    expected: Array
-    budget: Array
-    errors: Array
-
-    @cached_property
-    def worst(self) -> tuple[int, ...]:
-        """The largest error among the elements beyond their budget, if there are any."""
-        beyond = self.errors > self.budget
-        score = self.errors * beyond if beyond.any() else self.errors / self.budget
-        return tuple(int(i) for i in np.unravel_index(np.nanargmax(score), np.shape(score)))
-
-    def describe(self) -> str:
-        at = self.worst
-        actual, expected, budget = (float(x[at]) for x in (self.actual, self.expected, self.budget))
-        digits = 4
-        while digits < 17 and f"{actual:.{digits - 1}g}" == f"{expected:.{digits - 1}g}":
-            digits += 1
-        place = f"element [{','.join(map(str, at))}]: " if at else ""
-        return f"{place}got {actual:.{digits}g}, expected {expected:.{digits}g} ± {budget:.2g}"
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """An approximate tensor's relative errors, share of true signs, and best-fit scale."""
-
-    median: float
-    p95: float
-    largest: float
-    signs: float
-    scale: float
-    histogram: Sequence[int]
+    ``stock`` marks a framework's own op. With a ``device``, every result must be there.
+    """
+    problem, outputs, tensors = reference.problem, observation.outputs, observation.tensors
+    if isinstance(outputs, Failure):
+        return [_of_failure(problem, outputs, stock)] * len(problem.tensors)
+    found: dict[int, Judgement] = {}
+    if len(outputs) != problem.primal:
+        wrong = Judgement(Verdict.MISMATCH, Reason.OUTPUT_COUNT, (len(outputs), problem.primal))
+        found = dict.fromkeys(range(problem.primal), wrong)
+    else:
+        faults = (x and _of_form(problem, k, x, device) for k, x in enumerate(tensors))
+        found = {k: fault for k, fault in enumerate(faults) if fault}
+    derivatives = range(problem.primal, len(problem.tensors))
+    failure = observation.derivatives if isinstance(observation.derivatives, Failure) else None
+    if [y.values.shape for y in outputs] != list(problem.output_shapes) or (failure and found):
+        found |= dict.fromkeys(
+            derivatives, Judgement(Verdict.INCONCLUSIVE, Reason.MALFORMED_OUTPUT)
+        )
+    elif failure:
+        found |= dict.fromkeys(derivatives, _of_failure(problem, failure, stock))
+    values = {k: x for k, x in values_in(problem, observation).items() if k not in found}
+    for k, one in judge_values(reference, values).items():
+        missing = tensors[k] is None and one.verdict in FAILURES
+        found[k] = replace(one, reason=Reason.MISSING) if missing else one
+    if observation.changed:
+        found[0] = overruled(found[0], Reason.OVERWRITES, ", ".join(observation.changed))
+    return [found[k] for k in range(len(problem.tensors))]
 
 
-@dataclass(frozen=True)
-class Judgement:
-    """``relative`` is the largest error over the tensor's largest true magnitude."""
-
-    verdict: Verdict
-    message: str = ""
-    error: float = math.nan
-    relative: float = math.nan
-    excess: float = math.nan
-    resolution: float = math.nan
-    comparison: Comparison | None = field(default=None, repr=False)
-    statistics: Statistics | None = None
+def values_in(problem: Problem, observation: Observation) -> dict[int, Array]:
+    """Return the tensors that have the right shape. A derivative that is None counts as zeros."""
+    pairs = enumerate(zip(observation.tensors, problem.shapes, strict=False))
+    return {
+        k: np.asarray(x.values, np.float64) if x else np.zeros(shape)
+        for k, (x, shape) in pairs
+        if not x or x.values.shape == shape
+    }
 
 
-def measured(verdict: Verdict, message: str, comparison: Comparison, least: float) -> Judgement:
-    error, top = comparison.errors.max(), abs(finite(comparison.expected)).max()
-    return Judgement(
-        verdict,
-        "" if verdict is Verdict.AGREE else message,
-        float(error),
-        float(error / top) if top else math.inf if error else 0.0,
-        float((comparison.errors / comparison.budget).max()),
-        least,
-        comparison,
+def overruled(judgement: Judgement, reason: Reason, *details: object) -> Judgement:
+    """Return a mismatch for another reason. What else was wrong becomes a note."""
+    notes = () if judgement.verdict in PASSES else (judgement.message,)
+    return Judgement(Verdict.MISMATCH, reason, details, notes=notes)
+
+
+def _of_failure(problem: Problem, failure: Failure, stock: bool) -> Judgement:
+    reason = failure.reason
+    found = Judgement(
+        _VERDICTS.get(reason, Verdict.ERROR), reason, failure.details, text=failure.text
+    )
+    elements = sum(x.size for x in problem.inputs) + sum(map(math.prod, problem.output_shapes))
+    if reason is Reason.OUT_OF_MEMORY and not stock and elements < _MANY_ELEMENTS:
+        return replace(found, verdict=Verdict.ERROR, notes=("this case is small",))
+    if reason is Reason.EXCEPTION and problem.has_nonfinite_inputs:
+        return replace(found, verdict=Verdict.NONFINITE, reason=Reason.EXCEPTION_ON_NONFINITE)
+    return found
+
+
+def _of_form(problem: Problem, k: int, observed: Observed, device: str) -> Judgement | None:
+    """Return what is wrong with a tensor's shape, dtype or device, if anything."""
+    if observed.values.shape != problem.shapes[k]:
+        shapes = shape_text(observed.values.shape), shape_text(problem.shapes[k])
+        return Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
+    if observed.dtype not in problem.dtypes_of(k):
+        return Judgement(Verdict.MISMATCH, Reason.DTYPE, (observed.dtype, problem.dtypes_of(k)[0]))
+    if device and observed.device.removesuffix(":0") != device:
+        return Judgement(Verdict.ERROR, Reason.DEVICE, (observed.device, device))
+    return None
+
+
+def judge_values(reference: Reference, actual: Mapping[int, Array]) -> dict[int, Judgement]:
+    """Judge one backend's values. They come together, since they share their ties."""
+    known = {k: x for k, x in actual.items() if k < len(reference.values)}
+    with np.errstate(all="ignore"):
+        found = {k: _against_true_values(reference, k, x) for k, x in known.items()}
+        resolutions = reference.tie_resolutions(known)
+        while _unexplained(found) and (ties := next(resolutions, None)):
+            revised = {k: _compared(reference, k, known[k], ties) for k in ties.values}
+            if _severity([*revised.values()]) <= _severity([found[k] for k in revised]):
+                found |= {k: one for k, one in revised.items() if found[k].verdict not in PASSES}
+        return {k: found.get(k) or reference.judge_otherwise(k, x) for k, x in actual.items()}
+
+
+def _unexplained(found: Mapping[int, Judgement]) -> bool:
+    return any(one.excess > 1 or one.verdict is Verdict.MISMATCH for one in found.values())
+
+
+def _severity(judgements: Sequence[Judgement]) -> int:
+    return max(SEVERITY[one.verdict] for one in judgements)
+
+
+def _against_true_values(reference: Reference, k: int, actual: Array) -> Judgement:
+    expected = reference.values[k]
+    errors = difference(actual, expected)
+    fits = classify_errors(errors, reference.least_sigma(k)) is Verdict.AGREE
+    if not fits or _scale_error(reference, k, actual):
+        return _compared(reference, k, actual, None)
+    # The errors fit a lower bound on the budget, so its rough estimate is enough to report.
+    comparison = Comparison(actual, expected, SIGMAS * reference.rough_sigma(k), errors)
+    return _measured(reference, k, Verdict.AGREE, Reason.NONE, (), comparison)
+
+
+def _compared(reference: Reference, k: int, actual: Array, ties: TieResolution | None) -> Judgement:
+    """Judge a tensor by its whole budget, under one way of breaking the ties if that is given."""
+    expected, sigma = (
+        (ties.values[k], ties.sigmas[k]) if ties else (reference.values[k], reference.sigma(k))
+    )
+    dtype, budget = reference.dtype, SIGMAS * sigma
+    rightly_infinite = (abs(expected) + budget > dtype.largest) & (actual == expected * np.inf)
+    errors = np.where(rightly_infinite, 0, difference(actual, expected))
+    remaining, exemption = _exempted(
+        reference, k, Comparison(actual, expected, budget, errors), ties
+    )
+    verdict = classify_errors(
+        remaining, np.where(abs(expected) <= dtype.largest, sigma, dtype.tiny)
+    )
+    comparison = Comparison(actual, expected, budget, errors, exemption.mask if exemption else None)
+    reason, details = Reason.NONE, tuple[object, ...]()
+    if verdict is not Verdict.AGREE:
+        comparison, beyond = Comparison(actual, expected, budget, remaining), remaining > budget
+        reason, details = Reason.ERROR_NORM, (int(beyond.sum()), errors.size)
+        if ties and (expected != reference.values[k])[beyond].any():
+            reason = Reason.AT_ANY_TIE
+        elif beyond.any():
+            reason = reference.failure_reason(actual, beyond)
+    elif exemption:
+        verdict, reason, details = exemption.verdict, exemption.reason, exemption.details
+    elif ties:
+        verdict, reason = Verdict.SUBGRADIENT, ties.reason
+    elif abs(factor := _scale_error(reference, k, actual)) and (
+        abs(factor) > MISMATCH_FACTOR * reference.scale_spread(k)
+    ):
+        verdict, reason, details = Verdict.IMPRECISE, Reason.SCALED, (f"{1 + factor:.4g}",)
+    found = _measured(reference, k, verdict, reason, details, comparison)
+    near = ties and ties.near and found.verdict is Verdict.SUBGRADIENT
+    return (
+        replace(found, notes=("a computed value is within rounding of a kink",)) if near else found
     )
 
 
-class Oracle:
-    """Judges tensors, given by their position among a reference's values.
+def _exempted(
+    reference: Reference, k: int, whole: Comparison, ties: TieResolution | None
+) -> tuple[Array, Exemption | None]:
+    """Return the errors that no exemption covers, and the most severe exemption that was used."""
+    remaining, sigma, used = whole.errors, whole.budget / SIGMAS, list[Exemption]()
+    exemptions = itertools.chain(
+        reference.exemptions(k, whole.actual, whole.expected, whole.budget),
+        [Exemption(ties.undecided[k], Verdict.INCONCLUSIVE, Reason.TIES_UNDECIDED)] if ties else [],
+    )
+    while classify_errors(remaining, sigma) is not Verdict.AGREE and (
+        one := next(exemptions, None)
+    ):
+        if (mask := one.mask & (remaining > sigma)).any():
+            used.append(replace(one, mask=mask))
+            remaining = np.where(one.mask, 0, remaining)
+    return remaining, max(used, key=lambda one: SEVERITY[one.verdict], default=None)
 
-    Other derivatives than gradients have a ``first_order``.
+
+def _scale_error(reference: Reference, k: int, actual: Array) -> float:
+    """Return by how much a 16-bit tensor is scaled, if by more than its last rounding.
+
+    Their budgets are wide enough to hide a factor of a few percent.
     """
+    expected, dtype = reference.values[k], reference.dtype
+    if not dtype.half or expected.size < ENOUGH_ELEMENTS or reference.resolution(k) >= 1:
+        return 0.0
+    factor = slope(finite(actual - expected), expected)
+    floor = dtype.roundoff + dtype.tiny / float(abs(finite(expected)).max())
+    return factor if abs(factor) > MISMATCH_FACTOR * floor else 0.0
 
-    def __init__(self, reference: Reference, *, first_order: FirstOrder | None = None) -> None:
-        self.reference, self._first_order = reference, first_order
-        self._resolutions: dict[int, float] = {}
 
-    def resolution(self, k: int) -> float:
-        if k not in self._resolutions:
-            values, dtype = self.reference.values[k], self.reference.dtype
-            with np.errstate(all="ignore"):
-                fits = abs(values) <= dtype.largest
-                sigma = np.where(fits, self.reference.sigma(k, FIRST_PROBES), dtype.tiny)
-                self._resolutions[k] = resolution(np.where(fits, values, 0), sigma)
-        return self._resolutions[k]
-
-    def zeros_would_pass(self, k: int) -> bool:
-        """Say whether even zeros would pass for a tensor that is not zero."""
-        reference = self.reference
-        if reference.has_nonfinite_inputs or self.resolution(k) < 1:
-            return False
-        with np.errstate(all="ignore"):
-            unfit = not reference.has_nan and self._out_of_range(k).all().item()
-            return unfit or not reference.vanishes(k, MISMATCH_FACTOR * SIGMAS)
-
-    def count_undecidable(self) -> int:
-        """Count the tensors that are blind, or lack a true value in the dtype somewhere."""
-        if self.reference.has_nonfinite_inputs:
-            return 0
-        return sum(
-            self.zeros_would_pass(k) or bool(self._out_of_range(k).any())
-            for k in range(len(self.reference.values))
-        )
-
-    def _out_of_range(self, k: int) -> Array:
-        """Mark what has no true value in the dtype. An output may be truly infinite."""
-        values = self.reference.values[k]
-        infinite = np.isinf(values) & ~self.reference.overflowed[k] & (k < self.reference.primal)
-        return np.asarray(~(abs(values) <= self.reference.dtype.largest) & ~infinite)
-
-    def judge(self, actual: Mapping[int, Array]) -> dict[int, Judgement]:
-        """Judge one backend's tensors. They come together since they share their ties."""
-        with np.errstate(all="ignore"):
-            judgements = {k: self._against_reference(k, x) for k, x in actual.items()}
-            for subgradients in self._subgradients(judgements):
-                if resolved := subgradients.explain(actual):
-                    revised = {k: self._at_ties(k, actual[k], resolved) for k in resolved.values}
-                    before = max(SEVERITY[judgements[k].verdict] for k in revised)
-                    if max(SEVERITY[j.verdict] for j in revised.values()) <= before:
-                        judgements |= {
-                            k: j for k, j in revised.items() if judgements[k].verdict not in PASSES
-                        }
-        return judgements
-
-    def _subgradients(self, judgements: Mapping[int, Judgement]) -> Iterator[Subgradients]:
-        """Yield exact ties and then near ones, for as long as a tensor is unexplained."""
-        for name in ("_at_exact_ties", "_at_near_ties"):
-            beyond = any(j.excess > 1 or j.verdict is Verdict.MISMATCH for j in judgements.values())
-            if beyond and (subgradients := getattr(self, name)):
-                yield subgradients
-
-    @cached_property
-    def _at_exact_ties(self) -> Subgradients | None:
-        return Subgradients(self.reference, self.reference.ties) if self.reference.ties else None
-
-    @cached_property
-    def _at_near_ties(self) -> Subgradients | None:
-        ties = self.reference.near_ties
-        return Subgradients(self.reference, ties) if ties else None
-
-    def _against_reference(self, k: int, actual: Array) -> Judgement:
-        reference = self.reference
-        expected = reference.values[k]
-        errors = difference(actual, expected)
-        if classify_errors(errors, reference.least_sigma(k)) is Verdict.AGREE and not self._scaled(
-            k, actual, 0
-        ):
-            # Passing the lower bound, it passes; the first look estimates by how much.
-            budget = SIGMAS * reference.sigma(k, FIRST_PROBES)
-            return self._judgement(
-                k, Verdict.AGREE, "", Comparison(actual, expected, budget, errors)
-            )
-        return self._in_full(k, actual, expected, reference.sigma(k))
-
-    def _at_ties(self, k: int, actual: Array, resolved: TieResolution) -> Judgement:
-        values, sigma = resolved.values[k], resolved.sigmas[k]
-        return self._in_full(k, actual, values, sigma, resolved)
-
-    def _in_full(
-        self,
-        k: int,
-        actual: Array,
-        expected: Array,
-        sigma: Array,
-        ties: TieResolution | None = None,
-    ) -> Judgement:
-        largest, budget = self.reference.dtype.largest, SIGMAS * sigma
-        rightly_infinite = (abs(expected) + budget > largest) & (actual == expected * np.inf)
-        errors = np.where(rightly_infinite, 0, difference(actual, expected))
-        verdict, reason = (Verdict.SUBGRADIENT, ties.convention) if ties else (Verdict.AGREE, "")
-        shown, cited, remaining = errors, errors, errors
-        if classify_errors(errors, sigma) is not Verdict.AGREE:
-            for excused, name, why in self._exemptions(k, actual, expected, budget, ties):
-                if (excused & (remaining > sigma)).any():
-                    if SEVERITY[name] > SEVERITY[verdict]:
-                        verdict, reason, cited = name, why, np.where(excused, remaining, 0)
-                    remaining = np.where(excused, 0, remaining)
-                if classify_errors(remaining, sigma) is Verdict.AGREE:
-                    break
-        graded = classify_errors(
-            remaining, np.where(abs(expected) <= largest, sigma, self.reference.dtype.tiny)
-        )
-        if graded is not Verdict.AGREE:
-            verdict, shown, cited = graded, remaining, remaining
-            beyond = int((remaining > budget).sum())
-            reason = (
-                f"{beyond} of {errors.size} beyond budget" if beyond else "too far off as a whole"
-            )
-            if ties and (ties.values[k] != self.reference.values[k])[remaining > budget].any():
-                reason += ", however the ties are broken"
-        elif verdict is Verdict.AGREE and (factor := self._scaled(k, actual, None)):
-            verdict, reason = Verdict.IMPRECISE, f"scaled by {1 + factor:.4g} as a whole"
-        comparison = Comparison(actual, expected, budget, shown)
-        example = Comparison(actual, expected, budget, cited)
-        message = reason if verdict in PASSES else f"{reason} ({example.describe()})"
-        return self._judgement(k, verdict, message, comparison)
-
-    def _exemptions(
-        self, k: int, actual: Array, expected: Array, budget: Array, ties: TieResolution | None
-    ) -> Iterator[tuple[Array, Verdict, str]]:
-        """Yield the elements whose error is no fault, with the verdict that they earn."""
-        reference, name = self.reference, self.reference.dtype.name
-        special, broken = reference.special[k], ~np.isfinite(actual)
-        if reference.has_nonfinite_inputs and not all(
-            np.isfinite(x).all() for x in reference.inputs
-        ):
-            # Frameworks multiply by zeros where the spec has no term, as in padding or a mask.
-            yield (
-                (special == 0) & broken & ~self._out_of_range(k),
-                Verdict.NONFINITE,
-                "a NaN or infinite input spreads to elements that do not depend on it",
-            )
-        yield (
-            (special == AMBIGUOUS) | (special > 0) & (broken | ~np.isfinite(expected)),
-            Verdict.NONFINITE,
-            "differs only in elements that depend on a NaN or infinite input",
-        )
-        yield self._out_of_range(k), Verdict.INCONCLUSIVE, f"there is no true value in {name}"
-        yield reference.overflowed[k], Verdict.INCONCLUSIVE, "the reference itself overflows"
-        if ties:
-            yield (
-                ties.undecided[k],
-                Verdict.INCONCLUSIVE,
-                "no valid way to break the ties was found, nor ruled out",
-            )
-        lost = self._beyond_range(k, budget)
-        tainted = reference.evaluation.after_overflow[k]
-        # Where the spec's order of work hides an overflow, another order may show it.
-        lost |= tainted & broken
-        if k >= reference.primal:  # A kernel builds derivatives on an output that it has lost.
-            outputs = [
-                self._beyond_range(j, SIGMAS * reference.sigma(j))
-                | reference.overflowed[j] & self._out_of_range(j)
-                for j in range(reference.primal)
-            ]
-            lost |= tainted & any(y.any() for y in outputs) | broken & all(y.all() for y in outputs)
-        yield (
-            lost & np.isfinite(expected),
-            Verdict.OVERFLOW,
-            f"an intermediate leaves the range of {name}",
-        )
-        if (first := self._first_order) and k >= reference.primal:
-            yield first.undefined[k], Verdict.INCONCLUSIVE, "there is no derivative at this input"
-            if first.derivative is not Derivative.FORWARD:
-                yield (
-                    difference(actual, expected) <= first.rounding[k],
-                    Verdict.IMPRECISE,
-                    "beyond budget, but within the rounding of the first derivative",
-                )
-
-    def _beyond_range(self, k: int, budget: Array) -> Array:
-        """Mark what the spec itself would lose if it had only the dtype's range."""
-        evaluation = self.reference.evaluation
-        gaps = [difference(values[k], evaluation.values[k]) for values in evaluation.within_range]
-        return np.asarray(np.maximum(*gaps) > budget / MISMATCH_FACTOR)
-
-    def _scaled(self, k: int, actual: Array, spread: float | None) -> float:
-        """Return by how much a half-precision tensor is scaled, if beyond rounding.
-
-        Half-precision budgets are wide enough to hide a factor of a few percent.
-        """
-        reference = self.reference
-        expected, dtype = reference.values[k], reference.dtype
-        if not dtype.half or expected.size < ENOUGH_ELEMENTS or self.resolution(k) >= 1:
-            return 0.0
-        factor = slope(finite(actual - expected), expected)
-        if spread is None:
-            spread = reference.evaluation.slope_spread(k)
-        floor = dtype.roundoff + dtype.tiny / float(abs(finite(expected)).max())
-        return factor if abs(factor) > MISMATCH_FACTOR * max(floor, spread) else 0.0
-
-    def _judgement(
-        self, k: int, verdict: Verdict, message: str, comparison: Comparison
-    ) -> Judgement:
-        if verdict in PASSES and self.zeros_would_pass(k):
-            verdict, message = Verdict.INCONCLUSIVE, "even zeros would pass in this case and dtype"
-        return measured(verdict, message, comparison, self.resolution(k))
+def _measured(
+    reference: Reference,
+    k: int,
+    verdict: Verdict,
+    reason: Reason,
+    details: tuple[object, ...],
+    comparison: Comparison,
+) -> Judgement:
+    if verdict in PASSES and reference.zeros_would_pass(k):
+        verdict, reason, details = Verdict.INCONCLUSIVE, Reason.ZEROS_WOULD_PASS, ()
+    return Judgement.measured(verdict, reason, details, comparison, reference.resolution(k))

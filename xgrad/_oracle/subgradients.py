@@ -5,18 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._dtypes import Array
+from .._reasons import Reason
 from .budget import MISMATCH_FACTOR, classify_errors, difference
 from .dependence import AMBIGUOUS
 from .evaluation import PROBES, Evaluation, finite, norm
-from .reference import Reference
+from .reference import TieResolution
 from .shares import fit_shares
 from .ties import TIE_RULES, Ties
 from .verdicts import Verdict
+
+if TYPE_CHECKING:
+    from .traced_reference import TracedReference
 
 # Fitted shares are found by iteration, to this part of what the ties can move.
 _FIT_PRECISION = 1e-3
@@ -24,29 +28,20 @@ _FIT_PRECISION = 1e-3
 _RANDOM_MIXTURES, _RANDOM_ORDERS = 2, 16
 # Directions are tried until this many in a row show no further kink.
 _FRUITLESS_DIRECTIONS = 4
-
-
-@dataclass(frozen=True)
-class TieResolution:
-    """Expected values and sigmas under one way of breaking the ties.
-
-    ``undecided`` marks elements for which a better way may exist.
-    """
-
-    convention: str
-    values: Mapping[int, Array]
-    sigmas: Mapping[int, Array]
-    undecided: Mapping[int, Array]
+# By the share that a rule gives to the first of the tied.
+_REASONS = {1.0: Reason.TIE_FIRST, 0.0: Reason.TIE_LAST, 0.5: Reason.TIE_EVEN}
 
 
 class Subgradients:
     """The valid derivatives at some ties. One instance serves every backend."""
 
-    def __init__(self, reference: Reference, ties: Ties) -> None:
+    def __init__(self, reference: TracedReference, ties: Ties) -> None:
         self._reference, self._ties = reference, ties
         self._near = ties is not reference.ties
-        self._conventions = {c.name: reference.under(ties.following(c)) for c in TIE_RULES}
-        self._conventions["the side that the spec writes"] = reference.under(ties.written)
+        self._conventions = {
+            _REASONS[c.share]: reference.under(ties.following(c)) for c in TIE_RULES
+        }
+        self._conventions[Reason.TIE_AS_WRITTEN] = reference.under(ties.written)
         random = np.random.RandomState(0)
         sorts = any(ties.op(index) == "argsort" for index in ties.places)
         count = _RANDOM_ORDERS if sorts else _RANDOM_MIXTURES
@@ -54,29 +49,31 @@ class Subgradients:
             (evaluation.values for evaluation in self._conventions.values()),
             (ties.values(ties.at_random(random)) for _ in range(count)),
         )
-        moved = range(0 if self._near else reference.primal, len(reference.values))
+        moved = range(0 if self._near else reference.problem.primal, len(reference.values))
         spans: dict[int, Array] = {k: np.zeros(()) for k in moved}
         for run in runs:
             spans = {
                 k: np.maximum(spans[k], finite(abs(run[k] - reference.values[k]))) for k in moved
             }
         # An element that may have any value says nothing about how the ties were broken.
-        excused = {k: (reference.special[k] == AMBIGUOUS) | reference.overflowed[k] for k in moved}
+        excused = {
+            k: (reference.nonfinite_marks[k] == AMBIGUOUS) | reference.overflowed(k) for k in moved
+        }
         self._spans = {
             k: np.where((span > reference.sigma(k)) & ~excused[k], span, 0)
             for k, span in spans.items()
         }
 
-    def explain(self, actual: Mapping[int, Array]) -> TieResolution | None:
-        """Return None if no tie moves any of these tensors."""
+    def resolve(self, actual: Mapping[int, Array]) -> TieResolution | None:
+        """Return the nearest valid way to break the ties, or None if no tie moves these tensors."""
         reference = self._reference
         actual = {k: x for k, x in actual.items() if k in self._spans and self._spans[k].any()}
         if not actual:
             return None
-        name = min(
-            self._conventions, key=lambda name: self._distance(self._conventions[name], actual)
+        reason = min(
+            self._conventions, key=lambda reason: self._distance(self._conventions[reason], actual)
         )
-        chosen, slack, final = self._conventions[name], 0.0, True
+        chosen, slack, final = self._conventions[reason], 0.0, True
         if not self._fits(chosen, actual):
             # Within each element's budget is not enough: the errors' norm is judged too.
             weights = {
@@ -85,8 +82,8 @@ class Subgradients:
                 for k in actual
             }
             masks, final = fit_shares(self._ties, actual, weights)
-            name, chosen, slack = (
-                "the tied share in no common way",
+            reason, chosen, slack = (
+                Reason.TIE_OTHER,
                 reference.under(masks),
                 _FIT_PRECISION,
             )
@@ -95,7 +92,8 @@ class Subgradients:
             free = self._at_true_kinks(chosen, free)
         sigmas = {k: np.maximum(self._sigma(chosen, k), slack * self._spans[k] / 2) for k in actual}
         return TieResolution(
-            name + " (a computed value is within rounding of a kink)" * self._near,
+            reason,
+            self._near,
             {k: np.where(free[k], chosen.values[k], reference.values[k]) for k in actual},
             {k: np.where(free[k], sigmas[k], reference.sigma(k)) for k in actual},
             {k: free[k] & (not final) for k in actual},

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
-from .._results.frames import column_names
+from .._results.frames import column_names, is_output
 
 # From the gravest.
 STANDINGS = ("failure", "known", "warning", "pass", "unsupported")
@@ -38,7 +38,7 @@ def classified(results: pd.DataFrame) -> pd.DataFrame:
     standing = np.select(kinds, ["known", "failure", "warning", "pass"], Verdict.UNSUPPORTED.value)
     return results.assign(
         column=column_names(results),
-        side=np.where(results["tensor"].str.startswith("output"), "outputs", "derivatives"),
+        side=np.where(is_output(results), "outputs", "derivatives"),
         standing=standing,
         telling=results["excess"].where(np.isin(standing, ("pass", "failure"))),
     )

@@ -6,19 +6,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from .._errors import UsageError, choose
 from .._files import decoded, write_whole
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, GIVEN_UP, PASSES
-from . import known
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES
+from .._reasons import Reason
+from . import frames, known
 from .baseline import Baseline
 from .baseline_text import HEADING, finding_text
 from .changes import EarlierRun, asked
 from .data import BASELINE, RunData, Status
-from .findings import Finding, findings_in, kind_of
-from .rows import Result
+from .findings import Finding, findings_in, kind_of_row
+from .rows import Evidence, Result, TaskRows
 
 
 @dataclass(frozen=True)
@@ -91,21 +93,24 @@ def accept(
     failing = results["verdict"].isin(FAILURES) & results["backend"].isin(manifest.deciding)
     # What another baseline knew is new to this one. Shipped entries may need more than a row.
     failing &= ~results["cause"].isin(known.shipped().causes)
+    cells: list[dict[Any, Any]] = results[chosen & failing].to_dict("records")
+    failures = (Result(**{**row, "evidence": Evidence.parse(row["evidence"])}) for row in cells)
     new = [
         replace(row, known=False, cause="")
-        for values in results[chosen & failing].to_dict("records")
-        if not baseline.findings.cause(row := Result(**{str(k): v for k, v in values.items()}), {})
-        and row.cause not in baseline.findings.causes
+        for row in failures
+        if not baseline.findings.cause(row, {}) and row.cause not in baseline.findings.causes
     ]
     groups = defaultdict(list)
     for row in new:
-        groups[row.op, row.backend, kind_of(row.verdict, row.message, row.error, "")].append(row)
+        groups[row.op, row.backend, kind_of_row(vars(row))].append(row)
     findings, text, taken = [], "", set(baseline.findings.causes)
-    skipped = results[results["message"].str.startswith(GIVEN_UP)]
+    skipped = results[results["reason"] == Reason.GIVEN_UP]
     given_up = set(zip(skipped["op"], skipped["backend"], strict=True))
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
     for (op, backend, _), rows in groups.items():
-        for finding in findings_in(pd.DataFrame(map(vars, rows)), manifest)[:1]:
+        for finding in findings_in(
+            frames.tables_of([frames.rows_of(TaskRows(rows))])["results"], manifest
+        )[:1]:
             findings.append(replace(finding, of_cases=totals[op, backend]))
             # Which cases die before an op is given up depends on their order.
             text += finding_text(findings[-1], rows, reason, taken, (op, backend) in given_up)

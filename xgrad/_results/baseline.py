@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._errors import UsageError, describe
 from .._files import write_whole
-from . import known
+from . import format1, known
 from .changes import EarlierRun, with_changes
 from .data import BASELINE, RunData
 from .manifest import RunSummary
@@ -69,7 +69,9 @@ class Baseline:
         try:
             rows = pd.read_parquet(self.companion)
             about, rows.attrs = rows.attrs, {}
-            if about["format"] != known.FORMAT:
+            if about["format"] == format1.FORMAT:
+                rows = format1.judged_rows(rows)
+            elif about["format"] != known.FORMAT:
                 raise ValueError(f"its format is {about['format']}; upgrade xgrad")
             if len(rows) != about.get("rows", len(rows)):
                 raise ValueError(f"it has {len(rows):,} rows, not {about['rows']:,}")

@@ -16,7 +16,7 @@ from .._oracle.verdicts import Verdict
 from . import known
 from .data import count
 from .findings import Finding
-from .rows import Result
+from .rows import CLASSES, Result
 
 # Room above the worst error that was seen, for another seed or machine.
 _HEADROOM = 1.5
@@ -61,16 +61,18 @@ def _ceiling(relative: float) -> float:
 def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
     """Return the keys that keep an entry from covering more than this row's kind of fault."""
     if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
-        words = max(re.split(r"0x[0-9a-f]+|\d+", row.message[: 3 * _TELLING_CHARACTERS]), key=len)
-        return (("message", words[:_TELLING_CHARACTERS] or row.message),)
+        words = max(
+            re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _TELLING_CHARACTERS]), key=len
+        )
+        return ("reasons", (row.reason,)), ("message", words[:_TELLING_CHARACTERS])
     if math.isnan(row.relative):  # A shape or a dtype.
-        return (("message", row.message[:_TELLING_CHARACTERS]),)
+        return ("reasons", (row.reason,)), ("message", row.detail[:_TELLING_CHARACTERS])
     if math.isfinite(row.relative):
         return (("relative", _ceiling(row.relative)),)
     if math.isfinite(row.excess):  # The true values are all zero.
         return (("excess", _ceiling(row.excess)),)
-    found = re.search(r"(got|expected) -?(nan|inf)", row.message)
-    return ("relative", math.inf), ("message", found[0] if found else "")
+    key, value = ("got", row.got) if row.got in CLASSES[:2] else ("expected", row.expected)
+    return ("relative", math.inf), (key, (value,) if value in CLASSES[:2] else ())
 
 
 def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[str]:

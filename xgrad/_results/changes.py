@@ -21,7 +21,7 @@ ROW = frames.KEYS["results"]
 # Another seed gives the same case other values, so it is the next best thing to compare with.
 _TENSOR = [name for name in ROW if name != "seed"]
 _ASKED = ["op", "case", "dtype", "derivative", "device", "mode"]
-_PAST = ["verdict", "known", "cause", "relative", "message", "kind"]
+_PAST = ["verdict", "known", "cause", "relative", "message", "reason", "kind"]
 # A failure that was there before is new once its error has grown by this factor.
 _WORSE, _WORSE_ON_OTHER_VALUES = 4, 30
 # How far the quartiles of every round must lie above all the earlier ones: a factor and seconds.
@@ -50,8 +50,10 @@ class EarlierRun:
 
 def _rows(record: RunData) -> pd.DataFrame:
     results = record.results
-    failures = results.loc[results["verdict"].isin(FAILURES), ["verdict", "message", "error"]]
-    kinds = [kind_of(v, m, e, "") for v, m, e in failures.itertuples(index=False)]
+    failures = results.loc[
+        results["verdict"].isin(FAILURES), ["verdict", "reason", "detail", "error"]
+    ]
+    kinds = [kind_of(v, r, d, e, "") for v, r, d, e in failures.itertuples(index=False)]
     kind = pd.Series(kinds, failures.index, results["verdict"].dtype).reindex(
         results.index, fill_value=""
     )
@@ -102,8 +104,8 @@ def _verdicts(record: RunData, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
     new = now.isin(FAILURES) & ((known & ~failed & ~familiar) | (~known & (~failed | worse)))
     warned = same & then.isin(PASSES) & now.isin([Verdict.IMPRECISE, Verdict.OVERFLOW])
     choices = PASSES | {Verdict.NONFINITE}
-    reworded = (now == Verdict.SUBGRADIENT) & (rows["message"] != rows["old_message"])
-    convention = same & now.isin(choices) & then.isin(choices) & ((now != then) | reworded)
+    other_rule = (now == Verdict.SUBGRADIENT) & (rows["reason"] != rows["old_reason"])
+    convention = same & now.isin(choices) & then.isin(choices) & ((now != then) | other_rule)
     rows = rows.assign(before=_states(rows, "old_"), after=_states(rows), fails=False)
     deciding = rows["backend"].isin(record.manifest.deciding)
     yield rows.assign(change=NEW, fails=new & ~known & deciding)[new | warned]

@@ -9,7 +9,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, WARNINGS, Verdict
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS
+from .._reasons import Reason
 from . import frames
 from .coverage import Coverage, Gap, Share, forward_only_advice, shares
 from .findings import Finding, findings_in
@@ -19,6 +20,7 @@ from .manifest import Manifest, RunSummary, merged
 BASELINE, EARLIER = "baseline", "earlier run"
 # The last line names this many gaps or partly judged functions.
 _MOST_NAMED = 3
+_NO_BACKWARD = (Reason.EXCEPTION, Reason.MISSING)
 
 
 class Status(IntEnum):
@@ -121,13 +123,12 @@ class RunData:
         return f"{done:,}{total} cases"
 
     def _advice(self) -> str:
-        """Name the option for a function whose derivatives all raise or are missing."""
-        rows = self.results[self.results["backend"].isin(self.manifest.functions)]
-        rows = rows[
-            ~rows["tensor"].str.startswith("output") & rows["verdict"].isin(FAILURES | PASSES)
-        ]
-        absent = (rows["verdict"] == Verdict.ERROR) | rows["message"].str.startswith("is missing")
-        forward_only = absent.groupby([rows["op"], rows["backend"]]).mean().gt(0.5).any()
+        """Name the option for a function whose derivatives mostly raise or are missing."""
+        balance = Counter[tuple[str, str]]()
+        for k, rows in self._kinds.items():
+            if k.backend in self.manifest.functions and not k.is_output and k.verdict in CONCLUSIVE:
+                balance[k.op, k.backend] += rows if k.reason in _NO_BACKWARD else -rows
+        forward_only = any(surplus > 0 for surplus in balance.values())
         return f" {forward_only_advice(self.manifest)}." if forward_only else ""
 
     def _without_derivatives(self) -> str:

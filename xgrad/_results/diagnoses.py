@@ -32,8 +32,6 @@ class Diagnosis:
 
 def diagnosed(results: pd.DataFrame, diagnoses: Iterable[Diagnosis]) -> pd.DataFrame:
     """Return the results with the diagnoses written into their rows."""
-    if not (diagnoses := list(diagnoses)):
-        return results
     faults = results[results["evidence"] != ""]
     keys = faults[KEYS["results"]].itertuples(index=False, name=None)
     places = dict(zip(keys, faults.index, strict=True))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections import Counter
@@ -12,8 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from .._oracle.verdicts import AFTER_MALFORMED, FAILURES, SEVERITY, WARNINGS, Verdict
-from .frames import column_names
+from .._oracle.verdicts import FAILURES, SEVERITY, WARNINGS, Verdict
+from .._reasons import Reason
+from .frames import column_names, is_output
 from .layout import SCRIPTS
 from .manifest import Manifest
 from .rows import Evidence
@@ -57,19 +57,16 @@ class Finding:
         return "known" if self.known else "failure" if self.verdict in FAILURES else "warning"
 
 
-def kind_of(verdict: str, message: str, error: float, cause: str) -> str:
+def kind_of(verdict: str, reason: str, detail: str, error: float, cause: str) -> str:
     """Name what went wrong in a row, as far as it tells causes apart."""
     kind = str(Verdict.MISMATCH if verdict == Verdict.IMPRECISE else verdict)
     if math.isnan(error):
-        kind += _FIGURES.sub("#", message)[:_TELLING_CHARACTERS]
+        kind += f":{reason}:{_FIGURES.sub('#', detail)[:_TELLING_CHARACTERS]}"
     return cause or kind
 
 
-def _kinds(rows: pd.DataFrame) -> list[str]:
-    """The fuzzer tells causes apart better than their symptoms do."""
-    traced = rows["evidence"].str.extract(r'"finding":"(\w+)"}$')[0].fillna("")
-    cells = rows[["verdict", "message", "error", "cause"]].itertuples(index=False)
-    return [row[-1] or name or kind_of(*row) for name, row in zip(traced, cells, strict=True)]
+def kind_of_row(row: Mapping[Any, Any]) -> str:
+    return kind_of(row["verdict"], row["reason"], row["detail"], row["error"], row["cause"])
 
 
 def _script_paths(findings: Sequence[Finding]) -> list[str]:
@@ -86,18 +83,24 @@ def _script_paths(findings: Sequence[Finding]) -> list[str]:
 def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
     """Return the findings: new failures first, then known ones, then warnings."""
     rows = results[results["verdict"].isin(FAILURES | WARNINGS)]
-    rows = rows[rows["message"] != AFTER_MALFORMED]
+    rows = rows[rows["reason"] != Reason.MALFORMED_OUTPUT]
     if rows.empty:
         return []
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
+    evidence = [Evidence.parse(text) for text in rows["evidence"]]
+    cells = rows[["verdict", "reason", "detail", "error", "cause", "hint"]].to_dict("records")
     rows = rows.assign(
-        kind=_kinds(rows),
+        # The fuzzer tells causes apart better than their symptoms do.
+        kind=[
+            r["cause"] or e.finding or r["hint"] or kind_of_row(r)
+            for r, e in zip(cells, evidence, strict=True)
+        ],
         column=column_names(rows),
         gravity=rows["verdict"].map(SEVERITY),
         plain=rows["family"].isin(("normal", "given")),
         # A wrong output makes its derivatives wrong, so it is nearer the cause.
-        first=rows["tensor"].str.startswith("output"),
-        shown=rows["evidence"].str.contains('"shown":true', regex=False),
+        first=is_output(rows),
+        shown=[one.shown for one in evidence],
     ).sort_values(["gravity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
     keys = ["op", "backend", "kind"]
     shown = rows.drop_duplicates(keys).to_dict("records")
@@ -125,7 +128,7 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
                 dtypes=spread["dtype"],
                 families=spread["family"],
                 row=row,
-                evidence=Evidence(**json.loads(row["evidence"] or '{"rerun": ""}')),
+                evidence=Evidence.parse(row["evidence"]),
             )
         )
     order = ("failure", "known", "warning")

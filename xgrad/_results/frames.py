@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from .._tensors import OUTPUT, TensorId
 from .rows import Change, Evidence, Pair, Result, Statistic, TaskRows, Timing
 
 Rows: TypeAlias = Mapping[str, Sequence[Sequence[Any]]]
@@ -103,6 +104,7 @@ class Kind(NamedTuple):
     derivative: str
     family: str
     verdict: str
+    reason: str
     known: bool
     is_output: bool
     has_values: bool
@@ -115,14 +117,12 @@ def kinds(tables: Tables) -> Counter[Kind]:
         rows = (dict(zip(COLUMNS["results"], row, strict=True)) for row in tables.rows("results"))
         return Counter(
             Kind._make(
-                [*map(r.get, names), r["tensor"].startswith("output"), not math.isnan(r["error"])]
+                [*map(r.get, names), TensorId(r["tensor"]).is_output, not math.isnan(r["error"])]
             )
             for r in rows
         )
     results = tables["results"]
-    table = results[names].assign(
-        is_output=results["tensor"].str.startswith("output"), has_values=results["error"].notna()
-    )
+    table = results[names].assign(is_output=is_output(results), has_values=results["error"].notna())
     sizes = table.groupby(list(Kind._fields), sort=False).size().reset_index()
     return Counter({Kind._make(row[:-1]): row[-1] for row in sizes.itertuples(index=False)})
 
@@ -145,6 +145,11 @@ def tables_of(outcomes: Iterable[Rows]) -> Tables:
             parts.append(dict(_Part(waiting)))
             waiting.clear()
     return joined([*parts, _Part(waiting)]) if parts else _Part(waiting)
+
+
+def is_output(results: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the rows of outputs, as ``TensorId.is_output`` does."""
+    return (results["tensor"] == OUTPUT) | results["tensor"].str.startswith(f"{OUTPUT}:")
 
 
 def column_names(table: pd.DataFrame, prefix: str = "") -> pd.Series[str]:

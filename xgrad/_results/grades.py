@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
+from .._reasons import Reason
 from .manifest import Manifest
 
 PASS, WARNING, FAILURE, NOT_JUDGED = "pass", "warning", "failure", "not judged"
@@ -19,7 +20,7 @@ _BETWEEN = ". Seen in "
 
 
 def hinted(hint: str, detail: str) -> str:
-    """Write a row's message, so that the hint can be told from the case's own figures."""
+    """Write the message of a row that has a hint."""
     return f"{hint}{_BETWEEN}{detail}"
 
 
@@ -53,7 +54,7 @@ def _standing(verdicts: Iterable[str]) -> str:
 
 def _shape(rows: Sequence[Any]) -> str:
     outputs = [row for row in rows if row.tensor == "output"]
-    if any(": has shape " in row.message for row in outputs if row.verdict == Verdict.MISMATCH):
+    if any(row.reason == Reason.SHAPE for row in outputs):
         return FAILURE
     return PASS if any(pd.notna(row.error) for row in outputs) else NOT_JUDGED
 
@@ -65,9 +66,10 @@ def _grade(layer: str, rows: Sequence[Any]) -> Grade:
         verdicts[row.tensor].append(row.verdict)
     order = list(verdicts)
     for row in sorted(rows, key=lambda row: order.index(row.tensor)):
-        text, _, detail = row.message.partition(_BETWEEN)
-        if row.verdict in FAILURES or detail:
-            hints.setdefault(text, Hint(text, detail))
+        if row.hint:
+            hints.setdefault(row.hint, Hint(row.hint, row.message[len(hinted(row.hint, "")) :]))
+        elif row.verdict in FAILURES:
+            hints.setdefault(row.message, Hint(row.message, ""))
         elif row.verdict not in PASSES and standing != FAILURE:
             text = f"{row.tensor} is {row.verdict}"
             hints.setdefault(text, Hint(text, f"{row.shapes}: {row.message}"))

@@ -27,7 +27,8 @@ def lock(stream: IO[bytes], folder: Path, *, shared: bool = False) -> None:
 @contextlib.contextmanager
 def appending(folder: Path) -> Iterator[Append]:
     """Yield a function that appends a task's rows, after those that are there."""
-    with (folder / JOURNAL).open("a+b") as stream:
+    stream = (folder / JOURNAL).open("a+b")
+    try:
         lock(stream, folder)
         stream.seek(0)
         stream.truncate(stream.seek(_lines(stream)[1]))
@@ -37,6 +38,9 @@ def appending(folder: Path) -> Iterator[Append]:
             stream.flush()
 
         yield append
+    finally:
+        with contextlib.suppress(OSError):  # A full disk must not hide why the run stopped.
+            stream.close()
 
 
 def _lines(stream: IO[bytes]) -> tuple[dict[int, int], int]:

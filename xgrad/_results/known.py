@@ -18,12 +18,14 @@ from .._errors import UsageError, choose
 from .._files import read_toml
 from .._modes import COMPOSED, NATIVE, Derivative, Mode
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._reasons import Reason
 from .._specs.families import FAMILIES
-from .rows import Result
+from . import format1
+from .rows import CLASSES, Result
 
 T = TypeVar("T", "KnownFinding", "MatchRule")
 
-FORMAT = 1
+FORMAT = 2
 KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
 _WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW})
 _CHOICES: dict[str, tuple[str, Iterable[str]]] = {
@@ -33,6 +35,9 @@ _CHOICES: dict[str, tuple[str, Iterable[str]]] = {
     "derivatives": ("derivative", Derivative),
     "bindings": ("binding", (NATIVE, COMPOSED)),
     "devices": ("device", ("cpu", "gpu")),
+    "reasons": ("reason", [reason for reason in Reason if reason]),
+    "got": ("kind of value", CLASSES),
+    "expected": ("kind of value", CLASSES),
 }
 
 
@@ -67,7 +72,8 @@ class MatchRule:
 
     ``relative`` and ``excess`` are ceilings on those columns of the results; a row must be
     under one of them. A mismatch also covers the ``imprecise`` rows that the same cause
-    gives on milder inputs.
+    gives on milder inputs. ``message`` is a part of the row's detail, such as an exception's
+    text, and ``call`` is the start of its call.
     """
 
     finding: str
@@ -78,6 +84,10 @@ class MatchRule:
     relative: float = -1.0
     excess: float = -1.0
     message: str = ""
+    call: str = ""
+    reasons: Sequence[str] = ()
+    got: Sequence[str] = ()
+    expected: Sequence[str] = ()
     when: str = "True"
     cases: Sequence[str] = ()
     families: Sequence[str] = ()
@@ -94,9 +104,13 @@ class MatchRule:
             names = [choose(kind, name, map(str, choices), aliases) for name in getattr(self, key)]
             object.__setattr__(self, key, names)
         expressions.variables(self.when)
-        if self.verdict in _WITH_VALUES and not self._has_ceiling and not self.message:
+        if self.verdict in _WITH_VALUES and not (self._has_ceiling or self.message or self.reasons):
             raise UsageError("give a ceiling on the error, as in relative = 1e-6")
-        if self.verdict == Verdict.ERROR and not self.message:
+        if (
+            self.verdict == Verdict.ERROR
+            and not self.message
+            and set(self.reasons) <= {Reason.EXCEPTION}
+        ):
             raise UsageError("give a part of the error's message")
 
     @property
@@ -106,6 +120,9 @@ class MatchRule:
     def covers(self, row: Result, facts: Mapping[str, Any]) -> bool:
         limits = (
             (row.dtype, self.dtypes),
+            (row.reason, self.reasons),
+            (row.got, self.got),
+            (row.expected, self.expected),
             (row.case, self.cases),
             (row.family, self.families),
             (row.mode, self.modes),
@@ -120,11 +137,15 @@ class MatchRule:
         return (
             (row.verdict == self.verdict or milder)
             and (within or row.verdict not in _WITH_VALUES)
-            and self.message in row.message
+            and self._has_message(row)
+            and f"{row.call} ".startswith(f"{self.call} ".lstrip())
             and all(value in allowed for value, allowed in limits if allowed)
             and any(fnmatch.fnmatchcase(row.tensor, pattern) for pattern in self.tensors)
             and self._holds(facts)
         )
+
+    def _has_message(self, row: Result) -> bool:
+        return self.message in row.detail
 
     def _holds(self, facts: Mapping[str, Any]) -> bool:
         try:
@@ -132,6 +153,13 @@ class MatchRule:
         except (NameError, TypeError, LookupError, ValueError, ArithmeticError):
             # It speaks of what this case lacks, or has no value for it.
             return False
+
+
+class _Format1Rule(MatchRule):
+    """An entry of a file in format 1, whose ``message`` is a part of that format's message."""
+
+    def _has_message(self, row: Result) -> bool:
+        return not self.message or format1.entry_message(self.message) in format1.message_of(row)
 
 
 Content = tuple[Sequence[KnownFinding], Sequence[MatchRule]]
@@ -210,10 +238,14 @@ def read(path: Path) -> Content:
     content = read_toml(path)
     try:
         data = {choose("table", k, ("finding", "entry", "format")): v for k, v in content.items()}
-        if data.get("format", FORMAT) != FORMAT:
+        if (version := data.get("format", format1.FORMAT)) not in (format1.FORMAT, FORMAT):
             raise UsageError(f"its format is {data['format']}, and this xgrad reads {FORMAT}")
         causes = list(_records(KnownFinding, "finding", data.get("finding", [])))
-        return causes, list(_records(MatchRule, "entry", data.get("entry", [])))
+        return causes, list(
+            _records(
+                MatchRule if version == FORMAT else _Format1Rule, "entry", data.get("entry", [])
+            )
+        )
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 # The bounds between the levels of a heat map or a histogram, in budgets.
 DECADES = (0.01, 0.1, 1.0, 10.0, 1e2, 1e3, 1e4, 1e6)
+# The values of the columns ``got`` and ``expected``.
+CLASSES = ("nan", "infinite", "zero", "finite")
+# In the column ``call``: a spec that is made of other specs is wrong, but none of its calls is.
+NO_CALL = "none"
+
+
+def class_of(value: float) -> str:
+    nan, infinite, zero, finite = CLASSES
+    return (
+        nan if math.isnan(value) else infinite if math.isinf(value) else finite if value else zero
+    )
 
 
 @dataclass(frozen=True)
@@ -31,9 +43,15 @@ class Evidence:
     shown: bool = False
     finding: str = ""
 
+    @staticmethod
+    def parse(text: str) -> Evidence:
+        return Evidence(**json.loads(text)) if text else Evidence("")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """One judged tensor. docs/commands.md describes the columns."""
+
     op: str
     case: str
     example: str
@@ -60,6 +78,13 @@ class Result:
     message: str
     explanation: str = ""
     region: str = ""
+    reason: str = ""
+    detail: str = ""
+    got: str = ""
+    expected: str = ""
+    call: str = ""
+    hint: str = ""
+    algorithms: str = ""
     evidence: Evidence | None = field(default=None, repr=False)
 
 

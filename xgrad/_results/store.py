@@ -6,8 +6,7 @@ import contextlib
 import json
 import re
 import secrets
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -68,27 +67,30 @@ def written_files(folder: Path) -> dict[str, str]:
         version, _, inventory = _description(folder)
         files = {**inventory.files, MANIFEST: ""}
         if version == format1.FORMAT:
-            files |= format1.scripts(read(folder))
+            files |= format1.scripts(read(folder).findings)
     return {
         k: v for k, v in files.items() if not Path(k).is_absolute() and ".." not in Path(k).parts
     }
 
 
-def _journalled(folder: Path, version: int) -> frames.Tables:
+def _journalled(folder: Path, version: int, manifest: Manifest) -> frames.Tables:
     with (folder / JOURNAL).open("rb") as stream:
-        entries = journal.entries(stream)
-        old = version == format1.FORMAT
-        return frames.tables_of(format1.journal_entries(entries) if old else entries)
+        if version == FORMAT:
+            return frames.tables_of(journal.entries(stream))
+        return format1.tables(
+            frames.tables_of(format1.journal_entries(journal.entries(stream))), manifest
+        )
 
 
-def _tabled(folder: Path, version: int, inventory: Inventory) -> frames.Tables:
+def _tabled(
+    folder: Path, version: int, manifest: Manifest, rows: Mapping[str, int]
+) -> frames.Tables:
     tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in frames.COLUMNS}
     evidence = pd.read_parquet(folder / EVIDENCE)["evidence"]
-    if version == format1.FORMAT:
-        tables = {name: format1.table(name, table) for name, table in tables.items()}
-        inventory = replace(inventory, rows={"results": len(evidence)})
-    sizes = {f"{k}.parquet": (len(tables[k]), rows) for k, rows in inventory.rows.items()}
-    sizes[EVIDENCE] = len(evidence), inventory.rows["results"]
+    if version != FORMAT:
+        tables, rows = format1.tables(tables, manifest), {"results": len(evidence)}
+    sizes = {f"{name}.parquet": (len(tables[name]), written) for name, written in rows.items()}
+    sizes[EVIDENCE] = len(evidence), rows["results"]
     for name, (found, written) in sizes.items():
         if found != written:
             raise UsageError(f"{name} is damaged: it has {found:,} rows, not {written:,}")
@@ -105,9 +107,9 @@ def read(folder: Path) -> RunData:
     with _reading(folder):
         version, manifest, inventory = _description(folder)
         if JOURNAL not in inventory.files:
-            return RunData(manifest, _tabled(folder, version, inventory))
+            return RunData(manifest, _tabled(folder, version, manifest, inventory.rows))
         try:
-            return RunData(manifest, _journalled(folder, version))
+            return RunData(manifest, _journalled(folder, version, manifest))
         except FileNotFoundError:  # The run has just finished, or was killed before its first row.
             finished = _description(folder)[2] != inventory
             return read(folder) if finished else RunData(manifest, frames.tables_of([]))

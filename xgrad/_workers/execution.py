@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array, Shape, is_real, shape_text
+from .._dtypes import Array, Shape, is_real
 from .._errors import describe
 from .._modes import Derivative, Mode
+from .._observation import Failure, Observation, Observed
+from .._reasons import Reason
 from ..adapter import Adapter, Function, Tensor
 from .composition import Composition
 from .dropins import arguments_for
 from .layouts import laid_out
-from .messages import Call, Failure, Observation, Observed
+from .messages import Call
 
 _LONGEST_MESSAGE = 500
 Backward = Callable[[], Sequence[Tensor | None]]
@@ -28,63 +30,58 @@ Backward = Callable[[], Sequence[Tensor | None]]
 class _Malformed(Exception):
     """The function returned something that cannot be differentiated as the spec's."""
 
+    def __init__(self, reason: Reason, *details: str) -> None:
+        self.failure = Failure(reason, details)
+
 
 def execute(
     adapter: Adapter, call: Call, implementation: Callable[..., Any] | None = None
 ) -> Observation:
     """Return what can be had: if only the derivative fails, the outputs."""
-    dtypes = [call.dtype] if implementation else None
+
+    def failed(error: BaseException) -> Failure:
+        failure = failure_of(adapter, error, [call.dtype] if implementation else None)
+        if failure.reason is not Reason.REFUSED:
+            with contextlib.suppress(OSError):  # The log's disk may be full.
+                traceback.print_exception(error)
+        return failure
+
     try:
         adapter.select(call.device)
         if call.seed is not None:
             adapter.seed(call.seed)
         execution = _Execution(adapter, call, implementation)
-    except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error, dtypes)
-        return Observation(failure, failure)
-    try:
-        return execution.with_derivatives()
-    except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error, dtypes)
-    if failure.fatal or call.derivative is Derivative.NONE:
-        return Observation(failure, failure)
-    try:
+        try:
+            return execution.with_derivatives()
+        except (Exception, SystemExit) as error:
+            failure = failed(error)
+        if failure.fatal or call.derivative is Derivative.NONE:
+            return Observation.failed(failure)
         return execution.outputs_alone(failure)
     except (Exception, SystemExit) as error:
-        failure = _failure(adapter, error, dtypes)
-        return Observation(failure, failure)
+        return Observation.failed(failed(error))
 
 
-def refusal(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> str | None:
-    """Return the reason why a call was refused, if it was.
+def failure_of(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> Failure:
+    """Say what an exception means: a refusal, a lack of memory, or an error.
 
     A user's function was given floats of these ``dtypes``. If the framework lacks a kernel
     for any other dtype, that function chose it, and has failed.
     """
-    if not isinstance(error, Exception):
-        return None
-    if dtypes is not None and adapter.refused_dtype(error) not in (None, *dtypes):
-        return None
-    return adapter.refusal(error)
-
-
-def _failure(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> Failure:
-    reason = refusal(adapter, error, dtypes)
-    if reason is None:
-        with contextlib.suppress(OSError):  # The log's disk may be full.
-            traceback.print_exception(error)
-    message = (
-        " ".join(reason.split())
-        if reason
-        else str(error)
-        if isinstance(error, _Malformed)
-        else describe(error)
-    )
-    if len(message) > _LONGEST_MESSAGE:  # Compilers put the cause after a long traceback.
-        message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
-    return Failure(
-        message, reason is not None, adapter.is_fatal(error), adapter.is_out_of_memory(error)
-    )
+    if isinstance(error, _Malformed):
+        return error.failure
+    reason, text = Reason.EXCEPTION, describe(error)
+    if adapter.is_out_of_memory(error):
+        reason = Reason.OUT_OF_MEMORY
+    elif (
+        isinstance(error, Exception)
+        and (dtypes is None or adapter.refused_dtype(error) in (None, *dtypes))
+        and (refusal := adapter.refusal(error))
+    ):
+        reason, text = Reason.REFUSED, " ".join(refusal.split())
+    if len(text) > _LONGEST_MESSAGE:  # Compilers put the cause after a long traceback.
+        text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
+    return Failure(reason, (text,), adapter.is_fatal(error))
 
 
 def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:
@@ -139,10 +136,10 @@ class _Execution:
     def _observed(self, tensor: Tensor, shape: Shape | None = None) -> Observed:
         adapter = self._adapter
         if not adapter.is_tensor(tensor):
-            raise _Malformed(f"returned {type(tensor).__name__}, not a tensor")
+            raise _Malformed(Reason.NOT_A_TENSOR, type(tensor).__name__)
         values = np.array(adapter.numpy(tensor))
         if values.dtype.hasobject:
-            raise _Malformed("returned an array of Python objects, not of numbers")
+            raise _Malformed(Reason.NOT_NUMBERS)
         if not adapter.has_scalars and shape == () and values.shape == (1,):
             values = values.reshape(())
         return Observed(values, adapter.dtype_of(tensor), adapter.device_of(tensor))
@@ -228,10 +225,7 @@ class _Execution:
         ]
         shapes = [tuple(getattr(y, "shape", ())) for y in outputs]
         if shapes != expected:
-            got, wanted = (", ".join(map(shape_text, s)) for s in (shapes, expected))
-            raise _Malformed(
-                f"cannot differentiate an output of shape {got}; it should be {wanted}"
-            )
+            raise _Malformed(Reason.MALFORMED_OUTPUT)
 
     def _start(self, tensors: list[Tensor]) -> tuple[list[Tensor], Backward]:
         """Run the forward pass. Only plain reverse mode leaves work for later."""

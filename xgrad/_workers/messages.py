@@ -52,19 +52,6 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Failure:
-    """``refused`` failures are the backend's own word that it does not do this.
-
-    After a ``fatal`` one, the worker is of no further use.
-    """
-
-    message: str
-    refused: bool = False
-    fatal: bool = False
-    out_of_memory: bool = False
-
-
-@dataclass(frozen=True)
 class Call:
     """One case in one mode. With a ``program``, it is composed and not called by name.
 
@@ -125,33 +112,14 @@ class RunScript:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a script ended. ``got`` is its variable of that name, if that is an array."""
+    """How a script ended. ``got`` is its variable of that name, if that is an array.
 
-    asserted: bool = False
-    message: str = ""
-    got: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Observed:
-    """A tensor, with the dtype and device that the framework says it has."""
-
-    values: Array
-    dtype: str
-    device: str
-
-
-@dataclass(frozen=True)
-class Observation:
-    """A derivative of None was not reached. ``changed`` names overwritten inputs.
-
-    Each of the ``seconds`` is one run's forward and backward time; the first is cold.
+    ``exception`` is the class of what was raised, or of what caused the failed assertion.
     """
 
-    outputs: Sequence[Observed] | Failure
-    derivatives: Sequence[Observed | None] | Failure
-    changed: Sequence[str] = ()
-    seconds: Sequence[tuple[float, float]] = ()
+    asserted: bool = False
+    exception: str = ""
+    got: Array | None = None
 
 
 def _array(dtype: str, shape: Shape, data: bytes) -> Array:

@@ -16,6 +16,8 @@ import numpy as np
 
 from .._errors import UsageError, choose, describe
 from .._files import import_file
+from .._observation import Failure
+from .._reasons import Reason
 from ..adapter import Adapter
 from . import stacks
 from .execution import execute
@@ -23,7 +25,6 @@ from .messages import (
     NO_MEMORY,
     Call,
     Ending,
-    Failure,
     Ready,
     RunScript,
     Start,
@@ -66,10 +67,12 @@ def _ending(
             exec(compile(request.text, "script", "exec"), names)
     except (Exception, SystemExit) as error:
         if adapter.is_fatal(error) or adapter.is_fatal(error.__cause__ or error):
-            return Failure(describe(error), fatal=True)
+            return Failure(Reason.EXCEPTION, (describe(error),), fatal=True)
         got = names.get("got")
         values = np.array(got, np.float64) if isinstance(got, (np.ndarray, np.generic)) else None
-        return Ending(isinstance(error, AssertionError), describe(error.__cause__ or error), values)
+        return Ending(
+            isinstance(error, AssertionError), type(error.__cause__ or error).__name__, values
+        )
     return Ending()
 
 
@@ -90,7 +93,9 @@ def serve(descriptor: int) -> None:
         bound = frozenset(adapter.bindings)
     except Exception as error:
         usage = isinstance(error, UsageError)
-        connection.sendall(encode(Failure(str(error) if usage else describe(error))))
+        connection.sendall(
+            encode(Failure(Reason.EXCEPTION, (str(error) if usage else describe(error),)))
+        )
         return
     gc.freeze()
     gc.enable()

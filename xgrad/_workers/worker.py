@@ -13,14 +13,15 @@ import subprocess
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
+from .._observation import Failure, Observation
+from .._reasons import Reason
 from . import environments, stacks
 from .discovery import Installation
-from .messages import HEADER, NO_MEMORY, Call, Failure, Observation, Ready, Start, encode
+from .messages import HEADER, NO_MEMORY, Ready, Start, encode
 
 # Importing a framework from a cold disk can take minutes on a busy machine.
 _START_SECONDS = 600.0
@@ -33,16 +34,8 @@ _MOST_GROWTH = 2**30
 _SENTINEL = ("/bin/sh", "-c", "read _; kill -9 0")
 
 
-@dataclass(frozen=True)
-class WorkerExit:
-    """The worker ended, or was ended, during a call."""
-
-    message: str
-    timed_out: bool = False
-
-
 class Worker:
-    """Starts on demand, and again after a death. One thread at a time may call it."""
+    """A process that starts on demand, and again after it ends. One thread at a time calls it."""
 
     def __init__(self, installation: Installation, start: Start) -> None:
         self._installation, self._start = installation, start
@@ -63,7 +56,7 @@ class Worker:
         answer = self._exchange(self._start, _START_SECONDS)
         if not isinstance(answer, Ready):
             self._stop()
-            tail = "" if isinstance(answer, Failure) else f"\n{self.log()[-_LOG_TAIL:]}".rstrip()
+            tail = f"\n{self.log()[-_LOG_TAIL:]}".rstrip() if answer.ended_worker else ""
             raise UsageError(answer.message + tail)
         self._fresh = self._resident()
         return answer
@@ -82,16 +75,14 @@ class Worker:
             self._stop()
 
     def call(self, request: object, timeout: float) -> Any:
-        """Return the answer to a message, or a Death."""
+        """Return the answer to a message, or a Failure if the process ends first."""
         if not self._connection:
             try:
                 self.start()
             except UsageError as error:
-                return WorkerExit(f"the worker could not restart: {str(error).splitlines()[0]}")
+                return Failure(Reason.NO_RESTART, (str(error).splitlines()[0],))
         answer = self._exchange(request, timeout)
-        parts = (
-            (answer.outputs, answer.derivatives) if isinstance(answer, Observation) else [answer]
-        )
+        parts = answer.failures if isinstance(answer, Observation) else [answer]
         if any(isinstance(part, Failure) and part.fatal for part in parts):
             self._stop()
         return answer
@@ -163,17 +154,12 @@ class Worker:
             (size,) = HEADER.unpack(self._read(HEADER.size, deadline))
             return pickle.loads(self._read(size, deadline))
         except TimeoutError:
-            death = WorkerExit(f"no answer in {timeout:g} s", timed_out=True)
+            failure = Failure(Reason.TIMEOUT, (f"{timeout:g}",))
             stacks.demand(self._processes[-1])
         except (EOFError, OSError):
-            death = WorkerExit(self._cause_of_exit())
-            if self._processes[-1].returncode == NO_MEMORY and isinstance(message, Call):
-                failure = Failure(
-                    "the worker cannot hold the tensors", fatal=True, out_of_memory=True
-                )
-                return Observation(failure, failure)
+            failure = self._cause_of_exit()
         self._stop()
-        return death
+        return failure
 
     def _read(self, size: int, deadline: float) -> bytearray:
         assert self._connection
@@ -193,11 +179,15 @@ class Worker:
             filled += count
         return data
 
-    def _cause_of_exit(self) -> str:
+    def _cause_of_exit(self) -> Failure:
         try:
             status = self._processes[-1].wait(10)
         except subprocess.TimeoutExpired:
-            return "the worker closed its connection"
+            return Failure(Reason.DISCONNECTED)
+        if status == NO_MEMORY:
+            return Failure(Reason.OUT_OF_MEMORY, ("the worker cannot hold the tensors",))
         if status >= 0:
-            return f"the worker exited with status {status}"
-        return f"the worker died of {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+            return Failure(Reason.EXIT, (str(status),))
+        return Failure(
+            Reason.SIGNAL, (signal.Signals(-status).name, str(signal.strsignal(-status)))
+        )

@@ -89,8 +89,10 @@ def _text(text: str) -> Callable[[Path], object]:
     return lambda path: path.write_text(text, "utf-8")
 
 
-class RunFolder:
-    """A folder that a run has claimed. ``files`` are those of its earlier, stopped part."""
+class RunWriter:
+    """Writes a folder that a run has claimed. ``files`` are those of its earlier, stopped part."""
+
+    append: journal.Append  # Adds a task's rows to the journal.
 
     def __init__(self, path: Path, manifest: Manifest, files: Mapping[str, str]) -> None:
         self.path, self._manifest = path, replace(manifest, complete=False)
@@ -169,10 +171,8 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def claimed(
-    destination: Destination, manifest: Manifest
-) -> Iterator[tuple[RunFolder, journal.Append]]:
-    """Hold a folder for a run. Yield it, and the function that appends to its journal."""
+def claimed(destination: Destination, manifest: Manifest) -> Iterator[RunWriter]:
+    """Hold a folder for a run, for as long as it is written."""
     path, graded = destination.folder, bool(manifest.layers)
     destination.check(graded=graded)
     with contextlib.ExitStack() as stack:
@@ -183,8 +183,8 @@ def claimed(
                 if not destination.resume:
                     _remove_run(path, graded)
                 kept = store.written_files(path) if destination.resume else {}
-                folder = RunFolder(path, manifest, kept)
-                append = stack.enter_context(journal.appending(path))
+                writer = RunWriter(path, manifest, kept)
+                writer.append = stack.enter_context(journal.appending(path))
         except OSError as error:
             raise UsageError(f"cannot write to {path}: {error.strerror}") from None
-        yield folder, append
+        yield writer

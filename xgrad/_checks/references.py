@@ -1,0 +1,101 @@
+"""Choosing a check's reference: in NumPy, in a framework, or the function itself."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import DTYPES, FLOAT64, Array
+from .._errors import UsageError
+from .._explain.failing_case import Variant
+from .._modes import NUMPY
+from .._observation import Observation
+from .._oracle.differenced_reference import SelfReference
+from .._oracle.problem import SAME_FUNCTION, Problem, same_results
+from .._oracle.reference import Reference
+from . import frameworks
+from .framework_reference import framework_reference, in_framework
+from .function_under_test import FunctionUnderTest
+from .numpy_reference import NumPyReference, numpy_outputs
+from .outputs import ReferenceFailed
+
+# A result in a narrow dtype may be off by this many of its roundoffs, and still be the same.
+_ROUNDOFFS = 100
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A reference, with what to tell the user about it, and the framework that it ran in."""
+
+    reference: Reference
+    note: str = ""
+    framework: str = ""
+    variants: Sequence[Variant] = ()
+
+
+def refuse_two_meanings(tested: FunctionUnderTest, function: Callable[..., Any], own: str) -> None:
+    """Raise UsageError for a reference that runs in NumPy and in a framework, but not alike.
+
+    Methods such as ``var`` and ``transpose`` have the same names in both.
+    """
+    inputs = tested.inputs
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            original = in_framework(tested, tested.adapter, function, tested.differentiable)
+            theirs = [*filter(None, original.run(inputs, None, FLOAT64.name)[1].tensors)]
+            ours = numpy_outputs(tested, function, [*map(np.array, inputs)]).values()
+    except Exception:  # It runs in one of them at most.
+        return
+    share = max(SAME_FUNCTION, *(_ROUNDOFFS * DTYPES[y.dtype].roundoff for y in theirs))
+    if not same_results(
+        [*map(np.squeeze, ours)], [y.values.squeeze() for y in theirs], inputs, share
+    ):
+        raise UsageError(
+            f"the reference gives one result on NumPy arrays and another on {own} tensors; "
+            f"pass reference_backend={NUMPY!r} or reference_backend={own!r}"
+        )
+
+
+def choose_reference(
+    tested: FunctionUnderTest,
+    problem: Problem,
+    observation: Observation,
+    function: Callable[..., Any] | None,
+    candidates: Sequence[str],
+    random: np.random.RandomState,
+) -> Chosen:
+    """Make the reference in the first of the ``candidates`` whose arrays the function takes."""
+
+    def run(inputs: Sequence[Array], dtype: str | None, backward: bool) -> Observation:
+        return tested.run(inputs, (lambda *_: problem.cotangents) if backward else None, dtype)[1]
+
+    if function is None:
+        alone = SelfReference(problem, observation, run, random)
+        return Chosen(alone, _without_reference(problem, alone))
+    failures = {}
+    for name in candidates:
+        try:
+            if name == NUMPY:
+                maker = NumPyReference(tested, problem, function)
+                return Chosen(*maker.reference(run, random), name, list(maker.variants()))
+            adapter, gradients = frameworks.adapter_named(name), not observation.failures
+            return Chosen(
+                *framework_reference(tested, problem, adapter, function, gradients, random), name
+            )
+        except ReferenceFailed as error:
+            failures[name] = error
+    reasons = "".join(f"\n  on {name} arrays: {str(e)[:300]}" for name, e in failures.items())
+    raise UsageError(f"the reference fails:{reasons}") from failures[candidates[0]].__cause__
+
+
+def _without_reference(problem: Problem, alone: SelfReference) -> str:
+    note = "with no reference, only the gradients were judged, by differences of the function"
+    if alone.precision.roundoff > problem.dtype.roundoff:
+        note += f", which is only as precise as {alone.precision.name} inside"
+    elif alone.wider:
+        note += f" run in {alone.precision.name}"
+    return note if alone.dtype is FLOAT64 else f"{note}; inputs in float64 would see more"

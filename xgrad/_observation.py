@@ -1,0 +1,71 @@
+"""What a backend returned or raised in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ._dtypes import Array
+from ._reasons import CRASHES, Reason
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call gave no result. After a ``fatal`` one, its worker must restart.
+
+    ``text`` takes the place of the reason's own wording.
+    """
+
+    reason: Reason
+    details: tuple[str, ...] = ()
+    fatal: bool = False
+    text: str = ""
+
+    @property
+    def message(self) -> str:
+        return self.text or self.reason.worded(self.details)
+
+    @property
+    def ended_worker(self) -> bool:
+        return self.reason in CRASHES or self.reason is Reason.TIMEOUT
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A tensor, with the dtype and device that the framework says it has."""
+
+    values: Array
+    dtype: str
+    device: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    """The results of one call. A derivative is None if the backward pass did not reach it.
+
+    ``changed`` names the inputs that were overwritten. Each of the ``seconds`` is one run's
+    forward and backward time; the first run is cold.
+    """
+
+    outputs: Sequence[Observed] | Failure
+    derivatives: Sequence[Observed | None] | Failure
+    changed: Sequence[str] = ()
+    seconds: Sequence[tuple[float, float]] = ()
+
+    @staticmethod
+    def failed(failure: Failure) -> Observation:
+        return Observation(failure, failure)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [part for part in (self.outputs, self.derivatives) if isinstance(part, Failure)]
+
+    @property
+    def ended_worker(self) -> bool:
+        return any(failure.ended_worker for failure in self.failures)
+
+    @property
+    def tensors(self) -> list[Observed | None]:
+        """The outputs and then the derivatives, as far as there are any."""
+        parts = (self.outputs, self.derivatives)
+        return [tensor for part in parts if not isinstance(part, Failure) for tensor in part]

@@ -1,0 +1,193 @@
+"""References that have no derivatives, so that gradients are judged by finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype, coarsest
+from .._observation import Failure, Observation
+from .._reasons import Reason
+from .directions import ComputedGradient, DirectionalCheck, LossFunction
+from .evaluation import finite, norm
+from .judge import judge_values, values_in
+from .judgement import Judgement
+from .problem import Problem
+from .sampled_reference import Function, SampledReference, sampled_sigma, spreads
+from .verdicts import Verdict
+
+# Runs the function under test on some inputs, in a dtype or else their own. The last argument
+# says whether to run backward too, with the problem's cotangents.
+Run = Callable[[Sequence[Array], str | None, bool], Observation]
+
+# A function follows a step if twice the step changes it twice as much, to within
+# half of this, or of what the dtype's own rounding allows.
+_LINEAR = 0.2
+
+
+def _loss_terms(problem: Problem, outputs: Sequence[Array]) -> Array:
+    pairs = zip(outputs, problem.cotangents or [np.ones(())] * len(outputs), strict=True)
+    return np.concatenate([np.ravel(np.where(g == 0, 0, y) * g) for y, g in pairs])
+
+
+def true_precision(
+    problem: Problem, function: Function, stated: Dtype, random: np.random.RandomState
+) -> Dtype:
+    """Return the precision that a function really has: it may cast down inside.
+
+    That is the finest one, from the stated on, whose small steps it follows in a line.
+    """
+    steps = [finite(x) * random.uniform(-1, 0, x.shape) for x in problem.inputs]
+
+    def terms(t: float) -> Array:
+        moved = [x + t * step for x, step in zip(problem.inputs, steps, strict=True)]
+        return _loss_terms(problem, function(moved))
+
+    try:
+        with np.errstate(all="ignore"):
+            base = terms(0.0)
+            for dtype in (d for d in DTYPES.values() if d.roundoff >= stated.roundoff):
+                length = dtype.roundoff**0.55
+                once, twice = finite(terms(length) - base), finite(terms(2 * length) - base)
+                limit = max(_LINEAR, 8 * dtype.roundoff / length)
+                if norm(twice - 2 * once) < limit * norm(twice) / 2:
+                    return dtype
+    except Exception:  # It takes no other inputs than these.
+        pass
+    return stated  # It is flat here, or has steps of its own.
+
+
+class DifferencedReference(SampledReference):
+    """A function that gives only outputs. Its finite differences judge the gradients.
+
+    ``exact`` is the function in the given ``precision``, and ``rounded`` is the same with the
+    rounding of the problem's dtype. ``run`` is the function under test.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        exact: Function,
+        rounded: Function,
+        precision: Dtype,
+        run: Run,
+        random: np.random.RandomState,
+    ) -> None:
+        coarser = coarsest([problem.dtype.name, precision.name])
+        allowed = [problem.dtypes_of(k) for k in range(len(problem.tensors))]
+        problem = replace(problem, dtype=coarser, allowed_dtypes=allowed)
+        super().__init__(problem, exact(problem.inputs), rounded, random)
+        self.precision, self._exact, self._run = precision, exact, run
+
+    def _check(self, k: int, function: Function, precision: Dtype) -> DirectionalCheck:
+        """Return the check of one gradient against a function's slopes."""
+        problem = self.problem
+        at, inputs = problem.wrt[k - problem.primal], problem.inputs
+
+        def terms(x: Array) -> Array:
+            return _loss_terms(problem, function([*inputs[:at], x, *inputs[at + 1 :]]))
+
+        loss = LossFunction(terms, np.array(inputs[at]), precision.roundoff)
+        return DirectionalCheck(loss, self._random)
+
+    def _gradients(self, inputs: Sequence[Array], dtype: str | None = None) -> dict[int, Array]:
+        found = values_in(self.problem, self._run(inputs, dtype, True))
+        return {k: x for k, x in found.items() if k >= self.problem.primal}
+
+    @cached_property
+    def _gradient_spreads(self) -> dict[int, Array]:
+        """How far the gradients under test move on nudged inputs."""
+        own = self._gradients(self.problem.inputs)
+
+        def again(inputs: Sequence[Array]) -> list[Array]:
+            found = self._gradients(inputs)
+            return [found.get(k, x) for k, x in own.items()]
+
+        found = spreads(again, self.problem, list(own.values()), self._random)
+        return {k: one.elements for k, one in zip(own, found, strict=True)}
+
+    def _computed(self, k: int, actual: Array) -> ComputedGradient:
+        spread = self._gradient_spreads.get(k, np.zeros(actual.shape))
+        return ComputedGradient(actual, sampled_sigma(spread, actual, self.dtype)[0], self.dtype)
+
+    def judge_otherwise(self, k: int, actual: Array) -> Judgement:
+        return self._check(k, self._exact, self.precision).judge(self._computed(k, actual))
+
+
+class SelfReference(DifferencedReference):
+    """The function under test as its own reference, in the widest dtype that it accepts.
+
+    Such a run cannot confirm an output, but it shows overflow and lost accuracy.
+    """
+
+    def __init__(
+        self, problem: Problem, observation: Observation, run: Run, random: np.random.RandomState
+    ) -> None:
+        self.wider, stated = _widest(problem, run)
+        self._own = lambda inputs: _outputs(run(inputs, None, False))
+
+        def wide(inputs: Sequence[Array]) -> list[Array]:
+            return _outputs(run(inputs, self.wider, False))
+
+        precision = true_precision(problem, wide, stated, random)
+        super().__init__(problem, wide, wide, precision, run, random)
+        compared = judge_values(self, dict(enumerate(_outputs(observation)))) if self.wider else {}
+        self._on_outputs = {k: self._on_output(one) for k, one in compared.items()}
+        self.values = ()
+
+    def _on_output(self, compared: Judgement) -> Judgement | None:
+        if compared.verdict is not Verdict.MISMATCH or not (arrays := compared.comparison):
+            return None
+        lost = not np.isfinite(arrays.actual[np.isfinite(arrays.expected)]).all()
+        verdict = Verdict.OVERFLOW if lost else Verdict.INCONCLUSIVE
+        reason = Reason.LOST_UNLESS_WIDER if lost else Reason.UNLIKE_WIDER
+        return replace(compared, verdict=verdict, reason=reason, details=(self.wider,))
+
+    @cached_property
+    def _wide_gradients(self) -> dict[int, Array]:
+        return self._gradients(self.problem.inputs, self.wider) if self.wider else {}
+
+    def judge_otherwise(self, k: int, actual: Array) -> Judgement:
+        if k < self.problem.primal:
+            return self._on_outputs.get(k) or Judgement(Verdict.INCONCLUSIVE, Reason.NO_REFERENCE)
+        # Most frameworks draw other random numbers in another dtype. That is another function.
+        apart = any(one and one.reason is Reason.UNLIKE_WIDER for one in self._on_outputs.values())
+        computed, widely = self._computed(k, actual), self._check(k, self._exact, self.precision)
+        found = (self._check(k, self._own, self.dtype) if apart else widely).judge(computed)
+        sharper = not self.precision.half and (apart or self.dtype.half)
+        if not sharper or found.verdict is Verdict.MISMATCH or k not in self._wide_gradients:
+            return found
+        # The wider run is another program, but it shows a wrong formula far better. It gets
+        # float32's rounding, since its float64 code may hold float32 constants.
+        gradient, spread = (
+            self._wide_gradients[k],
+            computed.sigma * FLOAT32.roundoff / self.dtype.roundoff,
+        )
+        other = widely.judge(
+            ComputedGradient(gradient, sampled_sigma(spread, gradient, FLOAT32)[0], FLOAT32)
+        )
+        rounds_inside = self.dtype.half and np.array_equal(self.dtype.round(gradient), gradient)
+        wrong = other.verdict is Verdict.MISMATCH and not rounds_inside
+        settles = apart and found.verdict is Verdict.INCONCLUSIVE and other.verdict is Verdict.AGREE
+        return replace(other, notes=(f"when run in {self.wider}",)) if wrong or settles else found
+
+
+def _outputs(observation: Observation) -> list[Array]:
+    assert not isinstance(observation.outputs, Failure)
+    return [y.values for y in observation.outputs]
+
+
+def _widest(problem: Problem, run: Run) -> tuple[str | None, Dtype]:
+    """Return a wider dtype that the function accepts, if any, and its outputs' dtype then."""
+    for dtype in (d for d in (FLOAT64, FLOAT32) if d.roundoff < problem.dtype.roundoff):
+        try:
+            outputs = run(problem.inputs, dtype.name, False).outputs
+        except Exception:
+            continue
+        assert not isinstance(outputs, Failure)
+        if [y.values.shape for y in outputs] == list(problem.output_shapes):
+            return dtype.name, coarsest(y.dtype for y in outputs)
+    return None, problem.dtype

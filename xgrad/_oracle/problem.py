@@ -1,0 +1,121 @@
+"""What is to be computed: the arrays, what to differentiate, and the form of each result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._dtypes import Array, Dtype, Shape
+from .._modes import Derivative
+from .._program.derivatives import differentiate
+from .._program.graph import Program
+from .._tensors import TensorId
+from .evaluation import finite, norm
+
+Loss = Callable[[Array, np.random.RandomState], Array]
+
+# Two float64 runs are of one function if they differ by less than this share of their norm,
+# plus, for results that cancel to zero, this share of the inputs' norm.
+SAME_FUNCTION, _CANCELLED = 1e-6, 1e-10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    """One call of a function. Its tensors are numbered: the outputs, then the derivatives.
+
+    Attributes:
+        inputs: The float inputs, held as float64.
+        names: Their names.
+        dtype: The precision whose rounding is allowed.
+        outputs: The names of the outputs. The last ``state`` of them have no derivative.
+        output_shapes: Their true shapes.
+        wrt: Which of the inputs are differentiated.
+        cotangents: One for each differentiated output, if the derivative takes them.
+        tangents: One for each differentiated input, likewise.
+        allowed_dtypes: For each tensor, the dtypes that it may have. By default, only ``dtype``.
+        has_nonfinite_inputs: Whether xgrad put NaNs and infinities among the inputs.
+    """
+
+    inputs: Sequence[Array]
+    names: Sequence[str]
+    dtype: Dtype
+    outputs: Sequence[TensorId]
+    output_shapes: Sequence[Shape]
+    state: int = 0
+    derivative: Derivative = Derivative.NONE
+    wrt: Sequence[int] = ()
+    cotangents: Sequence[Array] = ()
+    tangents: Sequence[Array] = ()
+    allowed_dtypes: Sequence[Sequence[str]] = ()
+    has_nonfinite_inputs: bool = False
+
+    @property
+    def primal(self) -> int:
+        """The number of outputs, which is also the position of the first derivative."""
+        return len(self.outputs)
+
+    @property
+    def differentiated(self) -> range:
+        """The outputs that have derivatives."""
+        return range(self.primal - self.state)
+
+    @property
+    def arrays(self) -> list[Array]:
+        """The inputs of a program that ``differentiate`` gives."""
+        return [*self.inputs, *self.cotangents, *self.tangents]
+
+    @cached_property
+    def _derivatives(self) -> list[tuple[str, Shape]]:
+        if self.derivative.reverse:
+            return [(self.names[k], self.inputs[k].shape) for k in self.wrt]
+        outputs = self.differentiated if self.derivative.takes_tangents else ()
+        return [(self.outputs[k].name, self.output_shapes[k]) for k in outputs]
+
+    @cached_property
+    def tensors(self) -> list[TensorId]:
+        prefix = self.derivative.prefix
+        return [*self.outputs, *(TensorId.of(prefix, name) for name, _ in self._derivatives)]
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return [*self.output_shapes, *(shape for _, shape in self._derivatives)]
+
+    @cached_property
+    def has_nan(self) -> bool:
+        return any(np.isnan(x).any() for x in self.arrays)
+
+    def dtypes_of(self, k: int) -> Sequence[str]:
+        return self.allowed_dtypes[k] if self.allowed_dtypes else [self.dtype.name]
+
+    def differentiate(self, forward: Program, derivative: Derivative | None = None) -> Program:
+        """Return the program of all the tensors, given that of the outputs."""
+        return differentiate(forward, derivative or self.derivative, self.wrt, self.differentiated)
+
+
+def cotangents_of(
+    loss: Loss, outputs: Sequence[Array], dtypes: Sequence[Dtype], random: np.random.RandomState
+) -> list[Array]:
+    """Return a loss's gradient in each output. A finite loss gives an infinite one no weight."""
+    with np.errstate(all="ignore"):
+        return [
+            np.where(np.isinf(y), 0, finite(dtype.round(loss(finite(y), random))))
+            for y, dtype in zip(outputs, dtypes, strict=True)
+        ]
+
+
+def same_results(
+    ours: Sequence[Array],
+    theirs: Sequence[Array],
+    inputs: Sequence[Array],
+    share: float = SAME_FUNCTION,
+) -> bool:
+    """Say whether two runs on the same inputs computed the same function."""
+    floor = _CANCELLED * max((norm(finite(x)) for x in inputs), default=0)
+    with np.errstate(all="ignore"):
+        return len(ours) == len(theirs) and all(
+            a.shape == b.shape and norm(a - b) <= share * max(norm(a), norm(b)) + floor
+            for a, b in zip(map(finite, ours), map(finite, theirs), strict=True)
+        )

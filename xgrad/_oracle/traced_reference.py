@@ -1,0 +1,263 @@
+"""The reference of a function that is a program: budgets from noise on every intermediate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._dtypes import FLOAT64, Array
+from .._modes import Derivative
+from .._program.derivatives import holding
+from .._program.graph import BRANCHES, Node, Program
+from .._program.primitives import compute
+from .._reasons import Reason
+from .budget import MISMATCH_FACTOR, SIGMAS, difference
+from .dependence import AMBIGUOUS, DEPENDENT, propagate, reached
+from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
+from .problem import Problem
+from .reference import Exemption, Reference, TieResolution
+from .rounding import shifts
+from .subgradients import Subgradients
+from .ties import EVEN_SHARES, Ties, margins, near_ties, tied
+from .verdicts import Verdict
+
+# Beyond these magnitudes, squares and products may leave float64's range.
+_ORDINARY = (1e-60, 1e60)
+
+
+def _extreme(x: Array) -> bool:
+    size = abs(finite(x))
+    return bool(((size > _ORDINARY[1]) | (size < _ORDINARY[0]) & (size > 0)).any())
+
+
+class TracedReference(Reference):
+    """The true values of a ``forward`` program and of its derivatives.
+
+    ``algorithms`` are other programs for the same outputs, whose rounding is allowed too.
+    ``program`` computes all the tensors from ``inputs``.
+    """
+
+    def __init__(
+        self, problem: Problem, forward: Program, algorithms: Mapping[str, Program] | None = None
+    ) -> None:
+        self.forward, self.program = forward, problem.differentiate(forward)
+        self._algorithms = dict(algorithms or {})
+        # Kernels hold a softmax's shift constant, and round the largest logit's tangent,
+        # which the derivative of the shift would cancel exactly.
+        if problem.derivative.takes_tangents and (held := shifts(forward)):
+            self._algorithms["constant shift"] = holding(forward, held)
+        self._places: dict[int, Array] = {}
+        self._overflows: dict[int, Array] = {}
+        extreme = any(map(_extreme, problem.arrays))
+        written = self._evaluate(problem, np.longdouble if extreme else np.float64)
+        if self._overflows and not extreme:
+            written = self._evaluate(problem, np.longdouble)
+        self.inputs, self._written = written.inputs, written.masks
+        self.ties = (
+            Ties(self.program, self.inputs, written.masks, self._places) if self._places else None
+        )
+        with np.errstate(all="ignore"):
+            masks = self.ties.downhill() if self.ties else None
+            self.evaluation = (
+                Evaluation(self.program, self.inputs, problem.dtype, masks) if masks else written
+            )
+        # At a jump, an output has the value that the spec writes.
+        values = [*written.values[: problem.primal], *self.evaluation.values[problem.primal :]]
+        super().__init__(problem, values, list(self._algorithms))
+        self._sigmas: dict[tuple[int, int], Array] = {}
+
+    def _evaluate(self, problem: Problem, real: type[np.floating]) -> Evaluation:
+        """Evaluate as written, noting ties and overflows. Extended range avoids most of those."""
+        self._places.clear()
+        self._overflows.clear()
+        raised: list[str] = []
+
+        def watch(index: int, node: Node, operands: list[Array], value: Array) -> None:
+            if raised:
+                inherited = reached(node, operands, [~np.isfinite(x) for x in operands])
+                self._overflows[index] = np.where(np.isfinite(value) | inherited, 0, AMBIGUOUS)
+            if node.op in BRANCHES and (place := tied(node, margins(node, operands) == 0)).any():
+                self._places[index] = place
+            raised.clear()
+
+        inputs = [np.asarray(x, real) for x in problem.arrays]
+        with np.errstate(all="ignore", over="call", call=lambda kind, flag: raised.append(kind)):
+            return Evaluation(self.program, inputs, problem.dtype, watch=watch)
+
+    def under(self, masks: Masks) -> Evaluation:
+        """Return the evaluation in which some branches take other sides."""
+        return Evaluation(self.program, self.inputs, self.dtype, masks)
+
+    # The rounding spread.
+
+    @cached_property
+    def _others(self) -> list[Evaluation]:
+        programs = map(self.problem.differentiate, self._algorithms.values())
+        return [Evaluation(program, self.inputs, self.dtype, fused=True) for program in programs]
+
+    def floored(self, spread: Array, values: Array) -> Array:
+        """Return a spread as a sigma: at least the rounding of the result itself."""
+        floor = self.dtype.roundoff * abs(finite(values))
+        return np.asarray(np.maximum(spread, floor) + self.dtype.tiny)
+
+    def sigma(self, k: int, probes: int = PROBES) -> Array:
+        if (k, probes) not in self._sigmas:
+            spread = self.evaluation.spread(probes)[k]
+            for other in self._others:
+                spread = np.maximum(spread, other.spread(probes)[k])
+            self._sigmas[k, probes] = self.floored(spread, self.values[k])
+        return self._sigmas[k, probes]
+
+    def rough_sigma(self, k: int) -> Array:
+        return self.sigma(k, FIRST_PROBES)
+
+    def least_sigma(self, k: int) -> Array:
+        least = self.rough_sigma(k) * (FIRST_PROBES / PROBES) ** 0.5 - self.dtype.tiny
+        return self.floored(least, self.values[k])
+
+    def scale_spread(self, k: int) -> float:
+        return self.evaluation.slope_spread(k)
+
+    def vanishes(self, k: int) -> bool:
+        sigma = self.rough_sigma(k) * (FLOAT64.roundoff / self.dtype.accumulator.roundoff)
+        limit = MISMATCH_FACTOR * SIGMAS * (sigma + self.dtype.tiny)
+        return bool(np.all(abs(finite(self.values[k])) <= limit))
+
+    # Ties.
+
+    @cached_property
+    def _at_exact_ties(self) -> Subgradients | None:
+        return Subgradients(self, self.ties) if self.ties else None
+
+    @cached_property
+    def _at_near_ties(self) -> Subgradients | None:
+        ties = near_ties(self.evaluation, self._written, self._places)
+        return Subgradients(self, ties) if ties else None
+
+    def tie_resolutions(self, actual: Mapping[int, Array]) -> Iterator[TieResolution]:
+        if self._at_exact_ties and (found := self._at_exact_ties.resolve(actual)):
+            yield found
+        if self._at_near_ties and (found := self._at_near_ties.resolve(actual)):
+            yield found
+
+    # Exemptions.
+
+    def _marks(self, sources: Mapping[int, Array]) -> list[Array]:
+        if not sources:
+            return [np.zeros(np.shape(values), np.int8) for values in self.values]
+        masks = self.ties.following(EVEN_SHARES) if self.ties else self._written
+        return propagate(self.program, self.inputs, masks, sources)
+
+    @cached_property
+    def nonfinite_marks(self) -> list[Array]:
+        """How each element depends on a NaN or a generated infinity, under any algorithm."""
+        starts = [
+            np.where(np.isfinite(x), 0, AMBIGUOUS)
+            if self.problem.has_nonfinite_inputs
+            else np.where(np.isnan(x), DEPENDENT, 0)
+            for x in self.inputs
+        ]
+        if not any(start.any() for start in starts):
+            return self._marks({})
+        marks = self._marks(dict(zip(self.program.inputs, starts, strict=True)))
+        for other in self._others:
+            sources = dict(zip(other.program.inputs, starts, strict=True))
+            marks = [*map(np.maximum, marks, propagate(other.program, self.inputs, {}, sources))]
+        # A spec may also test for NaN, and write one of its own.
+        return [
+            np.where(np.isnan(y), AMBIGUOUS, m) for y, m in zip(self.values, marks, strict=True)
+        ]
+
+    @cached_property
+    def _overflow_marks(self) -> list[Array]:
+        return self._marks(self._overflows)
+
+    def overflowed(self, k: int) -> Array:
+        return self._overflow_marks[k] > 0
+
+    def exemptions(
+        self, k: int, actual: Array, expected: Array, budget: Array
+    ) -> Iterator[Exemption]:
+        problem, name = self.problem, (self.dtype.name,)
+        marks, broken = self.nonfinite_marks[k], ~np.isfinite(actual)
+        if problem.has_nonfinite_inputs and not all(np.isfinite(x).all() for x in self.inputs):
+            # Frameworks multiply by zeros where the spec has no term, as in padding or a mask.
+            spread = (marks == 0) & broken & ~self.out_of_range(k)
+            yield Exemption(spread, Verdict.NONFINITE, Reason.NONFINITE_SPREADS)
+        dependent = (marks == AMBIGUOUS) | (marks > 0) & (broken | ~np.isfinite(expected))
+        yield Exemption(dependent, Verdict.NONFINITE, Reason.NONFINITE_INPUT)
+        yield Exemption(self.out_of_range(k), Verdict.INCONCLUSIVE, Reason.NO_TRUE_VALUE, name)
+        yield Exemption(self.overflowed(k), Verdict.INCONCLUSIVE, Reason.REFERENCE_OVERFLOW)
+        lost = self._lost(k, broken, budget) & np.isfinite(expected)
+        yield Exemption(lost, Verdict.OVERFLOW, Reason.OVERFLOW, name)
+        if problem.derivative.takes_tangents and k >= problem.primal:
+            yield Exemption(self._without_derivative[k], Verdict.INCONCLUSIVE, Reason.NO_DERIVATIVE)
+            if problem.derivative is not Derivative.FORWARD:
+                small = difference(actual, expected) <= self._first_derivative_rounding[k]
+                yield Exemption(small, Verdict.IMPRECISE, Reason.FIRST_DERIVATIVE)
+
+    def _lost(self, k: int, broken: Array, budget: Array) -> Array:
+        """Mark what a kernel may lose because an intermediate leaves the dtype's range."""
+        downstream = self.evaluation.after_overflow[k]
+        # Where the spec's order of work hides an overflow, another order may show it.
+        lost = self._beyond_range(k, budget) | downstream & broken
+        if k >= self.problem.primal:  # A kernel builds derivatives on an output that it has lost.
+            outputs = [
+                self._beyond_range(j, SIGMAS * self.sigma(j))
+                | self.overflowed(j) & self.out_of_range(j)
+                for j in range(self.problem.primal)
+            ]
+            lost |= downstream & any(y.any() for y in outputs)
+            lost |= broken & all(y.all() for y in outputs)
+        return np.asarray(lost)
+
+    def _beyond_range(self, k: int, budget: Array) -> Array:
+        """Mark what the spec itself would lose if it had only the dtype's range."""
+        evaluation = self.evaluation
+        gaps = [difference(values[k], evaluation.values[k]) for values in evaluation.within_range]
+        return np.asarray(np.maximum(*gaps) > budget / MISMATCH_FACTOR)
+
+    @cached_property
+    def _without_derivative(self) -> list[Array]:
+        """What depends on an element that has no gradient, such as a norm's zero vector.
+
+        The true tangent there is zero only because the rules take zero times infinity so.
+        """
+        problem, forward = self.problem, self.forward
+        inputs: list[Array] = [np.asarray(x, np.longdouble) for x in problem.inputs]
+        outputs = forward.run(inputs, compute)
+
+        def derivatives(derivative: Derivative, seeds: list[Array]) -> list[Array]:
+            program = problem.differentiate(forward, derivative)
+            return program.run([*inputs, *seeds], compute)[problem.primal :]
+
+        weights = [np.isfinite(outputs[k]) * 1.0 for k in problem.differentiated]
+        marks = [
+            np.where(np.isfinite(g), 0, np.nan) for g in derivatives(Derivative.REVERSE, weights)
+        ]
+        marked = self.program.run([*inputs, *problem.cotangents, *marks], compute)
+        slopes = derivatives(Derivative.FORWARD, marks)
+        # Where an output has no slope, a term that the spec cuts off may be infinite too.
+        return [np.isnan(sum((x for x in slopes if x.shape == y.shape), y)) for y in marked]
+
+    @cached_property
+    def _first_derivative_rounding(self) -> list[float]:
+        """How much the rounding of each first derivative may cost the second.
+
+        A framework differentiates its own formula, whose terms may then cancel where the
+        reference's do not: ``(1 - y) * (1 + y)`` is as right a slope for tanh as ``1 - y * y``,
+        but near zero its own slope is all rounding.
+        """
+        problem = replace(self.problem, derivative=Derivative.FORWARD)
+        if self.problem.derivative.reverse:
+            problem = replace(problem, derivative=Derivative.REVERSE, tangents=())
+        first = TracedReference(problem, self.forward)
+        step = max(float(abs(tangent).max()) for tangent in self.problem.tangents)
+        sigmas = (
+            np.where(abs(values) <= self.dtype.largest, finite(first.sigma(k)), 0)
+            for k, values in enumerate(first.values)
+        )
+        return [MISMATCH_FACTOR * SIGMAS * float(sigma.max()) * step for sigma in sigmas]
