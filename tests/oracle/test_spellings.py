@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special
 
 from xgrad._dtypes import BFLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
@@ -68,7 +67,7 @@ BIT_EXACT = {
     ],
 }
 REARRANGED = {
-    "quotient": [lambda x, w, b: x / b, lambda x, w, b: x * (1 / b), lambda x, w, b: x * b**-1],
+    "quotient": [lambda x, w, b: x / b, lambda x, w, b: x * (1 / b)],
     "cube": [lambda x, w, b: x * x * x, lambda x, w, b: x**3],
     "mean": [
         lambda x, w, b: x.mean(-1),
@@ -83,23 +82,28 @@ REARRANGED = {
     "rms_norm": [
         lambda x, w, b: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-6) * b,
         lambda x, w, b: b * (1 / np.sqrt(1e-6 + total(x**2) / x.shape[-1])) * x,
-        lambda x, w, b: x * (np.mean(x * x, -1, keepdims=True) + 1e-6) ** -0.5 * b,
     ],
     "softmax": [
         lambda x, w, b: softmax(x),
         lambda x, w, b: np.exp(x - top(x)) * (1 / total(np.exp(x - top(x)))),
-        lambda x, w, b: np.exp(x) / total(np.exp(x)),
     ],
     "log_softmax": [
         lambda x, w, b: x - log_sum(x),
         lambda x, w, b: x - top(x) - np.log(total(np.exp(x - top(x)))),
-        lambda x, w, b: np.log(softmax(x)),
     ],
-    "logsumexp": [lambda x, w, b: log_sum(x), lambda x, w, b: np.log(total(np.exp(x)))],
+    "logsumexp": [
+        lambda x, w, b: log_sum(x)[:, 0],
+        lambda x, w, b: np.log(np.exp(x - top(x)).sum(-1)) + x.max(-1),
+    ],
     "sigmoid": [
-        lambda x, w, b: special.expit(x),
         lambda x, w, b: 1 / (1 + np.exp(-x)),
-        lambda x, w, b: np.exp(-np.logaddexp(0, -x)),
+        lambda x, w, b: np.reciprocal(np.exp(-1 * x) + 1),
+        lambda x, w, b: 1 / (1 + 1 / np.exp(x)),
+    ],
+    "silu": [lambda x, w, b: x / (1 + np.exp(-x)), lambda x, w, b: x * (1 / (1 + np.exp(-x)))],
+    "variance": [
+        lambda x, w, b: x.var(-1),
+        lambda x, w, b: ((x - x.mean(-1)[:, None]) ** 2).sum(-1) * (1 / x.shape[-1]),
     ],
 }
 

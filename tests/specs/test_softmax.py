@@ -6,7 +6,7 @@ import pytest
 
 from xgrad._dtypes import FLOAT32
 from xgrad._modes import Derivative
-from xgrad._program.composites import with_constant_shifts
+from xgrad._program.composites import constant_shift
 from xgrad._program.derivatives import differentiate
 from xgrad._program.primitives import compute
 from xgrad._program.trace import trace
@@ -44,7 +44,7 @@ def test_a_constant_shift_has_the_same_tangents(op):
     program = trace(op.function, {"input": logits, "dim": 1})
     written, held = (
         differentiate(one, Derivative.FORWARD, [0], [0])
-        for one in (program, with_constant_shifts(program))
+        for one in (program, constant_shift(program)[0].program)
     )
     assert len(held.nodes) < len(written.nodes)
     inputs = [logits, np.cos(logits)]

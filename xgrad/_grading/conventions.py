@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,7 @@ class Convention:
         }
 
     def applied(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
         def batch_norm(*, momentum: float, **arguments: Any) -> tuple[Array, Array, Array]:
             share, n = self.share(momentum), len(arguments["input"])
             output, mean, variance = function(momentum=share, **arguments)

@@ -72,9 +72,13 @@ class Evaluation:
         return self.masks[index] if index in self.masks else compute(index, node, operands)
 
     @cached_property
+    def composites(self) -> dict[int, Node]:
+        """The nodes that stand in for the program's own in a probe, by their index."""
+        return composites(self.program)
+
+    @cached_property
     def _with_composites(self) -> Program:
-        found = composites(self.program)
-        nodes = (found.get(index, node) for index, node in enumerate(self.program.nodes))
+        nodes = (self.composites.get(index, node) for index, node in enumerate(self.program.nodes))
         return replace(self.program, nodes=tuple(nodes))
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from .graph import Node, Program
+from .graph import Algorithm, Node, Program
 from .moves import MOVES
 from .rewrite import Multiple, holding, multiples, terms
 
@@ -21,14 +21,14 @@ def composites(program: Program) -> dict[int, Node]:
     return dict([*_biases(program, normal), *_log_sums(program), *_attention_sums(program, normal)])
 
 
-def with_constant_shifts(program: Program) -> Program | None:
-    """Return the program with no derivative through its softmaxes' shifts, if it has any.
+def constant_shift(program: Program) -> list[Algorithm]:
+    """Return the algorithm with no derivative through the softmaxes' shifts, if there are any.
 
     Kernels hold the shift constant, and so round the largest logit's tangent, which the
     derivative of the shift would cancel exactly.
     """
     held = {shift.of for shift in _shifts(program, multiples(program)).values()}
-    return holding(program, held) if held else None
+    return [Algorithm(("constant_shift",), holding(program, held))] if held else []
 
 
 def _biases(program: Program, normal: Sequence[Multiple]) -> Found:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._dtypes import Shape
 
@@ -33,9 +34,15 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """Nodes in the order of execution, and the indices of those that are given and returned.
+
+    ``algorithms`` are other programs for the same outputs.
+    """
+
     nodes: tuple[Node, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+    algorithms: tuple[Algorithm, ...] = ()
 
     @property
     def output_shapes(self) -> list[Shape]:
@@ -70,17 +77,38 @@ class Program:
         return [values[i] for i in self.outputs]
 
 
+class Algorithm(NamedTuple):
+    """A program, and the names of the algorithms in which it differs from the written one."""
+
+    names: tuple[str, ...]
+    program: Program
+
+
+class Substitution(NamedTuple):
+    """Some algorithms' names, and which node gives each value that they compute otherwise."""
+
+    names: tuple[str, ...]
+    nodes: Mapping[int, int]
+
+    @classmethod
+    def of(cls, parts: Sequence[Substitution]) -> Substitution:
+        """Return several substitutions as one."""
+        names = tuple(name for part in parts for name in part.names)
+        return cls(names, {old: new for part in parts for old, new in part.nodes.items()})
+
+
 class Builder:
     """A program under construction.
 
     With ``keep_calls``, a call of another spec stays one node, which an adapter can
-    hand to its framework's own op.
+    hand to its framework's own op. Otherwise ``calls`` lists each call's other algorithms.
     """
 
     def __init__(self, start: Program | None = None, *, keep_calls: bool = False) -> None:
         self.nodes = list(start.nodes) if start else []
         self.inputs = list(start.inputs) if start else []
         self.keep_calls = keep_calls
+        self.calls: list[list[Substitution]] = []
         self._branches = {
             self._identity(node): i for i, node in enumerate(self.nodes) if node.op in BRANCHES
         }
@@ -104,6 +132,11 @@ class Builder:
         if node.op == "input":
             self.inputs.append(index)
         return index
+
+    def substitutions(self) -> list[Substitution]:
+        """Return every call's first algorithm together, then every second one, and so on."""
+        columns = itertools.zip_longest(*self.calls, fillvalue=Substitution((), {}))
+        return [Substitution.of(column) for column in columns]
 
     def finish(self, outputs: Sequence[int], *, prune: bool = True) -> Program:
         """Return the program, without the nodes that no output needs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,15 @@ def edited(program: Program, edits: dict[int, Edit]) -> Program:
             args = tuple(values[a].index for a in node.args)
             values.append(Traced(builder, builder.add(replace(node, args=args))))
     return builder.finish([values[index].index for index in program.outputs])
+
+
+def substituted(program: Program, nodes: Mapping[int, int]) -> Program:
+    """Return the program in which some nodes take the values of earlier ones."""
+
+    def value_of(index: int) -> Edit:
+        return lambda node, operands, earlier: earlier[index]
+
+    return edited(program, {old: value_of(new) for old, new in nodes.items()})
 
 
 def holding(program: Program, held: Collection[int]) -> Program:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from .._dtypes import is_real
 from . import numpy_elementwise, numpy_linalg, numpy_reductions  # noqa: F401 (they register)
-from .graph import Builder, Program
+from .graph import Algorithm, Builder, Program
 from .redirection import building, redirected
+from .rewrite import substituted
 from .traced import Traced, Untraceable, emit, lift, placeholder
 
 _NOT_THE_USERS = (Path(__file__).parents[1], Path(np.__file__).parent)
@@ -30,7 +32,10 @@ def _is_input(value: Any) -> bool:
 def trace(
     function: Callable[..., Any], arguments: Mapping[str, Any], *, keep_calls: bool = False
 ) -> Program:
-    """Record a call. Float arrays become the program's inputs; the rest is built in."""
+    """Record a call. Float arrays become the program's inputs; the rest is built in.
+
+    If the function is a spec or calls any, their spellings give the program's ``algorithms``.
+    """
     try:
         return _trace(function, arguments, keep_calls)
     except Untraceable:
@@ -51,7 +56,12 @@ def _trace(function: Callable[..., Any], arguments: Mapping[str, Any], keep_call
         raise
     if any(y is None for y in outputs):
         raise TypeError("the function returned None")
-    return builder.finish([lift(builder, y).index for y in outputs])
+    indices = [lift(builder, y).index for y in outputs]
+    whole = builder.finish(indices, prune=False)
+    algorithms = (
+        Algorithm(names, substituted(whole, nodes)) for names, nodes in builder.substitutions()
+    )
+    return replace(builder.finish(indices), algorithms=tuple(algorithms))
 
 
 def record_call(

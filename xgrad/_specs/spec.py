@@ -108,17 +108,20 @@ class Spec:
         return tuple(name if name == "output" else f"output:{name}" for name in names)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        values = (*args, *kwargs.values())
-        if not any(isinstance(v, Traced) and v.builder.keep_calls for v in values):
+        traced = [v for v in (*args, *kwargs.values()) if isinstance(v, Traced)]
+        if not traced:
             return self.function(*args, **kwargs)
         from .._program.trace import record_call
         from .registry import binds_natively
+        from .spellings import record_spellings
 
-        if not binds_natively(self):  # It only shares its name with the frameworks' op.
-            return self.function(*args, **kwargs)
-        bound = self.signature.bind(*args, **kwargs)
+        builder, bound = traced[0].builder, self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return record_call(self.name, self.function, bound.arguments, self.positional)
+        # A spec of the user's may only share its name with the frameworks' op.
+        if builder.keep_calls and binds_natively(self):
+            return record_call(self.name, self.function, bound.arguments, self.positional)
+        spellings = () if builder.keep_calls else self.spellings
+        return record_spellings(builder, self.function, spellings, bound.arguments)
 
     def __repr__(self) -> str:
         return f"<xgrad.spec {self.name}>"
@@ -192,7 +195,8 @@ def spec(
         examples: Named cases that always run.
         workloads: The cases that ``xgrad bench`` times. Without any, it enlarges one.
         spellings: Other standard algorithms for the op, with the same signature. The
-            budget also covers their rounding.
+            budget also covers their rounding, wherever the op is called. Rows name them
+            after their functions.
         name: The op's name, if not the function's.
     """
 
