@@ -305,7 +305,10 @@ def test_the_cotangent_of_a_shift_does_not_cancel_the_errors_of_the_others():
         exponentials = np.exp(x - x.max(-1, keepdims=True))
         return exponentials / exponentials.sum(-1, keepdims=True)
 
-    x, g = FLOAT32.round(normal(500, 4) + [12, 0, 0, 0]), FLOAT32.round(normal(500, 4, seed=1))
+    x, g = (
+        FLOAT32.round(normal(500, 4) + np.array([12, 0, 0, 0])),
+        FLOAT32.round(normal(500, 4, seed=1)),
+    )
     program = differentiate(traced(softmax, [x]), Derivative.REVERSE, [0], [0])
     evaluation = Evaluation(program, [x, g], FLOAT32)
     y, g = softmax(x.astype(np.float32)), g.astype(np.float32)

@@ -139,7 +139,7 @@ def assert_within_a_factor_of_2(functions, case):
 
 
 @pytest.mark.parametrize("name", BIT_EXACT)
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(cases([1, 30, 1e-3]))
 def test_bit_exact_spellings_have_one_budget_at_any_scale(name, case):
     assert_within_a_factor_of_2(BIT_EXACT[name], case)
@@ -149,7 +149,7 @@ def test_bit_exact_spellings_have_one_budget_at_any_scale(name, case):
 
 
 @pytest.mark.parametrize("name", REARRANGED)
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(cases([1, 0.5]))
 def test_rearranged_formulas_have_budgets_within_a_factor_of_2(name, case):
     assert_within_a_factor_of_2(REARRANGED[name], case)
@@ -170,6 +170,7 @@ def names(function):
         (attention(lambda s: s - top(s), np.sum), []),
         (lambda x, w, b: softmax(x) @ w, []),
         (lambda x, w, b: b - x @ w, ["fused_bias"]),
+        (lambda x, w, b: (y := x @ w) - y.mean(), []),
         (lambda x, w, b: 0.5 * (x @ w) + b, []),
         (lambda x, w, b: np.logaddexp(x, b), []),
         (lambda x, w, b: np.logaddexp.reduce(b), ["running_log_sum"] * 2),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,8 +18,9 @@ def composites(program: Program) -> dict[int, Node]:
 
     A stand-in has the same value. Its ``op`` names the algorithm, and its rounding rule.
     """
-    normal = multiples(program)
-    return dict([*_biases(program, normal), *_log_sums(program), *_attention_sums(program, normal)])
+    normal, products = multiples(program), _products_behind(program)
+    found = _biases(program, normal, products), _attention_sums(program, normal, products)
+    return dict(itertools.chain(*found, _log_sums(program)))
 
 
 def constant_shift(program: Program) -> list[Algorithm]:
@@ -31,14 +33,27 @@ def constant_shift(program: Program) -> list[Algorithm]:
     return [Algorithm(("constant_shift",), holding(program, held))] if held else []
 
 
-def _biases(program: Program, normal: Sequence[Multiple]) -> Found:
-    """Find what is added to a matrix product, or subtracted."""
+def _products_behind(program: Program) -> list[int]:
+    """Return the matrix products that each node is computed from, as bits at their indices."""
+    behind: list[int] = []
+    for index, node in enumerate(program.nodes):
+        behind.append(1 << index if node.op == "matmul" else 0)
+        for arg in node.args:
+            behind[index] |= behind[arg]
+    return behind
+
+
+def _biases(program: Program, normal: Sequence[Multiple], products: Sequence[int]) -> Found:
+    """Find each sum or difference of a matrix product and a term that is known before it."""
     nodes = program.nodes
     for index, node in enumerate(nodes):
-        added = (nodes[term.of] for term in terms(node, normal) if abs(term.factor) == 1)
-        length = max((nodes[x.args[0]].shape[-1] for x in added if x.op == "matmul"), default=1)
-        if length > 1:
-            yield index, replace(node, op="fused_bias", attrs={"terms": length})
+        lengths = [
+            nodes[nodes[at].args[0]].shape[-1]
+            for (factor, at), bias in itertools.permutations(terms(node, normal), 2)
+            if nodes[at].op == "matmul" and abs(factor) == 1 and not products[bias.of] >> at & 1
+        ]
+        if max(lengths, default=1) > 1:
+            yield index, replace(node, op="fused_bias", attrs={"terms": max(lengths)})
 
 
 def _log_sums(program: Program) -> Found:
@@ -66,15 +81,13 @@ def _shifts(program: Program, normal: Sequence[Multiple]) -> dict[int, Multiple]
     return shifts
 
 
-def _attention_sums(program: Program, normal: Sequence[Multiple]) -> Found:
+def _attention_sums(program: Program, normal: Sequence[Multiple], products: Sequence[int]) -> Found:
     """Find each ``sum(exp(s - max(s)))`` whose scores are computed from a matrix product."""
-    shifts, from_matmul = _shifts(program, normal), set[int]()
+    shifts = _shifts(program, normal)
     for index, node in enumerate(program.nodes):
-        if node.op == "matmul" or not from_matmul.isdisjoint(node.args):
-            from_matmul.add(index)
         if node.op == "sum" and (shift := shifts.get(normal[node.args[0]].of)):
             factor, top = shift
-            if top in from_matmul and program.nodes[top].size == node.size:
+            if products[top] and program.nodes[top].size == node.size:
                 yield (
                     index,
                     Node("saved_log_sum", (*node.args, top), node.shape, {"factor": factor}),
