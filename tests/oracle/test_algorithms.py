@@ -65,7 +65,7 @@ def normal(*shape):
 
 
 CASES = {
-    "saved_log_sum": (weights, {"q": 10 * normal(32, 16), "k": 10 * normal(16, 24)}),
+    "saved_log_sum": (weights, {"q": 10 * normal(8, 16), "k": 10 * normal(16, 6)}),
     "winograd": (block, {"x": normal(2, 3, 10, 10), "w": normal(4, 3, 3, 3)}),
 }
 

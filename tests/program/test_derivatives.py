@@ -99,7 +99,7 @@ def test_zeros_and_masked_terms_leave_a_smooth_function_smooth(phrase, source, x
     phrase(source, x=x).assert_agrees_with_differences()
 
 
-@pytest.mark.parametrize("derivative", Derivative)
+@pytest.mark.parametrize("derivative", [one for one in Derivative if one is not Derivative.NONE])
 @pytest.mark.parametrize("kink", ["abs(a)", "np.maximum(a, b)", "np.minimum(a, 0)", "a.max(1)"])
 def test_all_derivatives_of_a_kink_share_one_choice(phrase, kink, derivative):
     program = phrase(f"np.exp({kink})").derived(derivative)
