@@ -77,7 +77,7 @@ def _forward_backward(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Array:
-    """Rounds as Graves's algorithm does, whose gradient is a softmax less a posterior.
+    """The loss as Graves's algorithm rounds it, whose gradient is a softmax less a posterior.
 
     The posterior is the exponential of a difference of log-sums, so its error grows with
     the loss and does not cancel against the softmax.

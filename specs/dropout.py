@@ -9,7 +9,7 @@ from xgrad import Array, Example
 
 
 def _product_with_mask(input: Array, *, p: float, training: bool, kept: Array) -> Array:
-    """Frameworks multiply by the mask, so a NaN stays even where it is dropped."""
+    """Dropout as a product with the mask, which keeps a NaN even where it is dropped."""
     xgrad.require(training and p < 1, "there is no mask to multiply by")
     return input * (kept / (1 - p))
 

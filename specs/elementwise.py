@@ -43,7 +43,7 @@ def div(input: Array, other: Array) -> Array:
 
 
 def _zero_bases(arrays: dict[str, Array]) -> dict[str, Array]:
-    """From an exponent of 2 on, a zero base has both its derivatives."""
+    """Put in zero bases where the exponent is at least 2, so that both derivatives exist."""
     bases = arrays["input"].copy()
     bases[:, ::2] = 0
     return {"input": bases, "exponent": 2 + np.floor(4 * np.abs(arrays["exponent"])) / 2}

@@ -44,7 +44,7 @@ def _positive_definite(matrices: Array, names: Mapping[str, Any]) -> Array:
 
 
 def _sum_of_log_pivots(A: Array) -> Array:
-    """NumPy, JAX and TensorFlow add the pivots' logarithms, which rounds by the sum's size."""
+    """The determinant through its logarithm, as NumPy, JAX and TensorFlow compute it."""
     value = np.linalg.det(A)
     return np.sign(value) * np.exp(np.log(abs(value)))
 

@@ -176,7 +176,7 @@ def _rsqrt(
     eps: float,
     centre: bool = True,
 ) -> Array:
-    """The slope of rsqrt is a power of -1.5, which leaves a dtype's range long before a root's."""
+    """The norm by rsqrt, whose slope, a power of -1.5, overflows long before a root's does."""
     axes = tuple(range(-len(normalized_shape), 0))
     x = input - input.mean(axes, keepdims=True) if centre else input
     return _affine(x * (np.mean(x * x, axes, keepdims=True) + eps) ** -0.5, weight, bias)

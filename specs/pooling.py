@@ -27,7 +27,7 @@ def _padding(
     for n, span, step, pad in zip(sizes, reach, steps, pads, strict=True):
         overhang = -(n + 2 * pad - span) % step
         starts_inside = n + 2 * pad + overhang - span < n + pad
-        pairs.append((pad, pad + overhang * (ceil and starts_inside)))
+        pairs.append((pad, pad + (overhang if ceil and starts_inside else 0)))
     return pairs
 
 

@@ -121,7 +121,7 @@ def var(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool 
 def _rounded_mean(
     input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False
 ) -> Array:
-    """Kernels leave equal values the spread that their rounded mean gives them."""
+    """The plain root of the variance, which is not zero for equal values whose mean rounds."""
     return np.sqrt(_variance(input, dim, correction, keepdim))
 
 

@@ -70,8 +70,10 @@ def _positions(count: int, step: Fraction, centre: float) -> Array:
 def _rounded_positions(
     left_of: Callable[[Array], Array], input: Array, *, mode: str, **options: Any
 ) -> Array:
-    """Kernels compute each sample's position in floating point, so its weights are off in
-    proportion to that position. One that falls on a pixel may round to either side.
+    """Linear interpolation with each sample's position computed in floating point.
+
+    Its weights are off in proportion to that position, and a position that falls on a pixel
+    may round to either side.
     """
     require(mode in _LINEAR.values(), "only weights can be rounded")
     x, centre = input, 0.0 if options["align_corners"] else 0.5

@@ -164,7 +164,7 @@ def test_a_spec_and_its_spelling_may_write_in_place_and_into_new_arrays():
     def written(x, step=1):
         x += step
         result = np.zeros(1)
-        result[:] = x
+        result[0] = x[0]
         return Pair(result, -result)
 
     spec = xgrad.spec(inputs={"x": "n"}, spellings=[lambda x, step: written(x, 5)])(written)

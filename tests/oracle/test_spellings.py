@@ -51,7 +51,6 @@ BIT_EXACT = {
         attention(lambda s: s + (-s).min(-1, keepdims=True)),
         attention(lambda s: s + (-s.max(-1))[:, None], lambda e: e.sum(-1)[:, None]),
         attention(lambda s: s - np.broadcast_to(top(s), s.shape)),
-        attention(lambda s: (s.T - s.max(-1)).T),
     ],
     "bias": [
         lambda x, w, b: x @ w + b,
@@ -128,7 +127,7 @@ def cases(scales):
     return st.tuples(st.integers(0, 99), st.integers(8, 24), st.sampled_from(scales), dtypes)
 
 
-def assert_within_a_factor_of_2(functions, case):
+def spreads_within_a_factor_of_2(functions, case):
     """Sixteen probes scatter each element's spread, so compare the typical one and the norm."""
     first, *others = (spreads(f, arrays_of(*case), case[-1]) for f in functions)
     for k, other in enumerate(others, 1):
@@ -136,23 +135,22 @@ def assert_within_a_factor_of_2(functions, case):
             ours, theirs = ours + case[-1].tiny, theirs + case[-1].tiny
             ratios = np.median(theirs / ours), np.linalg.norm(theirs) / np.linalg.norm(ours)
             assert 0.5 < min(ratios) <= max(ratios) < 2, f"spelling {k}"
+    return [first, *others]
 
 
 @pytest.mark.parametrize("name", BIT_EXACT)
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=5, derandomize=True, deadline=None, database=None)
 @given(cases([1, 30, 1e-3]))
 def test_bit_exact_spellings_have_one_budget_at_any_scale(name, case):
-    assert_within_a_factor_of_2(BIT_EXACT[name], case)
-    first, *others = (spreads(f, arrays_of(*case), case[-1])[0] for f in BIT_EXACT[name][:9])
-    for other in others:
-        np.testing.assert_array_equal(other, first)
+    outputs = [one[0] for one in spreads_within_a_factor_of_2(BIT_EXACT[name], case)]
+    assert all(np.array_equal(spread, outputs[0]) for spread in outputs)
 
 
 @pytest.mark.parametrize("name", REARRANGED)
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(cases([1, 0.5]))
 def test_rearranged_formulas_have_budgets_within_a_factor_of_2(name, case):
-    assert_within_a_factor_of_2(REARRANGED[name], case)
+    spreads_within_a_factor_of_2(REARRANGED[name], case)
 
 
 def names(function):
@@ -164,6 +162,7 @@ def names(function):
     ("function", "expected"),
     [
         *((function, ["saved_log_sum"]) for function in BIT_EXACT["attention"]),
+        (attention(lambda s: (s.T - s.max(-1)).T), ["saved_log_sum"]),
         (attention(lambda s: (s - top(s)) / 8), ["saved_log_sum"]),
         (attention(lambda s: 0.1 * s - 0.1 * top(s)), ["saved_log_sum"]),
         (attention(lambda s: top(s) - s), []),

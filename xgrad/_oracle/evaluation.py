@@ -15,7 +15,7 @@ from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
 from .._program.rounding import ROUNDING, Formats, Step
 from .noise import draw, node_keys
 
-# Probes in a full estimate, and in the first look that settles most comparisons.
+# Probes in a full estimate, and in the rough one that is enough for most passes.
 PROBES, FIRST_PROBES = 16, 4
 # Noise below this is magnified to it, so that float64 can carry it, and scaled back.
 _LEAST_NOISE = 2.0**-40

@@ -16,7 +16,7 @@ from .evaluation import finite
 from .ties import Ties
 
 _MOST_ITERATIONS, _MOST_STARTS = 100, 6
-# Weighted errors up to this cost nothing; beyond the largest, garbage cannot overflow.
+# Weighted errors up to the margin cost nothing. Larger ones are capped, so that none overflows.
 _MARGIN, _LARGEST_ERROR = 0.5, 1e30
 _LEAST_WEIGHT = 1e-9  # Keeps the weights of a tie from all being zero.
 
@@ -48,7 +48,7 @@ def fit_shares(
             shares[index][ties.places[index]] = part
         return shares
 
-    def misses(masks: Mapping[int, Array], beyond: float) -> tuple[list[Array], list[Array]]:
+    def excesses(masks: Mapping[int, Array], beyond: float) -> tuple[list[Array], list[Array]]:
         """Return the weighted errors past a margin, and their half square's slope in each mask."""
         values = ties.values(masks)
         errors = (finite((values[k] - actual[k]) * weights[k]) for k in actual)
@@ -65,7 +65,7 @@ def fit_shares(
         nonlocal worst
         shares = unpack(vector)
         masks = ties.masks(shares)
-        errors, gradients = misses(masks, _MARGIN)
+        errors, gradients = excesses(masks, _MARGIN)
         worst = _MARGIN + max(abs(error).max() for error in errors)
         parts = []
         for index, gradient in zip(fitted, gradients, strict=True):
@@ -80,12 +80,12 @@ def fit_shares(
         if worst <= 1:
             raise StopIteration
 
-    def hopeless(masks: Mapping[int, Array]) -> bool:
-        """Prove that no shares will do: even the best move of every tie leaves an error.
+    def infeasible(masks: Mapping[int, Array]) -> bool:
+        """Say whether no shares can fit: even the best move of every tie leaves an error.
 
         The values are linear in one node's shares, so this is Farkas's certificate.
         """
-        errors, gradients = misses(masks, 1)
+        errors, gradients = excesses(masks, 1)
         gain = 0.0
         for index, gradient in zip(fitted, gradients, strict=True):
             place = ties.places[index]
@@ -108,9 +108,9 @@ def fit_shares(
                 options={"maxiter": _MOST_ITERATIONS, "maxcor": 5, "ftol": 1e-6},
             )
             masks = ties.masks(unpack(found.x))
-            if worst <= 1 or hopeless(masks):
+            if worst <= 1 or infeasible(masks):
                 return masks, len(fitted) == len(ties.places)
-        # The search stalls where all of a tie's weights have sunk, so scale them up again.
+        # The search stalls where all of a tie's weights are near zero, so scale them up again.
         shares = np.concatenate([masks[index][ties.places[index]] for index in fitted])
         vector = np.clip(shares, _LEAST_WEIGHT, 1).astype(np.float64)
     return masks, False

@@ -87,17 +87,18 @@ class Ties:
             masks[index] = np.where(place, weights, written)
         return masks
 
-    def following(self, convention: TieRule) -> dict[int, Array]:
+    def following(self, rule: TieRule) -> dict[int, Array]:
+        """Return the masks that a rule gives."""
         shares = {}
         for index, place in self.places.items():
             if self.op(index) == "greater":
-                shares[index] = np.full(place.shape, convention.share)
+                shares[index] = np.full(place.shape, rule.share)
                 continue
             rank = np.arange(place.shape[-1]) / place.shape[-1]
-            shares[index] = 1 + (1 - 2 * convention.share) * rank / 2
+            shares[index] = 1 + (1 - 2 * rule.share) * rank / 2
             if self.op(index) == "winner":
                 weights = shares[index] * place
-                shares[index] = (weights == weights.max(-1, keepdims=True)) * 1.0
+                shares[index] = (weights == weights.max(-1, keepdims=True)).astype(float)
         return self.masks(shares)
 
     def at_random(self, random: np.random.RandomState) -> dict[int, Array]:
@@ -182,7 +183,7 @@ def near_ties(evaluation: Evaluation, written: Masks, exact: Mapping[int, Array]
     def watch(index: int, node: Node, operands: list[Array], value: Array) -> None:
         if index in branches:
             deviation = finite(abs(margins(node, operands) - clean[index])) / evaluation.gain
-            if node.op == "winner":  # The leader's margin is zero whatever its noise.
+            if node.op == "winner":  # The maximum's own margin is zero whatever its noise.
                 deviation = np.maximum(
                     deviation, evaluation.dtype.roundoff * finite(abs(operands[0]))
                 )

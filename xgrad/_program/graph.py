@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -85,7 +84,7 @@ class Algorithm(NamedTuple):
 
 
 class Substitution(NamedTuple):
-    """Some algorithms' names, and which node gives each value that they compute otherwise."""
+    """Some algorithms' names, and for each copy of a call's output, the node with their value."""
 
     names: tuple[str, ...]
     nodes: Mapping[int, int]
@@ -132,11 +131,6 @@ class Builder:
         if node.op == "input":
             self.inputs.append(index)
         return index
-
-    def substitutions(self) -> list[Substitution]:
-        """Return every call's first algorithm together, then every second one, and so on."""
-        columns = itertools.zip_longest(*self.calls, fillvalue=Substitution((), {}))
-        return [Substitution.of(column) for column in columns]
 
     def finish(self, outputs: Sequence[int], *, prune: bool = True) -> Program:
         """Return the program, without the nodes that no output needs."""

@@ -66,7 +66,7 @@ def _not(a: Any) -> Traced:
 
 
 def _logical_on_masks(op: str, logical: Handler) -> Handler:
-    """NumPy keeps two booleans boolean: True + True is True."""
+    """Return a handler that keeps two booleans boolean, as NumPy does: True + True is True."""
     return lambda a, b: logical(a, b) if is_mask(a) and is_mask(b) else elementwise(op, a, b)
 
 
@@ -78,7 +78,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 
 def _xlog(x: Any, y: Any, logarithm: Handler) -> Traced:
-    """A zero x silences an infinite logarithm, but not a y that is NaN."""
+    """Return x * log(y), which is 0 where x is 0, unless y is NaN."""
     return where(np.isnan(y), np.nan, scale(x, logarithm(y)))
 
 

@@ -105,7 +105,7 @@ def einsum(equation: Any, *operands: Any, optimize: Any = None) -> Traced:
     if not arrow:
         result = "..." + "".join(sorted(k for k in size if terms.count(k) == 1))
     dots = sum(label.isdigit() for label in size)
-    wanted = _expanded(result, len(result.replace("...", "")) + dots * ("..." in result))
+    wanted = _expanded(result, len(result.replace("...", "")) + (dots if "..." in result else 0))
     if len(size.keys() & wanted) < len(wanted) or (dots and "..." not in result):
         raise ValueError(f"the output of einsum {equation!r} does not fit its operands")
     if len(arrays) == 1 and wanted and len(wanted) == len(size):
@@ -130,7 +130,7 @@ def matmul(a: Any, b: Any) -> Traced:
     if not left or not right:
         raise ValueError("matmul does not take scalars")
     _require_same(left[-1:], right[-2:][:1])
-    i, j = "i" * (len(left) > 1), "j" * (len(right) > 1)
+    i, j = "i" if len(left) > 1 else "", "j" if len(right) > 1 else ""
     return einsum(f"...{i}k,...k{j}->...{i}{j}", a, b)
 
 

@@ -21,7 +21,7 @@ def _reduced_axes(x: Traced, axis: Any) -> tuple[int, ...]:
 
 
 def _check_options(x: Traced, dtype: Any, out: Any) -> None:
-    """Any float dtype stands for the one under test, and any dtype can count a mask."""
+    """Refuse ``out``, and a ``dtype`` other than a float or, to count a mask, an integer."""
     if out is not None:
         raise Untraceable("a reduction with out= cannot be traced; assign its result")
     if dtype is not None and np.dtype(dtype).kind not in ("fiu" if x.boolean else "f"):

@@ -47,7 +47,7 @@ def _holds_traced(value: Any) -> bool:
 
 
 def _maker(make: Callable[..., Any]) -> Callable[..., Any]:
-    """A new float array may be written into, so it must be part of the trace."""
+    """Wrap a function such as ``np.zeros`` to give traced arrays, which may be written into."""
 
     def traced(*args: Any, **kwargs: Any) -> Any:
         array = make(*args, **kwargs)
@@ -123,6 +123,7 @@ class _Redirection:
 
 
 def redirected(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a copy of a function that sees the stand-in for NumPy."""
     inner = function.func if isinstance(function, functools.partial) else function
     if not isinstance(inner, FunctionType):
         return function

@@ -38,7 +38,7 @@ def _power_base(y: Any, a: Any, b: Traced) -> Any:
 
 
 def _share(y: Any, term: Any, other: Any) -> Any:
-    """A term's share of a log-sum. A masked term has none, even if all are masked."""
+    """Return a term's share of a log-sum. A masked term has none, even if all are masked."""
     shift = where(y == -np.inf, 0, y)
     share = np.exp(term - shift)
     # The shares total 1, unless y is so large that rounding took the log 2 of a tie from it.
@@ -62,7 +62,7 @@ def _cofactors(y: Any, a: Any) -> Any:
 
 
 def _cholesky(g: Any, y: Any, a: Any) -> Any:
-    """Only the lower triangle of the operand is read, so only it has a gradient."""
+    """Return the gradient of the lower triangle, the only part of the operand that is read."""
     lower = np.tri(a.shape[-1]) - np.eye(a.shape[-1]) / 2
     inner = np.linalg.solve(y.mT, (y.mT @ g) * lower)
     full: Any = np.linalg.solve(y.mT, inner.mT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from .._dtypes import is_real
 from . import numpy_elementwise, numpy_linalg, numpy_reductions  # noqa: F401 (they register)
-from .graph import Algorithm, Builder, Program
+from .graph import Algorithm, Builder, Program, Substitution
 from .redirection import building, redirected
 from .rewrite import substituted
 from .traced import Traced, Untraceable, emit, lift, placeholder
@@ -36,32 +37,52 @@ def trace(
 
     If the function is a spec or calls any, their spellings give the program's ``algorithms``.
     """
-    try:
-        return _trace(function, arguments, keep_calls)
-    except Untraceable:
-        # Only as a second try, since then even np.ones has no values to ask about.
-        return _trace(redirected(function), arguments, keep_calls)
-
-
-def _trace(function: Callable[..., Any], arguments: Mapping[str, Any], keep_calls: bool) -> Program:
     builder = Builder(keep_calls=keep_calls)
     traced = {k: placeholder(builder, v.shape) if _is_input(v) else v for k, v in arguments.items()}
-    try:
-        with np.errstate(all="ignore"), building(builder):
-            outputs = as_list(function(**traced))
-    except ValueError as error:
-        # NumPy wraps the refusal that a write to one element of a plain array meets.
-        if isinstance(error.__cause__, Untraceable):
-            raise error.__cause__.with_traceback(error.__traceback__) from None
-        raise
-    if any(y is None for y in outputs):
+    with np.errstate(all="ignore"), building(builder):
+        result, substitutions = call_traced(builder, function, traced)
+    if any(y is None for y in as_list(result)):
         raise TypeError("the function returned None")
-    indices = [lift(builder, y).index for y in outputs]
-    whole = builder.finish(indices, prune=False)
-    algorithms = (
-        Algorithm(names, substituted(whole, nodes)) for names, nodes in builder.substitutions()
-    )
-    return replace(builder.finish(indices), algorithms=tuple(algorithms))
+    outputs = [lift(builder, y).index for y in as_list(result)]
+    if not substitutions:
+        return builder.finish(outputs)
+    whole = builder.finish(outputs, prune=False)
+    written = {copy: whole.nodes[copy].args[0] for _, nodes in substitutions for copy in nodes}
+    others = [Algorithm(names, substituted(whole, nodes)) for names, nodes in substitutions]
+    return replace(substituted(whole, written), algorithms=tuple(others))
+
+
+def call_traced(
+    builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]
+) -> tuple[Any, list[Substitution]]:
+    """Return a function's result on traced arrays, and the algorithms of the specs it calls.
+
+    Substitution i has the i-th algorithm of every call, so more calls make no more of them.
+    """
+
+    def attempt(one: Callable[..., Any]) -> tuple[Any, list[Substitution]]:
+        outer, builder.calls = builder.calls, []
+        try:
+            result = one(**arguments)
+            columns = itertools.zip_longest(*builder.calls, fillvalue=Substitution((), {}))
+            return result, [*map(Substitution.of, columns)]
+        except ValueError as error:
+            # NumPy wraps the refusal that a write to one element of a plain array meets.
+            if isinstance(error.__cause__, Untraceable):
+                raise error.__cause__.with_traceback(error.__traceback__) from None
+            raise
+        finally:
+            builder.calls = outer
+
+    before = [(x, x.copy()) for x in arguments.values() if isinstance(x, Traced)]
+    try:
+        return attempt(function)
+    except Untraceable:
+        for x, original in before:
+            if x.index != original.index:  # Undo a write in place.
+                x.assign(original)
+        # Only as a second try, since then even np.ones has no values to ask about.
+        return attempt(redirected(function))
 
 
 def record_call(

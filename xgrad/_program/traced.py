@@ -119,7 +119,7 @@ class Traced:
     def _alias(self) -> _View | None:
         """Return the view, unless NumPy would have copied: it does to reshape a transpose.
 
-        Only a write shows the difference, so only a write pays for finding out.
+        The difference shows only after a write, so it is checked only then.
         """
         if self._view:
             layout = self._view.base._layout()
@@ -226,7 +226,7 @@ class Traced:
         return self.copy().reshape(-1, order=order)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        """Keep a float a float of whatever width is under test."""
+        """Convert to a mask or a float. Every float dtype stands for the one under test."""
         kind = np.dtype(dtype).kind
         if kind == "b":
             return self != 0

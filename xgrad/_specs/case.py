@@ -21,7 +21,7 @@ _SPECIAL_INDEX_SHARE = 0.25
 
 
 class _Blank(np.random.bit_generator.ISeedSequence):
-    """Saves drawing a state from the system's entropy, only to replace it."""
+    """A seed of zeros, which is cheaper than system entropy for a generator that is reseeded."""
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
         return np.zeros(n_words, dtype)
@@ -123,12 +123,12 @@ class Case:
         random, arrays = self.random("inputs", seed, attempt), dict[str, Array]()
         numbers = [v for v in self.params.values() if type(v) in (int, float)]
         landmarks = tuple(abs(v) for v in numbers if abs(v) < 1e3)  # Bounds, not flags.
-        leader = next(iter(self.differentiable), None)
+        first_input = next(iter(self.differentiable), None)
         for name, shape in self.shapes.items():
             declared, names = self.declared(name), {**self.names, **self.params, **arrays}
             strength = self.strength * 0.5 ** max(attempt - 1, 0)
             draw = Draw(random, shape, dtype, strength, landmarks)
-            special = name == leader or (self.everywhere and not attempt)
+            special = name == first_input or (self.everywhere and not attempt)
             if name in self.given:
                 values = self.given[name]
             elif isinstance(declared, Real):

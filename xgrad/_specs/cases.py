@@ -36,8 +36,8 @@ def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
 
 def space_of(spec: Spec, pins: Pins) -> Space:
     """Return a space that has a valid case, or raise UsageError with the reason."""
-    proven = not pins and catalogue().get(spec.name) is spec
-    return Space(spec, pins) if proven else covered(spec, pins)[0]
+    stock = not pins and catalogue().get(spec.name) is spec
+    return Space(spec, pins) if stock else covered(spec, pins)[0]
 
 
 def _distinct(cases: Sequence[Case]) -> list[Case]:
@@ -45,6 +45,7 @@ def _distinct(cases: Sequence[Case]) -> list[Case]:
 
 
 def covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
+    """Return a spec's space and rows that hold every valid pair of levels, or raise UsageError."""
     reasons: list[str] = []
     for solve_params in (False, True):
         space = Space(spec, pins, solve_params=solve_params)
@@ -59,14 +60,14 @@ def covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
 
         if rows := covering.pairwise([len(factor.levels) for factor in space.factors], valid):
             return space, rows
-    # A pattern's complaint may only mean that another form was meant.
-    telling = [reason for reason in reasons if "it needs" not in reason] or reasons
+    # A wrong rank may only mean that another form was meant, so prefer any other reason.
+    specific = [reason for reason in reasons if "it needs" not in reason] or reasons
     forms = dict.fromkeys(
         ", ".join(f"{name}: {one.shape or 'scalar'}" for name, one in form.items())
         for form in spec.forms
     )
-    patterns = "\nIts shapes are " + "\n  or ".join(forms)
-    raise UsageError(f"{spec.name} has no such case: {telling[0]}." + patterns * bool(pins.shapes))
+    patterns = "\nIts shapes are " + "\n  or ".join(forms) if pins.shapes else ""
+    raise UsageError(f"{spec.name} has no such case: {specific[0]}.{patterns}")
 
 
 def example_case(spec: Spec, example: Example) -> Case:
@@ -91,6 +92,7 @@ def example_case(spec: Spec, example: Example) -> Case:
 
 
 def _values(space: Space, settings: Sequence[Choice]) -> Iterator[Case]:
+    """Yield the cases of the families that change values and layouts, not sizes."""
     plain = [space.case(choice) for choice in settings]
     first, *others = plain
     for turn, family in enumerate(VALUE_FAMILIES):

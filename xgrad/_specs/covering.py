@@ -14,7 +14,7 @@ Cell = tuple[int, int]  # A factor and one of its levels.
 # Random completions to try before a pair is taken to be impossible.
 _ATTEMPTS = 48
 # Of the valid completions, how many compete to cover the most new pairs.
-_RIVALS = 3
+_CANDIDATES = 3
 
 
 def _pairs(row: Row) -> set[tuple[Cell, Cell]]:
@@ -39,10 +39,10 @@ def pairwise(levels: Sequence[int], valid: Callable[[Row], bool]) -> list[Row]:
             _complete(dict(pair), levels, missing if attempt < _ATTEMPTS // 4 else set(), generator)
             for attempt in range(min(_ATTEMPTS, 4 * math.prod(levels)))
         )
-        rivals = list(itertools.islice(filter(valid, tries), _RIVALS))
+        candidates = list(itertools.islice(filter(valid, tries), _CANDIDATES))
         missing.discard(pair)
-        if rivals:
-            rows.append(max(rivals, key=lambda row: len(_pairs(row) & missing)))
+        if candidates:
+            rows.append(max(candidates, key=lambda row: len(_pairs(row) & missing)))
             missing -= _pairs(rows[-1])
     return rows
 

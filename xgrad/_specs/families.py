@@ -42,7 +42,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Family:
-    """``crossed`` families meet every parameter value; the others meet a few."""
+    """A kind of input. It is tried with every parameter value if ``crossed``, else with a few."""
 
     name: str
     values: Callable[[Draw], Array] = Draw.normal

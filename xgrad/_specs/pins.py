@@ -21,7 +21,7 @@ _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -
 
 @dataclass(frozen=True)
 class Pins:
-    """A shape of None leaves an optional input out."""
+    """The shapes, parameters and arrays that a user fixed. A shape of None leaves an input out."""
 
     shapes: Mapping[str, Shape | None] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Pins:
         return bool(self.shapes or self.params or self.arrays)
 
     def for_each(self, specs: Sequence[Spec]) -> list[Pins]:
-        """Give each spec the pins that it has a use for. Each must have a taker."""
+        """Return the pins that apply to each spec. A pin that applies to none is an error."""
         inputs = dict.fromkeys(name for spec in specs for name in spec.inputs)
         params = dict.fromkeys(k for spec in specs for k in (*spec.params, *spec.shape_params))
         shapes = {choose("input", k, inputs): v for k, v in self.shapes.items()}

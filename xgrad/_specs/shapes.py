@@ -67,9 +67,8 @@ def match(
             used = {k: names[k] for k in expressions.variables(word) if k != last}
             values = ", ".join(f"{k} = {v}" for k, v in used.items())
             needed = f"cannot be {size}" if last else f"must be {actual}, not {size}"
-            raise InvalidCase(
-                f"{complaint}: {word} {needed}" + f" ({values})" * bool(values and word not in used)
-            )
+            where = f" ({values})" if values and word not in used else ""
+            raise InvalidCase(f"{complaint}: {word} {needed}{where}")
     return {**defaults, **names}
 
 

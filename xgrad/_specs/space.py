@@ -41,14 +41,20 @@ class Choice:
 
 @dataclass(frozen=True)
 class Factor:
+    """One thing that cases vary: the form, a parameter, a size, or an input's absence."""
+
     kind: str
     name: str
     levels: Sequence[Any]
 
 
 class Space:
+    """The factors of a spec's cases, and the case for each choice of their levels.
+
+    With ``solve_params``, parameters in the patterns follow from pinned shapes.
+    """
+
     def __init__(self, spec: Spec, pins: Pins, *, solve_params: bool = False) -> None:
-        """With ``solve_params``, parameters in the patterns follow from pinned shapes."""
         self.spec, self.pins = spec, pins
         names = shapes.names_in(str(one.shape) for form in spec.forms for one in form.values())
         self._solved = [
@@ -64,7 +70,8 @@ class Space:
         # Arrays for all required inputs are a whole call: the others are left out.
         whole = bool(pins.arrays) and all(k in pins.arrays or spec.optional(k) for k in spec.inputs)
         optional = [k for k in spec.inputs if spec.optional(k) and k not in pins.shapes]
-        self._left_out = {k for k, v in pins.shapes.items() if v is None} | set(optional * whole)
+        self._left_out = {k for k, v in pins.shapes.items() if v is None}
+        self._left_out.update(optional if whole else ())
         self.factors = [
             Factor("form", "", range(len(spec.forms))),
             *(

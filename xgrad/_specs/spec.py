@@ -82,7 +82,7 @@ class Spec:
                 raise UsageError(f"{name!r} has no default: list it in inputs= or params=")
 
     def _checked(self, example: Example) -> Example:
-        """A misspelt name would otherwise leave the example to run with defaults."""
+        """Return an example with its names checked, so that a misspelt one is not ignored."""
         if not isinstance(example, Example):
             raise UsageError(f"an example is an xgrad.Example, not {example!r}")
         params = [name for name in self.signature.parameters if name not in self.inputs]
@@ -155,7 +155,7 @@ def _alternatives(name: str, declared: Declared | None) -> list[Input | None]:
 
 
 def _forms(declared: Mapping[str, Declared]) -> tuple[dict[str, Input], ...]:
-    """Line up the alternatives: form k takes each input's k-th, or its only one."""
+    """Return the op's forms: form k has each input's k-th pattern, or its only one."""
     columns = {name: _alternatives(name, value) for name, value in declared.items()}
     count = max(map(len, columns.values()))
     for name, column in columns.items():

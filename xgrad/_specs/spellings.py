@@ -12,9 +12,8 @@ import numpy as np
 
 from .._errors import UsageError
 from .._program.graph import Builder, Substitution
-from .._program.redirection import redirected
-from .._program.trace import as_list
-from .._program.traced import Traced, Untraceable, emit, lift
+from .._program.trace import as_list, call_traced
+from .._program.traced import Traced, emit, lift
 from .inputs import InvalidCase
 
 Function = Callable[..., Any]
@@ -31,19 +30,20 @@ def record_spellings(
 ) -> Any:
     """Call a function while tracing, and note on the builder how else to compute its outputs."""
     before = _copied(arguments)
-    result, substitutions = _call(builder, function, arguments)
+    result, substitutions = call_traced(builder, function, arguments)
     found = []
     for spelling in (one for one in spellings if one not in _open.get()):
         token = _open.set((*_open.get(), spelling))
         try:
-            found.append((_name(spelling), *_call(builder, spelling, _copied(before))))
+            found.append((_name(spelling), *call_traced(builder, spelling, _copied(before))))
         except InvalidCase:  # That algorithm is not for this case.
             pass
         finally:
             _open.reset(token)
     outputs = as_list(result)
-    # An output may be an argument too, so only the uses of a new node can be given another value.
-    copies = {k: _new_node(y) for k, y in enumerate(outputs) if found and isinstance(y, Traced)}
+    # An output may be an argument too, so a spelling replaces only a copy of it.
+    traced = [(k, y) for k, y in enumerate(outputs) if found and isinstance(y, Traced)]
+    copies = {k: emit("reshape", [y], y.shape) for k, y in traced}
     for name, other, nested in found:
         others = [lift(builder, y) for y in as_list(other)]
         if [y.shape for y in others] != [np.shape(y) for y in outputs]:
@@ -59,34 +59,10 @@ def record_spellings(
     return outputs[0]
 
 
-def _call(
-    builder: Builder, function: Function, arguments: Mapping[str, Any]
-) -> tuple[Any, list[Substitution]]:
-    """Return a function's result, and the other algorithms of the specs that it calls."""
-    outer, before = builder.calls, _copied(arguments)
-    try:
-        builder.calls = []
-        try:
-            result = function(**arguments)
-        except Untraceable:  # As in a trace of its own, which np.zeros may need.
-            builder.calls = []
-            for name, value in arguments.items():
-                if isinstance(value, Traced) and value.index != before[name].index:
-                    value.assign(before[name])  # Undo the writes of the first try.
-            result = redirected(function)(**arguments)
-        return result, builder.substitutions()
-    finally:
-        builder.calls = outer
-
-
 def _copied(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments, safe from writes in place."""
     arrays = (Traced, np.ndarray)
     return {k: copy.copy(v) if isinstance(v, arrays) else v for k, v in arguments.items()}
-
-
-def _new_node(x: Traced) -> Traced:
-    return emit("reshape", [x], x.shape)
 
 
 def _name(spelling: Function) -> str:
