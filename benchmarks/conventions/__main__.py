@@ -19,7 +19,7 @@ from xgrad._engine.task import Task
 from xgrad._engine.worker_pool import WorkerPool
 from xgrad._modes import Mode
 from xgrad._specs.registry import catalogue
-from xgrad._workers.messages import Failure
+from xgrad._observation import Failure
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}
 ONE, PAIR = {"input": [0.0]}, {"input": [1.0], "other": [1.0]}
@@ -115,8 +115,8 @@ def slopes(pool, op, inputs, params):
     case = request.selection().tasks()[0].case
     prepared, cells = PreparedTask(Task(case, FLOAT32)), []
     for queue in pool.queues:
-        reply = queue.replies(prepared, queue.column("cpu", Mode.EAGER))[0]
-        gradients = reply.content.derivatives
+        reply = queue.replies(prepared, queue.target("cpu", Mode.EAGER))[0]
+        gradients = reply.observation.derivatives
         native = reply.binding == NATIVE and not isinstance(gradients, Failure)
         shown = gradients[: 2 if "other" in inputs else 1] if native else ()
         cells.append(words([one.values for one in shown]) or "-")

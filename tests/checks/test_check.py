@@ -165,7 +165,7 @@ def test_a_stated_precision_sets_the_budget():
     [
         ((torch.sin,), {}, "no tensor among the inputs"),
         ((normal(3), normal(3)), {}, "fn must be a function"),
-        ((torch.sin, torch.arange(3)), {}, "no float tensor among"),
+        ((torch.sin, torch.arange(3)), {}, "no derivative to take"),
         ((torch.sin, normal(3).cfloat()), {}, "is complex64"),
         ((torch.argmax, normal(3)), {}, "returned no float tensor"),
         ((torch.sin, normal(3)), {"reference": lambda x: x.nothing}, "the reference fails"),

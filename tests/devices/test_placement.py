@@ -6,6 +6,7 @@ import pytest
 import xgrad
 from xgrad._dtypes import FLOAT32
 from xgrad._engine.prepared_task import PreparedTask
+from xgrad._oracle.judge import judge_values
 from xgrad._engine.task import Task
 from xgrad._specs.cases import default_cases
 from xgrad._specs.pins import Pins
@@ -71,9 +72,9 @@ def test_the_budget_for_tf32_admits_it_and_little_more(half):
         if case.family in ("normal", "positive"):
             prepared = PreparedTask(Task(case, FLOAT32))
             y = cut(prepared.reals["input"]) @ cut(prepared.reals["weight"]).T
-            assert prepared.oracle.judge({0: y})[0].verdict == "mismatch"
-            assert prepared.in_tf32.oracle.judge({0: y})[0].verdict == "agree"
-            assert prepared.in_tf32.oracle.judge({0: 1.02 * y})[0].verdict == "mismatch"
+            assert judge_values(prepared.reference, {0: y})[0].verdict == "mismatch"
+            assert judge_values(prepared.in_tf32.reference, {0: y})[0].verdict == "agree"
+            assert judge_values(prepared.in_tf32.reference, {0: 1.02 * y})[0].verdict == "mismatch"
 
 
 def test_tf32_needs_a_gpu():

@@ -52,7 +52,9 @@ def test_a_stock_kernel_passes_its_script_and_fails_a_changed_one(rerunner, op):
 
 @pytest.mark.parametrize("derivative", list(Derivative))
 def test_every_derivative_has_a_script(rerunner, derivative):
-    assert {ending(rerunner, text).message for text in scripts(rerunner, "sin", derivative)} == {""}
+    assert {ending(rerunner, text).exception for text in scripts(rerunner, "sin", derivative)} == {
+        ""
+    }
 
 
 def test_a_layout_is_kept(rerunner, framework):

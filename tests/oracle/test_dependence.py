@@ -67,7 +67,7 @@ def test_the_marked_elements_are_those_that_an_input_moves(function):
     np.testing.assert_array_equal(marks > 0, function(far) != function(x))
 
 
-@pytest.mark.parametrize("poisoned", [False, True])
+@pytest.mark.parametrize("has_nonfinite_inputs", [False, True])
 def test_a_nan_may_sort_first_but_only_in_its_own_row(has_nonfinite_inputs):
     reference = reference_of(
         lambda x: np.sort(x, -1),
@@ -78,7 +78,7 @@ def test_a_nan_may_sort_first_but_only_in_its_own_row(has_nonfinite_inputs):
     assert judged(reference, [[NAN, 1, 2], [5, 4, 6]]).verdict == "mismatch"
 
 
-@pytest.mark.parametrize("poisoned", [False, True])
+@pytest.mark.parametrize("has_nonfinite_inputs", [False, True])
 def test_a_kink_beside_a_nan_is_judged_as_a_kink(has_nonfinite_inputs):
     reference = reference_of(relu, [NAN, 0, 2], has_nonfinite_inputs=has_nonfinite_inputs)
     slope = reference.values[1][0]

@@ -16,7 +16,7 @@ ROW = {
     "verdict": "mismatch",
     "relative": 1e-9,
     "excess": 1e5,
-    "message": "",
+    **dict.fromkeys(("reason", "detail", "got", "expected", "call"), ""),
     "family": "normal",
     "mode": "eager",
     "derivative": "reverse",

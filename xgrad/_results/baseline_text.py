@@ -60,13 +60,14 @@ def _ceiling(relative: float) -> float:
 
 def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
     """Return the keys that keep an entry from covering more than this row's kind of fault."""
+    reasons = (row.reason,) if row.reason else ()
     if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
         words = max(
             re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _TELLING_CHARACTERS]), key=len
         )
-        return ("reasons", (row.reason,)), ("message", words[:_TELLING_CHARACTERS])
+        return ("reasons", reasons), ("message", words[:_TELLING_CHARACTERS])
     if math.isnan(row.relative):  # A shape or a dtype.
-        return ("reasons", (row.reason,)), ("message", row.detail[:_TELLING_CHARACTERS])
+        return ("reasons", reasons), ("message", row.detail[:_TELLING_CHARACTERS])
     if math.isfinite(row.relative):
         return (("relative", _ceiling(row.relative)),)
     if math.isfinite(row.excess):  # The true values are all zero.

@@ -99,7 +99,10 @@ _ELEMENT = re.compile(r"got (\S+), expected (\S+) ±")
 def _pattern(wording: str, text: str = "[^;]+?") -> re.Pattern[str]:
     """Return an expression for a wording, and for any remark that follows it."""
     pattern = re.escape(wording).replace(r"\{element\}", ".+?")
-    return re.compile(re.sub(r"\\\{(\d)\\\}", rf"(?P<d\1>{text})", pattern) + r"(; .*| \(a .*)?")
+    return re.compile(
+        re.sub(r"\\\{(\d)\\\}", lambda slot: f"(?P<d{slot[1]}>{text})", pattern)
+        + r"(; .*| \(a .*)?"
+    )
 
 
 def _details(found: re.Match[str]) -> list[str]:
