@@ -34,12 +34,12 @@ def constant_shift(program: Program) -> list[Algorithm]:
 
 
 def _products_behind(program: Program) -> list[int]:
-    """Return the matrix products that each node is computed from, as bits at their indices."""
-    behind: list[int] = []
-    for index, node in enumerate(program.nodes):
-        behind.append(1 << index if node.op == "matmul" else 0)
+    """Return the matrix products that each node is computed from, as a set of bits."""
+    behind, numbers = list[int](), itertools.count()
+    for node in program.nodes:
+        behind.append(1 << next(numbers) if node.op == "matmul" else 0)
         for arg in node.args:
-            behind[index] |= behind[arg]
+            behind[-1] |= behind[arg]
     return behind
 
 
@@ -50,7 +50,7 @@ def _biases(program: Program, normal: Sequence[Multiple], products: Sequence[int
         lengths = [
             nodes[nodes[at].args[0]].shape[-1]
             for (factor, at), bias in itertools.permutations(terms(node, normal), 2)
-            if nodes[at].op == "matmul" and abs(factor) == 1 and not products[bias.of] >> at & 1
+            if nodes[at].op == "matmul" and abs(factor) == 1 and products[at] & ~products[bias.of]
         ]
         if max(lengths, default=1) > 1:
             yield index, replace(node, op="fused_bias", attrs={"terms": max(lengths)})
@@ -88,7 +88,5 @@ def _attention_sums(program: Program, normal: Sequence[Multiple], products: Sequ
         if node.op == "sum" and (shift := shifts.get(normal[node.args[0]].of)):
             factor, top = shift
             if products[top] and program.nodes[top].size == node.size:
-                yield (
-                    index,
-                    Node("saved_log_sum", (*node.args, top), node.shape, {"factor": factor}),
-                )
+                args = (*node.args, top)
+                yield index, Node("saved_log_sum", args, node.shape, {"factor": factor})
