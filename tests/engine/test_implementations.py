@@ -209,7 +209,7 @@ def test_a_second_derivative_may_carry_the_rounding_of_the_first(write, needs, k
     assert tangents_of(write, "tanh", kernel, family="small", derivative="second") == verdicts
 
 
-@pytest.mark.parametrize(("factor", "gravest"), [(1, "inconclusive"), (1.01, "mismatch")])
+@pytest.mark.parametrize(("factor", "most_severe"), [(1, "inconclusive"), (1.01, "mismatch")])
 def test_a_tangent_is_not_judged_where_there_is_no_gradient(write, needs, factor, most_severe):
     needs("torch")
     kernel = f"lambda a, b: (y := torch.hypot(a, b)).detach() + {factor} * (y - y.detach())"

@@ -27,7 +27,11 @@ def interruptible(folder: Path, hint: str = "") -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, Stopped) as stop:
-        kept = f" The finished rows are kept. {hint}" * isinstance(stop, (Interrupted, Stopped))
+        kept = (
+            f" The finished rows are kept. {hint}"
+            if isinstance(stop, (Interrupted, Stopped))
+            else ""
+        )
         say(f"xgrad: {str(stop) or 'interrupted'}.{kept}", sys.stderr)
         raise typer.Exit(Status.INCOMPLETE) from None
 

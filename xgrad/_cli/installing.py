@@ -53,7 +53,7 @@ def environments() -> None:
 
     names = environments.names()
     for name in names:
-        broken = "  (incomplete; install it again)" * (not environments.interpreter(name))
+        broken = "" if environments.interpreter(name) else "  (incomplete; install it again)"
         size = f"{environments.size(name) / 1e6:6,.0f} MB"
         say(f"{name:{max(map(len, names))}}  {size}  {environments.folder(name)}{broken}")
     if not names:

@@ -65,7 +65,7 @@ def matrix(
     if plan:
         say(nightly.plan(matrix_request))
         return
-    title = config.stem + f"-{part.number}of{part.of}" * (part.of > 1)
+    title = f"{config.stem}-{part.number}of{part.of}" if part.of > 1 else config.stem
     folder = out or (resume and store.stopped_folder(title)) or store.default_folder(title)
     hint = f"To go on, add: --resume --out {shlex.quote(str(folder))}"
     with interruptible(folder, hint), progress() as on_progress:

@@ -1,1 +1,1 @@
-"""Conducting a run from start to end: check, start, judge, store, report."""
+"""``xgrad compare`` and ``xgrad bench``, from a request to a stored run."""

@@ -32,7 +32,7 @@ _SETTLING_SECONDS = 0.05
 
 
 def _joined(first: TargetJudgements, rounds: Sequence[TargetJudgements]) -> TargetJudgements:
-    """Return the first call's time, the rounds', and each tensor's gravest judgement."""
+    """Return the first call's time, the rounds', and each tensor's most severe judgement."""
     answers = [first, *rounds]
     judgements = {
         k: max((one.judgements[k] for one in answers), key=lambda j: SEVERITY[j.verdict])

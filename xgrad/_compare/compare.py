@@ -23,7 +23,7 @@ from .local_runner import LocalRunner, ProgressCallback, digest, known_to, manif
 
 
 class Runner(Protocol):
-    """Whoever works off tasks: a station, or a cluster of them."""
+    """Turns tasks into rows, on this machine or on a cluster."""
 
     def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]: ...
 
@@ -73,7 +73,7 @@ def run_locally(
     command: str,
     on_progress: ProgressCallback | None,
 ) -> RunData:
-    """Wait for a station that has been entered, and work off all the tasks there."""
+    """Wait for a runner's workers to start, and run all the tasks on them."""
     status = runner.status(command)
     part = ShardInfo(plan=digest(tasks, status, request), tasks=len(tasks))
     manifest = manifest_of(request, selection, {task.op for task in tasks}, status, baseline, part)

@@ -35,7 +35,7 @@ ProgressCallback = Callable[[int, int, str], None]
 
 @dataclass(frozen=True)
 class BackendStatus:
-    """Who has turned up for a run. The fields are the manifest's."""
+    """The backends that started, their versions, and those that are missing."""
 
     environments: Sequence[Environment]
     deciding: Sequence[str]
@@ -46,7 +46,7 @@ class BackendStatus:
 
     @property
     def releases(self) -> dict[str, str]:
-        """Builds of one release for the CPU and for CUDA differ only after the plus."""
+        """Each backend's version, less the suffix that tells a CPU build from a CUDA one."""
         first = self.environments[0]
         return {"xgrad": first.xgrad} | {
             k: v.version.partition("+")[0] for k, v in first.backends.items()
@@ -58,7 +58,7 @@ def known_to(baseline: Baseline | None) -> KnownFindings:
 
 
 class LocalRunner:
-    """Bad input raises UsageError at once. The workers start when it is entered.
+    """Runs tasks on this machine. The workers start when it is entered.
 
     With ``reruns``, rows get the command that runs their case alone.
     """
@@ -93,8 +93,8 @@ class LocalRunner:
 
     @property
     def description(self) -> str:
-        configs = self.pool.backends.configs
-        return ", ".join([*[NUMPY] * self.pool.numpy, *(one.label for one in configs)])
+        labels = [one.label for one in self.pool.backends.configs]
+        return ", ".join([NUMPY, *labels] if self.pool.numpy else labels)
 
     def status(self, command: str) -> BackendStatus:
         """Wait for the workers."""
@@ -119,14 +119,14 @@ class LocalRunner:
         return self.pool.logs()
 
     def count_earlier_crashes(self, results: pd.DataFrame) -> None:
-        """Go on counting deaths from where a stopped run was."""
+        """Count the crashes and timeouts that a stopped run had already seen."""
         calls = results.drop_duplicates([k for k in frames.KEYS["results"] if k != "tensor"])
         queues = {queue.config.label: queue for queue in self.pool.queues}
         columns = ["backend", "op", "device", "mode", "verdict", "reason"]
         for backend, op, device, mode, verdict, reason in calls[columns].itertuples(index=False):
             if backend in queues and reason != Reason.GIVEN_UP:
-                died = verdict in (Verdict.CRASH, Verdict.TIMEOUT)
-                queues[backend].note(op, device, mode, died=died)
+                crashed = verdict in (Verdict.CRASH, Verdict.TIMEOUT)
+                queues[backend].count_call(op, device, mode, crashed=crashed)
 
     def rows_of(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> frames.Rows:
         if limits := self._limits:
@@ -144,7 +144,7 @@ class LocalRunner:
 
 
 def digest(tasks: Sequence[Task], status: BackendStatus, request: Request) -> str:
-    """Name a plan by all that decides which rows it gives."""
+    """Return a hash of everything that decides which rows a run gives."""
     labels = sorted({label for one in status.environments for label in one.backends})
     found = hashlib.sha256(repr((labels, request.places(), request.tf32)).encode())
     for task in tasks:

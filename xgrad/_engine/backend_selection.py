@@ -1,4 +1,4 @@
-"""From the user's choice of backends, devices and functions to who takes part."""
+"""From the user's choice of backends, devices and functions to the workers of a run."""
 
 from __future__ import annotations
 
@@ -28,14 +28,15 @@ def _frameworks_in(implementation: Implementation) -> list[str]:
     """Return the backends whose frameworks a user's file imports."""
     roots = implementation.imports
     found = [k for k, b in discovery.backends().items() if roots & {b.module, *b.aliases}]
-    return found or [NUMPY] * (NUMPY in roots)
+    return found or ([NUMPY] if NUMPY in roots else [])
 
 
 def _installed(name: str, version: str | None) -> Installation:
     backend = discovery.backends()[name]
     if not (installation := discovery.locate(backend, version)):
         command = discovery.install_command(backend, version)
-        raise UsageError(f"{name}{f'@{version}' * bool(version)} is not installed. Run: {command}")
+        label = f"{name}@{version}" if version else name
+        raise UsageError(f"{label} is not installed. Run: {command}")
     return installation
 
 
@@ -56,7 +57,7 @@ def _named(texts: Sequence[str]) -> tuple[list[Installation], bool]:
     return list(found.values()), numpy
 
 
-def _home(
+def _framework_of(
     implementation: Implementation, named: Sequence[Installation], numpy: bool
 ) -> Installation:
     """Return the framework that a function is written in."""
@@ -96,7 +97,7 @@ def select_backends(
     """
     named, numpy = _named(backends)
     theirs = [
-        WorkerConfig(one.label, _home(one, named, numpy), _code(one, ops))
+        WorkerConfig(one.label, _framework_of(one, named, numpy), _code(one, ops))
         for one in implementations
     ]
     labels = [NUMPY, *discovery.backends()]
@@ -116,5 +117,5 @@ def select_backends(
     stock = {one.label: one for one in (*named, *(config.installation for config in theirs))}
     numpy = stock.pop(NUMPY, None) is not None or numpy
     configs = [*(WorkerConfig(label, one) for label, one in stock.items()), *theirs]
-    everyone = [NUMPY] * numpy + [config.label for config in configs]
+    everyone = ([NUMPY] if numpy else []) + [config.label for config in configs]
     return BackendSelection(configs, numpy, everyone, places)

@@ -1,4 +1,4 @@
-"""Backend against backend."""
+"""Comparing backends with each other."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def alike(one: Judgement, other: Judgement) -> bool:
 
 
 def _by_tensor(answers: Sequence[TargetJudgements]) -> list[dict[int, TargetJudgements]]:
-    """Return, for each column, the answer that has each tensor's values: the native one if any."""
+    """Return, for each target, the answer that has each tensor's values: the native one if any."""
     targets: dict[Target, dict[int, TargetJudgements]] = {answer.target: {} for answer in answers}
     for answer in sorted(answers, key=lambda answer: answer.binding != NATIVE):
         for k, judgement in answer.judgements.items():
@@ -82,7 +82,7 @@ def widest_gaps(
 
 
 def _close(one: Judgement, other: Judgement) -> bool:
-    """A huge true value has a budget in which any two small results lie."""
+    """Say whether two results are near each other, whatever their budgets."""
     assert one.comparison
     assert other.comparison
     a, b = finite(one.comparison.actual), finite(other.comparison.actual)

@@ -148,7 +148,7 @@ class Request:
         return list(dict.fromkeys(map(parse_device, _words(self.devices)))) or ["cpu"]
 
     def backend_names(self) -> list[str]:
-        """A path may hold a comma."""
+        """Split ``--backend`` at commas, except in an interpreter's path."""
         whole = [isinstance(text, str) and names_interpreter(text) for text in self.backends]
         pairs = zip(self.backends, whole, strict=True)
         return [name for text, path in pairs for name in ([text] if path else _words([text]))]
@@ -209,10 +209,10 @@ class Request:
                 ),
                 *(("--param", f"{k}={_typed(v)}") for k, v in pins.params.items()),
                 *(("--loss", loss) for loss in selection.losses),
-                *[("--inputs", str(self.inputs))] * bool(pins.arrays),
-                *[("--approximate", limits)] * bool(limits),
-                *[("--tf32",)] * self.tf32,
-                *[("--timeout", f"{self.timeout:g}")] * (self.timeout != DEFAULT_TIMEOUT),
+                ("--inputs", str(self.inputs)) if pins.arrays else (),
+                ("--approximate", limits) if limits else (),
+                ("--tf32",) if self.tf32 else (),
+                ("--timeout", f"{self.timeout:g}") if self.timeout != DEFAULT_TIMEOUT else (),
             ]
             in_memory = "" in source or (pins.arrays and isinstance(self.inputs, Mapping))
             arguments[spec.name] = None if in_memory else [w for pair in options for w in pair]

@@ -1,4 +1,4 @@
-"""Writing a trial's answers down as rows."""
+"""From the judgements on a task to its rows."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ from .timings import timings_of
 
 @dataclass(frozen=True)
 class RowBuilder:
-    """``arguments`` are the options that an op's rerun needs; None if they cannot be typed.
+    """Makes rows, and marks those that are known findings.
+
+    ``arguments`` are the options that an op's rerun needs; None if they cannot be typed.
 
     ``backend_options`` gives the value of ``--impl`` for each user's function, and that of
     ``--backend`` for each backend in an interpreter of the user's.

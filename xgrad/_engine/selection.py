@@ -50,7 +50,7 @@ class Selection:
         busy = {task.op for task in tasks}
         idle = [spec.name for spec in self.specs if spec.name not in busy]
         if not tasks or (idle and self.named and not self.ids):
-            given = "; your own arrays have the family given" * bool(self.pins.arrays)
+            given = "; your own arrays have the family given" if self.pins.arrays else ""
             raise UsageError(f"{idle[0]} has no case of that family{given}")
         return tasks
 

@@ -1,4 +1,4 @@
-"""The units of a run: what is computed, and by whom."""
+"""The units of a run: what is computed, and where."""
 
 from __future__ import annotations
 

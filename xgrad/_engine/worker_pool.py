@@ -22,13 +22,13 @@ from .worker_queue import WorkerConfig, WorkerQueue
 
 # How far fast backends may run ahead of the slowest: in tasks, and in their elements.
 _MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 24, 20_000_000
-# In the inputs and true values of the trials that wait for the workers to start.
+# In the inputs and true values of the tasks that wait for the workers to start.
 _MOST_ELEMENTS_PREPARED = 4_000_000
 
 
 @dataclass(frozen=True)
 class BackendSelection:
-    """Who takes part. ``named`` backends were asked for, so their absence is an error.
+    """The backends of a run. The ``named`` backends were asked for, so their absence is an error.
 
     ``missing`` says, for each of the others that is absent, how to get it.
     """
@@ -45,7 +45,7 @@ def cores() -> int:
 
 
 class WorkerPool:
-    """The workers start when it is entered, and are gone when it is left.
+    """A run's workers. They start when it is entered, and end when it is left.
 
     They share the cores, unless each is to be timed ``alone``, on that many.
     """
@@ -74,7 +74,7 @@ class WorkerPool:
 
     @property
     def labels(self) -> list[str]:
-        return [NUMPY] * self.numpy + [queue.config.label for queue in self.queues]
+        return ([NUMPY] if self.numpy else []) + [queue.config.label for queue in self.queues]
 
     def logs(self) -> dict[str, str]:
         return {queue.config.label: queue.worker.log() for queue in self.queues}
@@ -85,11 +85,11 @@ class WorkerPool:
         for task in tasks:
             if held > _MOST_ELEMENTS_PREPARED or not any(queue.starting for queue in self.queues):
                 return
-            prepared, _ = self._prepared[task] = self._begun(task)
+            prepared, _ = self._prepared[task] = self._prepare(task)
             held += sum(x.size for x in (*prepared.reference.inputs, *prepared.reference.values))
 
-    def _begun(self, task: Task) -> tuple[PreparedTask, list[TargetJudgements]]:
-        """Return a task's trial, with the answer that needs no worker."""
+    def _prepare(self, task: Task) -> tuple[PreparedTask, list[TargetJudgements]]:
+        """Prepare a task, and judge it on the numpy backend, which needs no worker."""
         interrupts.check()
         prepared = prepare_with_redraws(task)
         plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
@@ -127,7 +127,7 @@ class WorkerPool:
 
         for task in tasks:
             prepared, answers = (
-                self._prepared.pop(task) if task in self._prepared else self._begun(task)
+                self._prepared.pop(task) if task in self._prepared else self._prepare(task)
             )
             devices = task.devices or self.backends.devices
             pending.append(

@@ -25,7 +25,7 @@ from .prepared_task import PreparedTask
 from .replies import TargetJudgements, WorkerReply, judged
 from .task import Target, Task
 
-# Each death costs a restart or a timeout. If an op has given nothing else, stop here.
+# An op whose calls have all crashed or hung is given up after this many, since each is slow.
 _MOST_CRASHES = 5
 
 
@@ -45,7 +45,7 @@ def _refusals(observation: Observation) -> int:
 
 
 class WorkerQueue:
-    """Starts its worker at once, in the background. One that runs ``alone`` is being timed."""
+    """Feeds one worker, which starts at once in the background. One ``alone`` is being timed."""
 
     def __init__(
         self, config: WorkerConfig, threads: int, timeout: float, alone: bool = False
@@ -84,7 +84,7 @@ class WorkerQueue:
         )
 
     def device(self, target: Target) -> str:
-        """Return a column's device as the adapter names it."""
+        """Return a target's device as the adapter names it."""
         return target.device if target.device in self.ready.devices else f"{target.device}:0"
 
     def targets(self, task: Task, devices: Sequence[str]) -> list[Target]:
@@ -97,9 +97,9 @@ class WorkerQueue:
             ways = [way for way in ways if (label, *way) in task.functions]
         return [self.target(*way) for way in ways]
 
-    def note(self, op: str, device: str, mode: str, *, died: bool) -> None:
+    def count_call(self, op: str, device: str, mode: str, *, crashed: bool) -> None:
         """Count a call, which may also be one from before the run was resumed."""
-        if died:
+        if crashed:
             self._crashes[op, device, mode] += 1
         else:
             self._alive.add((op, device, mode))
@@ -113,11 +113,11 @@ class WorkerQueue:
         return self._thread.submit(lambda: [r for c in targets for r in self._replies(prepared, c)])
 
     def replies(self, prepared: PreparedTask, target: Target) -> list[WorkerReply]:
-        """Run one more trial, and wait for it."""
+        """Run one task, and wait for its replies."""
         return result_of(self._thread.submit(lambda: list(self._replies(prepared, target))))
 
     def answer(self, prepared: PreparedTask, target: Target) -> TargetJudgements:
-        """Run one more trial, and return the fullest answer."""
+        """Run one task, and judge the reply with the fewest refusals."""
         return judged(prepared, self.replies(prepared, target)[-1])
 
     def ask(self, request: object) -> Any:
@@ -161,7 +161,7 @@ class WorkerQueue:
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer
         )
-        self.note(*key, died=observation.ended_worker)
+        self.count_call(*key, crashed=observation.ended_worker)
         return observation
 
     def close(self) -> None:

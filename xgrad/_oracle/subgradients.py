@@ -16,7 +16,7 @@ from .dependence import AMBIGUOUS
 from .evaluation import PROBES, Evaluation, finite, norm
 from .reference import TieResolution
 from .shares import fit_shares
-from .ties import TIE_RULES, Ties
+from .ties import Ties
 from .verdicts import Verdict
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ _FIT_PRECISION = 1e-3
 _RANDOM_MIXTURES, _RANDOM_ORDERS = 2, 16
 # Directions are tried until this many in a row show no further kink.
 _FRUITLESS_DIRECTIONS = 4
-# By the share that a rule gives to the first of the tied.
-_REASONS = {1.0: Reason.TIE_FIRST, 0.0: Reason.TIE_LAST, 0.5: Reason.TIE_EVEN}
+# The share that each usual convention gives to the first of the tied.
+_SHARES = {Reason.TIE_FIRST: 1.0, Reason.TIE_LAST: 0.0, Reason.TIE_EVEN: 0.5}
 
 
 class Subgradients:
@@ -39,7 +39,7 @@ class Subgradients:
         self._reference, self._ties = reference, ties
         self._near = ties is not reference.ties
         self._conventions = {
-            _REASONS[c.share]: reference.under(ties.following(c)) for c in TIE_RULES
+            reason: reference.under(ties.following(share)) for reason, share in _SHARES.items()
         }
         self._conventions[Reason.TIE_AS_WRITTEN] = reference.under(ties.written)
         random = np.random.RandomState(0)

@@ -44,22 +44,6 @@ def tied(node: Node, close: Array) -> Array:
     return close
 
 
-@dataclass(frozen=True)
-class TieRule:
-    """One way of breaking all ties, with the share that a first operand gets."""
-
-    name: str
-    share: float
-
-
-EVEN_SHARES = TieRule("the tied share evenly", 0.5)
-TIE_RULES = (
-    TieRule("the first of the tied takes all", 1.0),
-    TieRule("the last of the tied takes all", 0.0),
-    EVEN_SHARES,
-)
-
-
 @dataclass(frozen=True, eq=False)
 class Ties:
     """The tied elements of each branch node, and the masks as the spec writes them."""
@@ -87,15 +71,15 @@ class Ties:
             masks[index] = np.where(place, weights, written)
         return masks
 
-    def following(self, rule: TieRule) -> dict[int, Array]:
-        """Return the masks that a rule gives."""
+    def following(self, share: float) -> dict[int, Array]:
+        """Return the masks in which the first of the tied gets a share of 1, 0 or 0.5."""
         shares = {}
         for index, place in self.places.items():
             if self.op(index) == "greater":
-                shares[index] = np.full(place.shape, rule.share)
+                shares[index] = np.full(place.shape, share)
                 continue
             rank = np.arange(place.shape[-1]) / place.shape[-1]
-            shares[index] = 1 + (1 - 2 * rule.share) * rank / 2
+            shares[index] = 1 + (1 - 2 * share) * rank / 2
             if self.op(index) == "winner":
                 weights = shares[index] * place
                 shares[index] = (weights == weights.max(-1, keepdims=True)).astype(float)

@@ -20,7 +20,7 @@ from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
 from .problem import Problem
 from .reference import Exemption, Reference, TieResolution
 from .subgradients import Subgradients
-from .ties import EVEN_SHARES, Ties, margins, near_ties, tied
+from .ties import Ties, margins, near_ties, tied
 from .verdicts import Verdict
 
 # Beyond these magnitudes, squares and products may leave float64's range.
@@ -149,7 +149,7 @@ class TracedReference(Reference):
     def _marks(self, sources: Mapping[int, Array]) -> list[Array]:
         if not sources:
             return [np.zeros(np.shape(values), np.int8) for values in self.values]
-        masks = self.ties.following(EVEN_SHARES) if self.ties else self._written
+        masks = self.ties.following(0.5) if self.ties else self._written
         return propagate(self.program, self.inputs, masks, sources)
 
     @cached_property

@@ -201,22 +201,30 @@ def charts(timings: pd.DataFrame) -> list[Chart]:
     case = ["op", "dtype", "alone", "shapes", "params", "derivative"]
     figures = {"forward": "median", "backward": "median", "low": "min", "high": "max"}
     medians = (
-        timings.assign(column=column_names(timings), gravity=timings["verdict"].map(SEVERITY))
+        timings.assign(column=column_names(timings), severity=timings["verdict"].map(SEVERITY))
         .sort_values("alone", ascending=False, kind="stable")
         .groupby([*case, "column", "binding"], sort=False)
-        .agg({**figures, "speedup": "median", "gravity": "max"})
+        .agg({**figures, "speedup": "median", "severity": "max"})
         .reset_index()
     )
     bars = defaultdict(list)
-    for *key, column, binding, forward, backward, low, high, speedup, gravity in medians.itertuples(
-        index=False
-    ):
+    for (
+        *key,
+        column,
+        binding,
+        forward,
+        backward,
+        low,
+        high,
+        speedup,
+        severity,
+    ) in medians.itertuples(index=False):
         seconds = [
             0 if math.isnan(t) else float(f"{t:.3g}") for t in (forward, backward, low, high)
         ]
         labels = [wording.duration(time) for time in (forward, backward)]
-        barred = unranked(list(Verdict)[gravity])
-        note = barred or f"{speedup:.2g}× the CPU's speed" * (not math.isnan(speedup))
+        barred = unranked(list(Verdict)[severity])
+        note = barred or ("" if math.isnan(speedup) else f"{speedup:.2g}× the CPU's speed")
         whiskers = seconds[2:] if key[2] else []
         bars[tuple(key)].append(
             Bar(

@@ -46,7 +46,7 @@ class ChangeSummary:
 
 
 def _line(change: str, rows: pd.DataFrame) -> Line:
-    # The commonest transition speaks for the rest; a failure before any other.
+    # Show the commonest change of verdict, but a failure before any other.
     rows = rows.assign(share=rows.groupby(["before", "after"])["op"].transform("size"))
     grave = rows.assign(grave=rows["after"].isin(FAILURES)).sort_values(
         ["grave", "share"], ascending=False, kind="stable"
@@ -90,7 +90,10 @@ def moved_versions(old: RunSummary, new: RunSummary) -> str:
 
 
 def change_summaries(record: RunData) -> list[ChangeSummary]:
-    """Beside an earlier run, the baseline speaks only of what makes the run fail."""
+    """Return the changes since an earlier run, and those since the baseline.
+
+    If there are both, the second list has only what makes the run fail.
+    """
     compared, changes, found = (
         record.manifest.compared,
         record.tables["changes"],

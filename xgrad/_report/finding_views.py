@@ -90,10 +90,10 @@ def _axes(evidence: Evidence) -> str:
     across = f"axis {rank - 1} runs across."
     where = across if rank == 1 else f"axis {rank - 2} runs down, {across}"
     pooled = len(evidence.heat) * len(evidence.heat[0]) < math.prod(shape[-2:])
-    others = ["its block"] * pooled
+    others = ["its block"] if pooled else []
     if math.prod(shape[:-2]) > 1:
         others.append(f"ax{'i' if rank == 3 else 'e'}s {', '.join(map(str, range(rank - 2)))}")
-    worst = f" A cell shows the worst over {' and '.join(others)}." * bool(others)
+    worst = f" A cell shows the worst over {' and '.join(others)}." if others else ""
     return f"Shape {'×'.join(map(str, shape))}: {where}{worst}"
 
 

@@ -45,7 +45,7 @@ def _graded(name: str, its: Sequence[grades.Grade]) -> Iterator[Item]:
 
 
 def blocks(book: Mapping[str, Sequence[grades.Grade]], record: RunData) -> list[list[Item]]:
-    table: list[Item] = [_class_table(book, record)] * (len(book) > 1)
+    table: list[Item] = [_class_table(book, record)] if len(book) > 1 else []
     if len(book) > grades.MOST_IN_FULL:
         return [table, [text(f"The hints are in the report and in {GRADES}.")]]
     return [table, *([*_graded(name, its)] for name, its in book.items())]

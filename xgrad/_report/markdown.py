@@ -14,7 +14,7 @@ from . import changes, timing_tables, wording
 from .tallies import STANDINGS, classified, tallies
 
 # GitHub shows a summary of up to 1 MB.
-_MOST_ITEMS, _MOST_NIGHTS = 40, 14
+_MOST_ITEMS, _MOST_RUNS = 40, 14
 _MARKUP = re.compile(r"([\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_]))")
 
 
@@ -28,7 +28,7 @@ def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _items(items: Sequence[str]) -> str:
-    more = [f"{len(items) - _MOST_ITEMS:,} more in the report."] * (len(items) > _MOST_ITEMS)
+    more = [f"{len(items) - _MOST_ITEMS:,} more in the report."] if len(items) > _MOST_ITEMS else []
     return "\n".join(f"- {item}" for item in (*items[:_MOST_ITEMS], *more))
 
 
@@ -36,7 +36,7 @@ def _failure(finding: Finding) -> str:
     parts = filter(None, (finding.row["message"].rstrip("."), finding.explanation))
     why = ". Cause: ".join(wording.clipped(part, 300) for part in parts)
     rerun = " ".join(finding.evidence.rerun.replace("`", "").split())
-    return _plain(f"{wording.headline(finding)}: {why}") + f"<br>`{rerun}`" * bool(rerun)
+    return _plain(f"{wording.headline(finding)}: {why}") + (f"<br>`{rerun}`" if rerun else "")
 
 
 def _hints(record: RunData) -> list[str]:
@@ -78,7 +78,7 @@ def _blocks(record: RunData) -> Iterator[str]:
         yield _table(timing_tables.TITLES, [cells for _, cells in timing_table.lines])
     if lines := changes.trend_lines(record):
         yield "### Trend"
-        yield _table(changes.TREND_TITLES, lines[:_MOST_NIGHTS])
+        yield _table(changes.TREND_TITLES, lines[:_MOST_RUNS])
     if notes := wording.notes(record):
         yield _items([*map(_plain, notes)])
 

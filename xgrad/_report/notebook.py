@@ -14,7 +14,7 @@ _COLOURS = {"failure": "#e5484d", "warning": "#c98a00", "pass": "#2f9e5b"}
 
 
 def _row(cells: Sequence[str], tag: str = "td", colour: str = "inherit") -> str:
-    styles = ("text-align:left" + f";color:{colour}" * (k == 1) for k in range(len(cells)))
+    styles = ("text-align:left" + (f";color:{colour}" if k == 1 else "") for k in range(len(cells)))
     parts = (f'<{tag} style="{s}">{escape(c)}</{tag}>' for c, s in zip(cells, styles, strict=True))
     return f"<tr>{''.join(parts)}</tr>"
 

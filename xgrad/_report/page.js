@@ -8,7 +8,7 @@ const STANDINGS = Object.keys(run.standings);
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 const tensors = (parts, standing) => sum(parts.map((part) => part.counts[standing] ?? 0));
-const gravest = (parts) => STANDINGS.find((standing) => tensors(parts, standing));
+const mostSevere = (parts) => STANDINGS.find((standing) => tensors(parts, standing));
 const place = (op, column) => JSON.stringify([op, column]);
 
 /** Return what the filters leave. Text is an op's name, part of one, or else part of a finding. */
@@ -41,7 +41,7 @@ function selection() {
 }
 
 function gridCell({ cell, parts, matches }, column, chosen) {
-  const standing = tensors(parts, chosen.standing) ? chosen.standing : gravest(parts);
+  const standing = tensors(parts, chosen.standing) ? chosen.standing : mostSevere(parts);
   const [n, refused] = [tensors(parts, standing), tensors(parts, "unsupported")];
   const judged = sum(STANDINGS.map((s) => tensors(parts, s))) - refused;
   const composed = sum(parts.map((part) => part.composed));
@@ -67,11 +67,11 @@ function gridCell({ cell, parts, matches }, column, chosen) {
   return button;
 }
 
-/** The ops with the gravest deciding results come first. */
+/** The ops with the most severe deciding results come first. */
 function drawGrid(chosen) {
   const rank = (row) => {
     const parts = [...row].flatMap(([column, at]) => (column.decides ? at.parts : []));
-    return STANDINGS.indexOf(gravest(parts) ?? "unsupported");
+    return STANDINGS.indexOf(mostSevere(parts) ?? "unsupported");
   };
   const headings = chosen.columns.map(({ name, version, decides }) =>
     el("th", { scope: "col" }, name, el("small", version), !decides && el("small", "does not decide")),

@@ -31,7 +31,7 @@ class _Standing:
     counted: str
 
 
-# From the gravest.
+# From the most severe.
 _STANDINGS = {
     "failure": _Standing("✕", "failure", "failed"),
     "known": _Standing("◆", "known", "known"),

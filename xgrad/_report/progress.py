@@ -29,9 +29,8 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
             start = start or (done and (now, done)) or None  # A resumed run starts midway.
             if not done or now - last > _SECONDS_BETWEEN_LINES:
                 pace = (now - start[0]) / (done - start[1]) if start and done > start[1] else 0
-                left = f"; about {timedelta(seconds=round(pace * (total - done)))} left" * bool(
-                    pace
-                )
+                seconds = round(pace * (total - done))
+                left = f"; about {timedelta(seconds=seconds)} left" if pace else ""
                 print(f"{done:,}/{total:,} {printable(text)}{left}", file=sys.stderr, flush=True)
                 last = now
 

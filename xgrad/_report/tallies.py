@@ -11,13 +11,13 @@ import pandas as pd
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
 from .._results.frames import column_names, is_output
 
-# From the gravest.
+# From the most severe.
 STANDINGS = ("failure", "known", "warning", "pass", "unsupported")
 
 
 @dataclass(frozen=True)
 class Tally:
-    """``excess`` is the worst over the rows that passed or are new failures."""
+    """Counts of rows by standing. ``excess`` is the worst over passes and new failures."""
 
     counts: Mapping[str, int]
     excess: float

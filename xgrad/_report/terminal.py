@@ -1,4 +1,4 @@
-"""A run on one screen."""
+"""A run's summary on the terminal."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .screen import STYLES, WORDS, Item, indented, labelled, text
 from .tallies import Tally, classified, tallies
 
 # Beyond these, the screen points to the report.
-_MOST_FAILURES, _MOST_OTHERS, _MOST_CHANGES, _MOST_NIGHTS = 10, 4, 20, 14
+_MOST_FAILURES, _MOST_OTHERS, _MOST_CHANGES, _MOST_RUNS = 10, 4, 20, 14
 
 
 def _cell(tally: Tally | None) -> Text:
@@ -47,7 +47,7 @@ def _grid(record: RunData) -> Table:
     sides = tallies(rows, ["column", "side"])
     versions = rows.groupby("column")["version"].first()
     derivatives = "gradients" if (rows["derivative"] == "reverse").all() else "derivatives"
-    figures = ["error/budget", *["time"] * bool(times)]
+    figures = ["error/budget", "time"] if times else ["error/budget"]
     table = screen.table(["backend", "version", "outputs", derivatives, *figures], figures)
     for (column,), tally in tallies(rows, ["column"]).items():
         table.add_row(
@@ -56,7 +56,7 @@ def _grid(record: RunData) -> Table:
             _cell(sides.get((column, "outputs"))),
             _cell(sides.get((column, "derivatives"))),
             wording.ratio(tally.excess),
-            *[wording.duration(times.get(column, math.nan))] * bool(times),
+            *([wording.duration(times.get(column, math.nan))] if times else []),
         )
     return table
 
@@ -81,10 +81,10 @@ def _failure(finding: Finding, folder: Path | None) -> Iterator[Item]:
     yield labelled("failure", f"{wording.headline(finding)}.")
     detail = f"With {wording.setting(finding)}: {row['tensor']}: {row['message']}"
     yield indented(detail)
-    yield from _leads(finding, folder, 6)
+    yield from _diagnosis(finding, folder, 6)
 
 
-def _leads(finding: Finding, folder: Path | None, indent: int) -> Iterator[Item]:
+def _diagnosis(finding: Finding, folder: Path | None, indent: int) -> Iterator[Item]:
     for label, words in (("Region", finding.region), ("Cause", finding.explanation)):
         if words:
             yield indented(f"{label}: {words}.", indent)
@@ -131,10 +131,10 @@ def _notes(record: RunData) -> Iterator[Item]:
     refused = results[results["verdict"] == Verdict.UNSUPPORTED]
     for backend, rows in refused[refused["backend"] != NUMPY].groupby("backend", sort=False):
         reasons = rows["message"].value_counts()
-        others = f" (and {count(len(reasons) - 1, 'other reason')})" * (len(reasons) > 1)
+        others = f" (and {count(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""
         composed = ((results["backend"] == backend) & (results["binding"] == "composed")).any()
         sentence = f"{backend} refuses {count(len(rows), 'tensor')}: {reasons.index[0].rstrip('.')}"
-        instead = " Where it can, it is judged as composed from primitives." * bool(composed)
+        instead = " Where it can, it is judged as composed from primitives." if composed else ""
         yield labelled("note", f"{sentence}{others}.{instead}")
 
 
@@ -149,7 +149,7 @@ def _change_summary(
     findings: Sequence[Finding] = (),
     folder: Path | None = None,
 ) -> Iterator[Item]:
-    """A new failure gets the leads of its ``findings``, whose scripts lie in ``folder``."""
+    """A new failure gets the region, cause and script of its ``findings``, whose scripts lie in ``folder``."""
     yield text(summary.title, "bold")
     yield text(summary.versions)
     width = max((len(line.label) for line in summary.lines), default=0)
@@ -159,7 +159,7 @@ def _change_summary(
             yield indented(line.detail, width + 1, "dim")
         for f in findings if (line.label, line.standing) == ("new", "failure") else ():
             if (f.op, f.backend, f.standing) == (line.op, line.backend, "failure"):
-                yield from _leads(f, folder, width + 1)
+                yield from _diagnosis(f, folder, width + 1)
     if most and (more := len(summary.lines[most:])):
         yield text(f"{more} more in the report.")
     if not summary.lines:
@@ -177,7 +177,7 @@ def _timing_table(timing_table: timing_tables.TimingTable) -> Iterator[Item]:
 def _trend(record: RunData) -> Iterator[Item]:
     if len(lines := changes.trend_lines(record)) > 2:
         table = screen.table(changes.TREND_TITLES, changes.TREND_TITLES[1:-1])
-        for cells in lines[:_MOST_NIGHTS]:
+        for cells in lines[:_MOST_RUNS]:
             table.add_row(*map(text, cells))
         yield table
 

@@ -41,7 +41,7 @@ def timing_tables(timings: pd.DataFrame) -> list[TimingTable]:
             rank = row["barred"] or ("-" if math.isnan(ratio) else f"{ratio:.2f}×")
             whole = row["forward"] if math.isnan(row["total"]) else row["total"]
             cells = [
-                row["column"] + " (composed)" * (row["binding"] == "composed"),
+                row["column"] + (" (composed)" if row["binding"] == "composed" else ""),
                 *(wording.duration(row[name]) for name in ("forward", "backward", "total")),
                 f"±{row['spread'] / whole / 2:.0%}",
                 wording.duration(row["first"]),
@@ -50,7 +50,7 @@ def timing_tables(timings: pd.DataFrame) -> list[TimingTable]:
             lines.append(("failure" if row["barred"] == "wrong" else "", cells))
         first = its.iloc[0]
         name = f"{first['op']}, {first['example']}" if first["example"] else first["op"]
-        derivative = first["derivative"] * (first["derivative"] != "reverse")
+        derivative = "" if first["derivative"] == "reverse" else first["derivative"]
         threads = count(int(its["threads"].max()), "thread")
         setting = filter(
             None, (first["shapes"], first["params"], first["dtype"], derivative, threads)
@@ -65,7 +65,10 @@ def speedups(timings: pd.DataFrame) -> list[str]:
     groups = rows.assign(column=column_names(rows)).groupby("column", sort=False)["speedup"]
     return [
         f"{column} is {its.median():.2g} times as fast as on the CPU"
-        + f" (the median of {count(len(its), 'timing')}, from {its.min():.2g} to {its.max():.2g})"
-        * (len(its) > 1)
+        + (
+            f" (the median of {len(its):,} timings, from {its.min():.2g} to {its.max():.2g})"
+            if len(its) > 1
+            else ""
+        )
         for column, its in groups
     ]

@@ -44,10 +44,11 @@ def notes(record: RunData) -> list[str]:
     manifest = record.manifest
     shards = [f"{part.shard}/{part.shards}" for part in manifest.parts if part.shards > 1]
     partial = bool(manifest.absent_shards) and manifest.complete
+    joining = f"This is shard {listed(shards)}; `xgrad report` joins it with the others."
     return [
         *(f"{name} did not run: {hint}" for name, hint in manifest.missing.items()),
         *(f"{sentence(note)}." for note in manifest.notes),
-        *[f"This is shard {listed(shards)}; `xgrad report` joins it with the others."] * partial,
+        *([joining] if partial else []),
     ]
 
 
@@ -79,7 +80,7 @@ def scope(record: RunData) -> str:
         first = results.iloc[0]
         return f"{first['op']} on {first['backend']}, judged in {first['dtype']}: {first['shapes']}"
     ops, seeds = list(results["op"].unique()), [str(s) for s in results["seed"].unique()]
-    seeded = f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}"
+    seeded = f"seed{'s' if len(seeds) > 1 else ''} {listed(seeds)}"
     judged = int((results["verdict"] != Verdict.UNSUPPORTED).sum())
     return (
         f"{listed(ops) if len(ops) <= 4 else count(len(ops), 'op')}: "

@@ -27,7 +27,7 @@ _WORSE, _WORSE_ON_OTHER_VALUES = 4, 30
 # How far the quartiles of every round must lie above all the earlier ones: a factor and seconds.
 # Calls that ran beside other backends' work need a wide margin.
 _MARGINS = {True: (1.25, 2e-5), False: (5.0, 1e-2)}
-_MOST_NIGHTS = 90
+_MOST_RUNS = 90
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def _states(rows: pd.DataFrame, prefix: str = "") -> pd.Series[str]:
     return verdicts.where(~rows[f"{prefix}known"].eq(True), "known " + verdicts)
 
 
-def _beside_their_past(rows: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
-    """Add to each row what it was: with its own seed, or else the gravest with any."""
+def _with_earlier_verdicts(rows: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """Add to each row what it was: with its own seed, or else the most severe with any."""
     old = old.sort_values("verdict", key=lambda verdicts: verdicts.map(SEVERITY), kind="stable")
     old = old.rename(columns={name: f"old_{name}" for name in _PAST})
     same = among(rows, old, ROW)
@@ -85,16 +85,16 @@ def _beside_their_past(rows: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
 def _verdicts(record: RunData, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
     rows = _rows(record)
     # An intermittent finding is news only when it first shows, or shows no more.
-    restless = set(record.manifest.intermittent).intersection(
+    intermittent = set(record.manifest.intermittent).intersection(
         rows["cause"].unique(), old["cause"].unique()
     )
-    # Most rows agree on both nights.
+    # Most rows agree in both runs.
     rows = rows[
         (rows["verdict"] != Verdict.AGREE) | among(rows, old[old["verdict"] != Verdict.AGREE], ROW)
     ]
-    rows = _beside_their_past(rows, old[among(old, rows, _TENSOR)])
-    passing = rows["verdict"].isin(PASSES) & rows["old_cause"].isin(restless)
-    rows = rows[~rows["cause"].isin(restless) & ~passing]
+    rows = _with_earlier_verdicts(rows, old[among(old, rows, _TENSOR)])
+    passing = rows["verdict"].isin(PASSES) & rows["old_cause"].isin(intermittent)
+    rows = rows[~rows["cause"].isin(intermittent) & ~passing]
     now, then, same, known = rows["verdict"], rows["old_verdict"], rows["same"], rows["known"]
     failed = then.isin(FAILURES)
     worse = (rows["kind"] != rows["old_kind"]) | rows["old_known"].eq(True)
@@ -176,10 +176,14 @@ def _successors(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str
     """Pair a release that only the old run has with one that only the new run has."""
     gone, come = ([k for k in a if k not in b] for a, b in ((old, new), (new, old)))
 
-    def kin(label: str, labels: list[str]) -> list[str]:
+    def releases(label: str, labels: list[str]) -> list[str]:
         return [other for other in labels if other.partition("@")[0] == label.partition("@")[0]]
 
-    return {k: kin(k, come)[0] for k in gone if len(kin(k, come)) == len(kin(k, gone)) == 1}
+    return {
+        k: releases(k, come)[0]
+        for k in gone
+        if len(releases(k, come)) == len(releases(k, gone)) == 1
+    }
 
 
 def with_changes(record: RunData, past: EarlierRun, since: str) -> RunData:
@@ -203,9 +207,9 @@ def with_changes(record: RunData, past: EarlierRun, since: str) -> RunData:
 
 def after(record: RunData, earlier: RunData, trend: list[RunSummary] | None = None) -> RunData:
     """Return a run with its changes since an earlier one, whose trend it carries on."""
-    nights = [*(trend or earlier.manifest.trend), earlier.summary][-_MOST_NIGHTS:]
+    runs = [*(trend or earlier.manifest.trend), earlier.summary][-_MOST_RUNS:]
     record = with_changes(record, EarlierRun.of(earlier), EARLIER)
-    return RunData(replace(record.manifest, trend=nights), record.tables)
+    return RunData(replace(record.manifest, trend=runs), record.tables)
 
 
 def _shards(manifest: Manifest) -> list[str]:
@@ -235,7 +239,7 @@ def verdict_on_changes(record: RunData, earlier: Manifest) -> tuple[Status, str]
         len(losses.drop_duplicates(["op", "case"])),
     )
     found = count(new, "new failure") if new else "no new failure"
-    found += f", {count(lost, 'case')} no longer judged" * bool(lost)
+    found += f", {count(lost, 'case')} no longer judged" if lost else ""
     if unlike := _unlike_extent(earlier, record.manifest):
         return Status.INCOMPLETE, f"{unlike}; so far, {found}."
     if new or lost:
@@ -244,7 +248,5 @@ def verdict_on_changes(record: RunData, earlier: Manifest) -> tuple[Status, str]
     if status is Status.BAD_USAGE:
         return status, sentence
     standing = record.summary.failures
-    return (
-        Status.PASSED,
-        f"Passed: {found}." + f" Still there: {count(standing, 'failure')}." * bool(standing),
-    )
+    still = f" Still there: {count(standing, 'failure')}." if standing else ""
+    return Status.PASSED, f"Passed: {found}.{still}"

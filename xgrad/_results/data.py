@@ -31,7 +31,7 @@ class Status(IntEnum):
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class RunData:
@@ -87,9 +87,8 @@ class RunData:
             count(standings[standing], noun) for standing, noun in others if standings[standing]
         ]
         first = [count(new, "new failure") if new else "no new failure"]
-        found = ", ".join(
-            [*first, *[f"{count(lost, 'case')} no longer judged"] * bool(lost), *rest]
-        )
+        unjudged = [f"{count(lost, 'case')} no longer judged"] if lost else []
+        found = ", ".join([*first, *unjudged, *rest])
         if not manifest.complete:
             return Status.INCOMPLETE, f"Incomplete: {self._progress()}; {found}."
         if gaps := self.gaps:
@@ -117,9 +116,9 @@ class RunData:
         if all(part.complete for part in manifest.parts) and (absent := manifest.absent_shards):
             if manifest.shard_differences:
                 return f"the shards differ in {', '.join(manifest.shard_differences)}"
-            return f"missing shard{'s' * (len(absent) > 1)} {', '.join(absent)}"
+            return f"missing shard{'s' if len(absent) > 1 else ''} {', '.join(absent)}"
         done = len(self.results.drop_duplicates(frames.TASK))
-        total = f" of {manifest.tasks:,}" * (manifest.tasks >= done)  # A search has none.
+        total = f" of {manifest.tasks:,}" if manifest.tasks >= done else ""  # A search has none.
         return f"{done:,}{total} cases"
 
     def _advice(self) -> str:

@@ -19,15 +19,16 @@ from .manifest import Manifest
 from .rows import Evidence
 
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
-_TELLING_CHARACTERS = 60
+_COMPARED_CHARACTERS = 60
 _FIGURES = re.compile(r"0x[0-9a-f]+\b|scalar|[\d.x]*\d")
 _SPREAD = ("case", "column", "tensor", "dtype", "family")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """``row`` is the one shown: the one diagnosed, or the plainest with the gravest verdict.
+    """Rows of one op and backend that fail alike.
 
+    ``row`` is the one shown: the one diagnosed, or the plainest with the most severe verdict.
     ``explanation`` is the cause of a known finding, or what was found out about a new one.
     """
 
@@ -61,7 +62,7 @@ def kind_of(verdict: str, reason: str, detail: str, error: float, cause: str) ->
     """Name what went wrong in a row, as far as it tells causes apart."""
     kind = str(Verdict.MISMATCH if verdict == Verdict.IMPRECISE else verdict)
     if math.isnan(error):
-        kind += f":{reason}:{_FIGURES.sub('#', detail)[:_TELLING_CHARACTERS]}"
+        kind += f":{reason}:{_FIGURES.sub('#', detail)[:_COMPARED_CHARACTERS]}"
     return cause or kind
 
 
@@ -74,9 +75,9 @@ def _script_paths(findings: Sequence[Finding]) -> list[str]:
     counts, paths = Counter[str](), []
     for finding in findings:
         name = re.sub(r"[^\w@.]+", "-", f"{finding.op}-{finding.backend}", flags=re.ASCII)
-        stem = f"{SCRIPTS}/{'warnings/' * (finding.verdict in WARNINGS)}{name}"
+        stem = f"{SCRIPTS}/{'warnings/' if finding.verdict in WARNINGS else ''}{name}"
         counts[stem] += bool(finding.evidence.script)
-        paths.append(f"{stem}-{counts[stem]}.py" * bool(finding.evidence.script))
+        paths.append(f"{stem}-{counts[stem]}.py" if finding.evidence.script else "")
     return paths
 
 
@@ -96,12 +97,12 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
             for r, e in zip(cells, evidence, strict=True)
         ],
         column=column_names(rows),
-        gravity=rows["verdict"].map(SEVERITY),
+        severity=rows["verdict"].map(SEVERITY),
         plain=rows["family"].isin(("normal", "given")),
         # A wrong output makes its derivatives wrong, so it is nearer the cause.
         first=is_output(rows),
         shown=[one.shown for one in evidence],
-    ).sort_values(["gravity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
+    ).sort_values(["severity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
     keys = ["op", "backend", "kind"]
     shown = rows.drop_duplicates(keys).to_dict("records")
     rows = rows.sort_index()

@@ -56,7 +56,7 @@ class Composition:
             "sum": lambda node, x: self._do("sum", x, node.attrs["axes"]),
             "equal": lambda node, a, b: self._mask("equal", a, b),
             "greater": lambda node, a, b: self._mask(
-                "greater" + "_equal" * node.attrs["inclusive"], a, b
+                "greater_equal" if node.attrs["inclusive"] else "greater", a, b
             ),
         }
 

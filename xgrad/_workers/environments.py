@@ -110,7 +110,7 @@ def install(backend: Backend, version: str | None, verify: Callable[[Path], obje
         shutil.rmtree(home, ignore_errors=True)
         try:
             _uv(lock, "venv", "--no-project", "--python", sys.executable, home)
-            alone = ["--no-deps"] * (not backend.resolve)
+            alone = [] if backend.resolve else ["--no-deps"]
             _uv(lock, "pip", "install", "--python", python, *alone, *requirements)
             verify(python)
         except BaseException:

@@ -111,7 +111,7 @@ def _keyed(argument: Any, result: Any) -> Iterator[Any]:
             yield from (g for k in home if k in result for g in _keyed(home[k], result[k]))
             return
     if not (branch := branch_of(result)):
-        yield from [result] * (result is not None)
+        yield from [] if result is None else [result]
         return
     own = branch_of(argument)
     parts = [child for _, child in own[0]] if own and len(own[0]) == len(branch[0]) else None

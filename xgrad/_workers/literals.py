@@ -24,13 +24,13 @@ class Unwritable(Exception):
 
 def variable(name: str) -> str:
     """Return what a script calls an input, which must not hide one of its own names."""
-    return name + "_" * bool(TAKEN.fullmatch(name))
+    return f"{name}_" if TAKEN.fullmatch(name) else name
 
 
 def number(value: float, dtype: str = "float64") -> str:
     """Return the fewest digits that a dtype reads back as the same number."""
     if not math.isfinite(value):
-        return "np.nan" if math.isnan(value) else "-" * (value < 0) + "np.inf"
+        return "np.nan" if math.isnan(value) else "-np.inf" if value < 0 else "np.inf"
     texts = (repr(float(f"{value:.{digits}g}")) for digits in range(1, 18))
     text = next((t for t in texts if DTYPES[dtype].round(float(t)) == value), repr(value))
     return text if text == "-0.0" else text.removesuffix(".0")

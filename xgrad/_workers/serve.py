@@ -82,7 +82,9 @@ def serve(descriptor: int) -> None:
     connection = socket.socket(fileno=descriptor)
     stream = connection.makefile("rb")
     start: Start = receive(stream)
-    if start.confined and hasattr(os, "sched_setaffinity"):  # XLA heeds nothing else.
+    if start.confined and hasattr(
+        os, "sched_setaffinity"
+    ):  # XLA has no setting for its number of threads.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: start.options.threads])
     gc.disable()  # A framework's import makes a million objects, and hardly any garbage.
     try:

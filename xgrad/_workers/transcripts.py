@@ -28,7 +28,7 @@ from .execution import callee, tensors_of
 from .literals import Unwritable
 from .messages import Call
 
-# What an array says of itself steers a binding, and is not worth a line.
+# Attributes such as the shape only steer a binding, so they are not written down.
 _DESCRIPTIONS = frozenset({"shape", "dtype", "ndim"})
 _PLAIN = (type(None), bool, int, float, str, np.generic, np.dtype)
 _SIGNS = {
@@ -71,7 +71,8 @@ def _source(value: Any) -> str:
         return repr(value)
     if hasattr(value, "__len__"):
         items = ", ".join(map(_source, value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        comma = "," if len(value) == 1 else ""
+        return f"[{items}]" if isinstance(value, list) else f"({items}{comma})"
     raise Unwritable(f"the binding passes a {type(value).__name__} to its framework")
 
 
