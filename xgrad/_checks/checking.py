@@ -148,6 +148,10 @@ def check(
             [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
         )
         observation, chosen, case = run(tested.inputs, cotangents, candidates)
+        if true := _true_outputs_if_lost(case):
+            observation, chosen, case = run(
+                tested.inputs, lambda _, dtypes: cotangents(true, dtypes), [chosen.framework]
+            )
         judgements = judge(chosen.reference, observation)
         if approximate:
             judgements, causes = _approximated(judgements, case.problem.primal, approximate), {}
@@ -182,6 +186,14 @@ def _with_dtypes(
     finer = [name for name, one in DTYPES.items() if one.roundoff < dtype.roundoff and not has_spec]
     outputs = [[dtype.name, *named, *finer]] * problem.primal
     return replace(problem, dtype=dtype, allowed_dtypes=[*outputs, *([name] for name in given)])
+
+
+def _true_outputs_if_lost(case: FailingCase) -> Sequence[Array]:
+    """Return the true outputs if the function's own are wrongly infinite, and so had no weight."""
+    true = case.reference.values[: case.problem.primal] if case.problem.cotangents else ()
+    pairs = [(case.actual[k], y) for k, y in enumerate(true) if k in case.actual]
+    lost = len(pairs) == len(true) and any((np.isinf(a) & ~np.isinf(y)).any() for a, y in pairs)
+    return true if lost else ()
 
 
 def _with_advice(output: Judgement) -> Judgement:

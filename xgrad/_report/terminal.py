@@ -149,7 +149,7 @@ def _change_summary(
     findings: Sequence[Finding] = (),
     folder: Path | None = None,
 ) -> Iterator[Item]:
-    """A new failure gets the region, cause and script of its ``findings``, whose scripts lie in ``folder``."""
+    """A new failure gets the diagnosis of its ``findings``, whose scripts lie in ``folder``."""
     yield text(summary.title, "bold")
     yield text(summary.versions)
     width = max((len(line.label) for line in summary.lines), default=0)
