@@ -18,8 +18,8 @@ from xgrad._engine.request import Request
 from xgrad._engine.task import Task
 from xgrad._engine.worker_pool import WorkerPool
 from xgrad._modes import Mode
-from xgrad._specs.registry import catalogue
 from xgrad._observation import Failure
+from xgrad._specs.registry import catalogue
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}
 ONE, PAIR = {"input": [0.0]}, {"input": [1.0], "other": [1.0]}

@@ -6,8 +6,8 @@ import pytest
 import xgrad
 from xgrad._dtypes import FLOAT32
 from xgrad._engine.prepared_task import PreparedTask
-from xgrad._oracle.judge import judge_values
 from xgrad._engine.task import Task
+from xgrad._oracle.judge import judge_values
 from xgrad._specs.cases import default_cases
 from xgrad._specs.pins import Pins
 from xgrad._specs.registry import catalogue

@@ -58,13 +58,14 @@ def explanations(
     wrong = [k for k, one in enumerate(judgements) if one.verdict is Verdict.MISMATCH]
     wrong = [k for k in wrong if not np.isnan(judgements[k].error)][:_MOST_TENSORS]
     if not wrong or not case.reference.values:
-        return dict.fromkeys(wrong, UNKNOWN)
+        return dict.fromkeys(wrong, UNKNOWN.text)
+    size = case.program.elements if case.is_traced else sum(y.size for y in case.reference.values)
     shared = remembered(_fresh(tested, rerun))
 
     def fresh() -> Callable[[], Iterator[FailingCase]]:
         """Give each tensor copies of the cases, whose allowance of work is unspent."""
-        if case.elements > _MOST_REMEMBERED:
+        if size > _MOST_REMEMBERED:
             return lambda: _fresh(tested, rerun)
         return remembered(map(replace, shared()))
 
-    return {k: explain(replace(case), k, fresh()) for k in wrong}
+    return {k: explain(replace(case), k, fresh()).text for k in wrong}

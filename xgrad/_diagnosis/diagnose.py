@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._engine.task import Task
-from .._explain.explanation import gist
+from .._explain.explanation import Explanation
 from .._modes import Mode
 from .._oracle.verdicts import FAILURES, Verdict
 from .._results import frames
@@ -24,7 +24,7 @@ from .variations import Axes, Variations
 
 # Beyond this many new failures, something larger is wrong, and the rest get no diagnosis.
 _MOST_FINDINGS = 25
-# Calls for each step. A new shape may cost a compilation, and a death costs a restart.
+# Calls for each step. A new shape may cost a compilation, and a crash costs a restart.
 _CALLS, _CALLS_IF_COSTLY = 40, 4
 _CRASHES = (Verdict.CRASH, Verdict.TIMEOUT)
 
@@ -41,7 +41,7 @@ def _rerun(rerunner: Rerunner, tasks: Sequence[Task], row: Mapping[str, Any]) ->
     return None
 
 
-def _other_ending(rerun: RerunResult) -> str:
+def _other_result(rerun: RerunResult) -> str:
     """Say what a rerun did in place of failing as before. One that was not judged says nothing."""
     if rerun.passes:
         return "it did not fail when it was run again"
@@ -58,23 +58,23 @@ def _diagnosis(rerunner: Rerunner, rerun: Rerun, finding: Finding) -> Diagnosis:
         queue.reset_crash_count(rerun.task.op, rerun.target)
     result = rerunner.run(rerun)
     if not (row := result.showing(symptom)):
-        return Diagnosis(key_of(shown), _other_ending(result))
+        return Diagnosis(key_of(shown), _other_result(result))
     explanation = explanation_of(rerunner, result, row)
     shrinker = Shrinker(rerunner, Variations(Space(rerun.case.spec, Pins()), Axes()), symptom)
-    dies = finding.verdict in _CRASHES
-    calls = 0 if dies else _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS
+    calls = _CALLS_IF_COSTLY if row.mode == Mode.COMPILED else _CALLS
+    calls = 0 if finding.verdict in _CRASHES else calls
     rerunner.allow(calls)
     small = shrinker.structure(result)
     # The script's heading must hold the figures of its own case.
     rerunner.allow(_CALLS)
-    own = (
-        explanation_of(rerunner, small, small.showing(symptom) or row) if gist(explanation) else ""
-    )
+    own = Explanation()
+    if explanation.fault:
+        own = explanation_of(rerunner, small, small.showing(symptom) or row)
     rerunner.allow(calls)
     smallest = shrinker.values(small)
-    note = own if gist(own) == gist(explanation) else ""
+    note = own if own.fault == explanation.fault else Explanation()
     script = script_of(rerunner, smallest, smallest.showing(symptom) or row, note)
-    return Diagnosis(key_of(shown), explanation, script)
+    return Diagnosis(key_of(shown), explanation.text, script)
 
 
 def diagnose(

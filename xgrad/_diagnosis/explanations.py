@@ -1,4 +1,4 @@
-"""A backend's answer, as the explanations read it."""
+"""Explaining a row of a run, with reruns on other seeds as the fresh cases."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._dtypes import Array
 from .._engine.prepared_task import PreparedTask
 from .._engine.replies import TargetJudgements
-from .._explain.explanation import explain, remembered
+from .._explain.explanation import Explanation, explain, remembered
 from .._explain.failing_case import FailingCase, Variant
 from .._oracle.verdicts import FAILURES
 from .._program.graph import Program
@@ -41,20 +42,20 @@ def _variants(prepared: PreparedTask, is_right: Control) -> Iterator[Variant]:
             if option != value:
                 traced = functools.partial(_traced_with, prepared, name, option)
                 default = name in spec.defaults and option == spec.defaults[name]
-                control = (
-                    functools.partial(is_right, {**case.params, name: option})
-                    if default
-                    else lambda: True
-                )
-                yield Variant(name, repr(value), repr(option), traced, default, control)
+                variant = Variant(name, repr(value), repr(option), traced, default)
+                control = functools.partial(is_right, {**case.params, name: option})
+                yield replace(variant, control=control) if default else variant
     for name in filter(spec.optional, case.shapes):
         yield Variant(name, "", "", functools.partial(_traced_with, prepared, name, None))
 
 
-def sample_of(
+def failing_case(
     prepared: PreparedTask, actual: Mapping[int, Array], is_right: Control = bool
 ) -> FailingCase:
-    """``is_right`` says whether the backend passes under other parameters."""
+    """Return a task's tensors as hypotheses are tested on them.
+
+    ``is_right`` says whether the backend passes under other parameters.
+    """
     return FailingCase(prepared.reference, actual, list(_variants(prepared, is_right)))
 
 
@@ -62,15 +63,15 @@ def _answered(
     prepared: PreparedTask, answer: TargetJudgements, is_right: Control = bool
 ) -> FailingCase:
     found = {k: j.comparison.actual for k, j in answer.judgements.items() if j.comparison}
-    return sample_of(prepared, found, is_right)
+    return failing_case(prepared, found, is_right)
 
 
-def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> str:
-    """Explain a row that has values. Other failures say what they are."""
+def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Explanation:
+    """Explain a row that has values. The message of any other failure is its explanation."""
     answer, prepared = result.answer_of(row), result.prepared
     k = prepared.problem.tensors.index(TensorId(row.tensor))
     if not answer.judgements[k].comparison or answer.drew:
-        return ""
+        return Explanation()
 
     def fresh() -> Iterator[FailingCase]:
         with contextlib.suppress(RerunLimitReached):

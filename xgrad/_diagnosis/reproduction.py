@@ -12,7 +12,7 @@ import numpy as np
 
 from .._engine.worker_queue import WorkerQueue
 from .._errors import UsageError
-from .._explain.explanation import gist
+from .._explain.explanation import Explanation
 from .._modes import NATIVE, Mode
 from .._observation import Failure
 from .._oracle.judgement import Comparison
@@ -79,11 +79,8 @@ def script_inputs(
     queue = rerunner.queue(target.backend)
     if not queue or not (phrases := queue.ready.phrases):
         return []
-    k, code, found = (
-        prepared.problem.tensors.index(TensorId(row.tensor)),
-        queue.config.implementation,
-        [],
-    )
+    k = prepared.problem.tensors.index(TensorId(row.tensor))
+    code, found = queue.config.implementation, []
     programs = (
         [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.forward))
     )
@@ -108,10 +105,10 @@ def script_inputs(
     return found
 
 
-def script_of(rerunner: Rerunner, result: RerunResult, row: Result, cause: str) -> str:
+def script_of(rerunner: Rerunner, result: RerunResult, row: Result, cause: Explanation) -> str:
     """Return a script that was seen to fail as the row did, or nothing."""
     heading = f"{row.op} on {row.backend} {row.version}, in {row.dtype}: {row.tensor}"
-    title = f"{heading}: {row.message[:300]}." + f" Cause: {cause}." * bool(gist(cause))
+    title = f"{heading}: {row.message[:300]}." + (f" Cause: {cause.text}." if cause.fault else "")
     queue = rerunner.queue(row.backend)
     for script_input in script_inputs(rerunner, result, row, title):
         assert queue

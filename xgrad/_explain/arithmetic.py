@@ -23,8 +23,8 @@ _TF32_DROPPED_BITS = 13
 _MOST_CONSTANTS = 12
 
 
-def _under(k: int, text: str, override: Override) -> Hypothesis:
-    return Hypothesis(text, lambda failing: failing.run(k, override))
+def _under(k: int, id: str, text: str, override: Override) -> Hypothesis:
+    return Hypothesis(id, text, lambda failing: failing.run(k, override))
 
 
 def float32_constants(failing: FailingCase, k: int) -> Hypotheses:
@@ -33,25 +33,22 @@ def float32_constants(failing: FailingCase, k: int) -> Hypotheses:
     values = dict.fromkeys(value for _, value in numbers(failing.program) if np.isfinite(value))
     inexact = [value for value in values if not needs_no_rounding(np.array(value))]
 
-    def rounding(chosen: list[float], rounded: Callable[[Array], Array]) -> Override:
+    def rounds(what: str, chosen: list[float], rounded: Callable[[Array], Array]) -> Hypothesis:
         def override(index: int, node: Node, operands: list[Array]) -> Array | None:
             if node.op != "constant":
                 return None
             value = node.attrs["value"]
             return np.where(np.isin(value, chosen), rounded(value), value)
 
-        return override
-
-    def says(what: str) -> str:
-        return f"{failing.subject(k)} rounds {what} to float32 in float64; write it as a double"
+        text = f"{failing.subject(k)} rounds {what} to float32 in float64; write it as a double"
+        return _under(k, "float32_constant", text, override)
 
     for value in inexact[:_MOST_CONSTANTS]:
-        yield _under(k, says(f"the constant {value:.9g}"), rounding([value], FLOAT32.round))
+        yield rounds(f"the constant {value:.9g}", [value], FLOAT32.round)
     if len(inexact) > 1:
-        yield _under(k, says("each constant"), rounding(inexact, FLOAT32.round))
+        yield rounds("each constant", inexact, FLOAT32.round)
     for value in [value for value in values if value][:_MOST_CONSTANTS]:
-        override = rounding([value], lambda x: 1 / FLOAT32.round(1 / x))
-        yield _under(k, says(f"the constant 1 / {value:.9g}"), override)
+        yield rounds(f"the constant 1 / {value:.9g}", [value], lambda x: 1 / FLOAT32.round(1 / x))
 
 
 def _storage(dtype: Dtype) -> Any:
@@ -91,12 +88,12 @@ def accumulators(failing: FailingCase, k: int) -> Hypotheses:
         return
     dtype, subject = failing.dtype, failing.subject(k)
     narrow = [dtype] if dtype.half else [FLOAT16, BFLOAT16] if dtype is FLOAT32 else [FLOAT32]
-    start = 0 if subject == "the function" else failing.backward_from
+    start = failing.backward_from if failing.only_derivative_is_wrong(k) else 0
     for lanes in _LANES if dtype.half else _LANES[:1]:
         for one in narrow:
             text = f"{subject} accumulates a sum in {one.name}, which loses the small terms; "
             text += f"keep the running sum in {dtype.accumulator.name}"
-            yield _under(k, text, functools.partial(_accumulated, one, lanes, start))
+            yield _under(k, "accumulator", text, functools.partial(_accumulated, one, lanes, start))
 
 
 def _tf32(values: Array, half: int) -> Array:
@@ -108,24 +105,18 @@ def _tf32(values: Array, half: int) -> Array:
 def narrow_products(failing: FailingCase, k: int) -> Hypotheses:
     if failing.dtype.half or not nodes_of(failing.program, "matmul"):
         return
-    subject = failing.subject(k)
-    tf32 = f"{subject} multiplies matrices in TF32, with 10 bits of mantissa; turn TF32 off"
-    roundings: list[tuple[str, Callable[[Array], Array]]] = [
-        (tf32, lambda x: _tf32(x, 1 << (_TF32_DROPPED_BITS - 1))),
-        (tf32, lambda x: _tf32(x, 0)),  # Tensor cores cut off what was not rounded for them.
-        (
-            f"{subject} multiplies matrices in bfloat16; ask for the highest precision",
-            BFLOAT16.round,
-        ),
-    ]
-    for text, rounded in roundings:
 
-        def override(
-            index: int, node: Node, operands: list[Array], rounded: Any = rounded
-        ) -> Array | None:
+    def multiplies(id: str, how: str, rounded: Callable[[Array], Array]) -> Hypothesis:
+        def override(index: int, node: Node, operands: list[Array]) -> Array | None:
             return compute(index, node, [*map(rounded, operands)]) if node.op == "matmul" else None
 
-        yield _under(k, text, override)
+        return _under(k, id, f"{failing.subject(k)} multiplies matrices in {how}", override)
+
+    tf32 = "TF32, with 10 bits of mantissa; turn TF32 off"
+    yield multiplies("tf32", tf32, lambda x: _tf32(x, 1 << (_TF32_DROPPED_BITS - 1)))
+    # Tensor cores cut off what was not rounded for them.
+    yield multiplies("tf32", tf32, lambda x: _tf32(x, 0))
+    yield multiplies("bfloat16_products", "bfloat16; ask for the highest precision", BFLOAT16.round)
 
 
 def narrow_results(failing: FailingCase, k: int) -> Hypotheses:
@@ -141,23 +132,18 @@ def narrow_results(failing: FailingCase, k: int) -> Hypotheses:
             given, count = one.problem.arrays, len(one.problem.names)
             return one.run(k, inputs=[*map(narrow.round, given[:count]), *given[count:]])
 
-        yield Hypothesis(f"{failing.tensors[k]} is rounded {fix}", result)
-        yield Hypothesis(f"{failing.subject(k)} rounds its input {fix}", inputs)
+        yield Hypothesis("rounded_result", f"{failing.tensors[k]} is rounded {fix}", result)
+        yield Hypothesis("rounded_input", f"{failing.subject(k)} rounds its input {fix}", inputs)
 
 
 def unshifted(failing: FailingCase, k: int) -> Hypotheses:
-    program = failing.program
-    if np.isfinite(failing.actual[k]).all() or not nodes_of(program, "exp"):
-        return
-    for dtype in dict.fromkeys((failing.dtype.accumulator, failing.dtype)):
+    def override(dtype: Dtype, index: int, node: Node, operands: list[Array]) -> Array | None:
+        if node.op in ("max", "mirror"):
+            return np.zeros(node.shape)
+        return dtype.round(np.exp(operands[0])) if node.op == "exp" else None
 
-        def override(
-            index: int, node: Node, operands: list[Array], dtype: Dtype = dtype
-        ) -> Array | None:
-            if node.op in ("max", "mirror"):
-                return np.zeros(node.shape)
-            return dtype.round(np.exp(operands[0])) if node.op == "exp" else None
-
-        if nodes_of(program, "max"):
-            text = f"{failing.subject(k)} lets exp overflow; subtract the maximum before taking it"
-            yield _under(k, text, override)
+    shifts = nodes_of(failing.program, "exp") and nodes_of(failing.program, "max")
+    if shifts and not np.isfinite(failing.actual[k]).all():
+        text = f"{failing.subject(k)} lets exp overflow; subtract the maximum before taking it"
+        for dtype in dict.fromkeys((failing.dtype.accumulator, failing.dtype)):
+            yield _under(k, "unshifted_exp", text, functools.partial(override, dtype))

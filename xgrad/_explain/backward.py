@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
 from .._dtypes import Array
+from .._oracle.traced_reference import TracedReference
 from .._program.graph import BRANCHES, Node
 from .._program.moves import MOVES, sources
 from .._program.rewrite import edited
 from .editing import in_words, nodes_of
-from .failing_case import FailingCase, Hypotheses, Hypothesis
+from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 
 _MOST_TERMS = 40
+
+
+@functools.lru_cache  # All the submissions of a class share their references.
+def with_cotangents_of_ones(reference: TracedReference) -> TracedReference:
+    ones = [*map(np.ones_like, reference.problem.cotangents)]
+    return TracedReference(replace(reference.problem, cotangents=ones), reference.forward)
 
 
 def cotangents(failing: FailingCase, k: int) -> Hypotheses:
@@ -25,12 +33,15 @@ def cotangents(failing: FailingCase, k: int) -> Hypotheses:
             inputs[first + j] = np.full(inputs[first + j].shape, value)
         return one.run(k, inputs=inputs)
 
+    def passes(one: FailingCase) -> bool:
+        return matches(with_cotangents_of_ones(one.traced), k, one.actual[k])
+
     if count:
         text = "the backward pass ignores its cotangent, as if it were all ones; multiply by it"
-        yield Hypothesis(text, functools.partial(filled, 1, range(count)))
-    for j in range(count * (count > 1)):
+        yield Hypothesis("cotangent", text, functools.partial(filled, 1, range(count)), passes)
+    for j in range(count if count > 1 else 0):
         text = f"the backward pass ignores the cotangent of {failing.tensors[j]}; add its part"
-        yield Hypothesis(text, functools.partial(filled, 0, range(j, j + 1)))
+        yield Hypothesis("one_cotangent", text, functools.partial(filled, 0, range(j, j + 1)))
 
 
 def ties(failing: FailingCase, k: int) -> Hypotheses:
@@ -50,12 +61,10 @@ def ties(failing: FailingCase, k: int) -> Hypotheses:
 
         return one.run(k, override)
 
-    if failing.traced and failing.traced.ties:
-        yield Hypothesis(
-            f"{failing.subject(k)} counts a tie twice: each tied element gets the whole "
-            "cotangent; give it to one of them, or share it out",
-            predict,
-        )
+    if failing.traced.ties:
+        text = f"{failing.subject(k)} counts a tie twice: each tied element gets the whole "
+        text += "cotangent; give it to one of them, or share it out"
+        yield Hypothesis("tie_twice", text, predict)
 
 
 def _written(node: Node, values: Array, order: int) -> Array:
@@ -90,7 +99,7 @@ def overwrites(failing: FailingCase, k: int) -> Hypotheses:
         text = f"{failing.subject(k)} overwrites where several results land on one element, as "
         text += "with overlapping windows or repeated indices; add them up"
         for order in (1, -1):
-            yield Hypothesis(text, functools.partial(predict, order))
+            yield Hypothesis("overwrite", text, functools.partial(predict, order))
 
 
 def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
@@ -102,8 +111,9 @@ def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
 
     idle = {*MOVES, *BRANCHES, "input", "constant", "equal"}
     computed = [index for index, node in enumerate(forward.nodes) if node.op not in idle]
-    # Of a chain of nodes, which all lose the same term, the last says most.
+    # All nodes of a chain lose the same term, and the last has the most complete formula.
     for index in computed[::-1][:_MOST_TERMS]:
         formula = in_words(forward, index, failing.problem.names)
         text = f"{failing.subject(k)} treats {formula} as a constant; add the missing term, "
-        yield Hypothesis(text + "its derivative", functools.partial(predict, index))
+        text, op = text + "its derivative", forward.nodes[index].op
+        yield Hypothesis("missing_term", text, functools.partial(predict, index), value=op)

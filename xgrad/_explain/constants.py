@@ -43,10 +43,10 @@ class _Use:
 
 def _uses(failing: FailingCase, k: int) -> Iterator[_Use]:
     found = [(i, x) for i, x in numbers(failing.program) if i < failing.backward_from and x]
-    starts = [0, failing.backward_from][: 1 + (failing.subject(k) != "the function")]
+    starts = [0, failing.backward_from] if failing.only_derivative_is_wrong(k) else [0]
     for value in list(dict.fromkeys(value for _, value in found))[:_MOST_CONSTANTS]:
         same = [index for index, other in found if other == value]
-        groups = [[index] for index in same] * (1 < len(same) <= 4)
+        groups = [[index] for index in same] if 1 < len(same) <= 4 else []
         for nodes in (*groups, same):
             yield from (_Use(frozenset(nodes), value, start) for start in starts)
 
@@ -66,7 +66,8 @@ def counts(failing: FailingCase, k: int) -> Hypotheses:
                 if use.value == right != 1:
                     text = f"{subject} divides by {used} where it should be {wanted} (n = {n}); "
                     text += f"divide by {wanted}"
-                    yield Hypothesis(text, functools.partial(use.predict, k, wrong))
+                    predict = functools.partial(use.predict, k, wrong)
+                    yield Hypothesis("count", text, predict, value=used)
 
 
 def paddings(failing: FailingCase, k: int) -> Hypotheses:
@@ -77,7 +78,7 @@ def paddings(failing: FailingCase, k: int) -> Hypotheses:
     constants = (failing.program.nodes[index] for index in nodes_of(failing.program, "constant"))
     if any(np.isneginf(node.attrs["value"]).any() for node in constants):
         text = f"{failing.subject(k)} pads or masks with 0, which then counts; use -inf"
-        yield Hypothesis(text, lambda one: one.run(k, override))
+        yield Hypothesis("zero_padding", text, lambda one: one.run(k, override))
 
 
 def _fitted(failing: FailingCase, k: int, use: _Use) -> float | None:
@@ -103,9 +104,9 @@ def fitted(failing: FailingCase, k: int) -> Hypotheses:
         return
     for use in _uses(failing, k):
         if math.isfinite(use.value) and (value := _fitted(failing, k, use)) is not None:
-            start, right = failing.subject(k), f"{use.value:.9g}"
+            id, start, right = "constant", failing.subject(k), f"{use.value:.9g}"
             text = f"{start} has {value:.6g} where the formula has {right}; use {right}"
             if abs(value / use.value - 1) <= 2 * FLOAT32.roundoff:
                 text = f"{start} rounds the constant {right}, or a multiple of it, to float32 in "
-                text += "float64; write it as a double"
-            yield Hypothesis(text, functools.partial(use.predict, k, value))
+                id, text = "float32_constant", text + "float64; write it as a double"
+            yield Hypothesis(id, text, functools.partial(use.predict, k, value))

@@ -1,11 +1,11 @@
-"""Testing the hypotheses."""
+"""Finding the first hypothesis that predicts a wrong tensor, also on fresh inputs."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from .._oracle.verdicts import Verdict
 from . import arithmetic, backward, constants, formulas, patterns
 from .failing_case import FailingCase, Hypotheses, Hypothesis, WorkLimitReached
 
-UNKNOWN = "the cause is unknown"
-# How many fresh cases a hypothesis is held against, and how many may be drawn to get them.
+# How many fresh cases a hypothesis is tested on, and how many may be drawn to get them.
 _CONFIRMATIONS, _MOST_DRAWS = 3, 6
 # A hypothesis must account for all but this share of the error.
 _LEFT_OVER = 0.25
@@ -56,14 +55,17 @@ _SOURCES: tuple[Source, ...] = (
     backward.missing_terms,
     constants.fitted,
 )
-_PARTICULARS = re.compile(
-    r"\b\w+:\w+|output|the (function|backward pass|derivative)|[-+.,()\d]+(?![\d./]* times)"
-)
 
 
-def gist(explanation: str) -> str:
-    """Return what an explanation says, whatever the case and the tensor; nothing if unknown."""
-    return "" if explanation == UNKNOWN else " ".join(_PARTICULARS.sub("", explanation).split())
+@dataclass(frozen=True)
+class Explanation:
+    """Why a tensor is wrong. ``fault`` is the id and value of the hypothesis, if one held."""
+
+    text: str = ""
+    fault: tuple[str, object] | None = None
+
+
+UNKNOWN = Explanation("the cause is unknown")
 
 
 def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
@@ -84,6 +86,7 @@ def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
 
 
 def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int) -> bool:
+    assert hypothesis.predict
     try:
         return _accounts_for(np.asarray(hypothesis.predict(failing)), failing, k)
     except (ValueError, IndexError, KeyError, TypeError):  # It has no meaning for this case.
@@ -91,8 +94,8 @@ def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int) -> bool:
 
 
 def _fitting(failing: FailingCase, k: int) -> Iterator[Hypothesis]:
-    forward_is_right = failing.subject(k) != "the function"
-    for source in _SOURCES if failing.traced else _OF_VALUES:
+    forward_is_right = failing.only_derivative_is_wrong(k)
+    for source in _SOURCES if failing.is_traced else _OF_VALUES:
         if forward_is_right or source not in _OF_DERIVATIVES:
             with contextlib.suppress(WorkLimitReached):
                 yield from (one for one in source(failing, k) if _holds(one, failing, k))
@@ -110,20 +113,22 @@ def _is_confirmed(hypothesis: Hypothesis, k: int, fresh: Iterable[FailingCase]) 
     return bool(confirmations)
 
 
-def remembered(samples: Iterator[FailingCase]) -> Callable[[], Iterator[FailingCase]]:
-    """Return a function that gives the same samples at each call, and makes each only once."""
+def remembered(cases: Iterator[FailingCase]) -> Callable[[], Iterator[FailingCase]]:
+    """Return a function that gives the same cases at each call, and makes each only once."""
     drawn: list[FailingCase] = []
 
     def again() -> Iterator[FailingCase]:
         yield from drawn.copy()
-        for one in samples:
+        for one in cases:
             drawn.append(one)
             yield one
 
     return again
 
 
-def explain(failing: FailingCase, k: int, fresh: Callable[[], Iterable[FailingCase]]) -> str:
+def explain(
+    failing: FailingCase, k: int, fresh: Callable[[], Iterable[FailingCase]]
+) -> Explanation:
     """Say why a tensor is wrong and what to change, or that the cause is unknown.
 
     ``fresh`` gives the same function on other inputs, and is read only as far as needed.
@@ -133,5 +138,5 @@ def explain(failing: FailingCase, k: int, fresh: Callable[[], Iterable[FailingCa
     with np.errstate(all="ignore"), contextlib.suppress(WorkLimitReached):
         for hypothesis in _fitting(failing, k):
             if _is_confirmed(hypothesis, k, fresh()) and hypothesis.control():
-                return hypothesis.text
+                return Explanation(hypothesis.text, (hypothesis.id, hypothesis.value))
     return UNKNOWN

@@ -1,20 +1,22 @@
-"""What a backend computed in one case, and the means to suppose that it computed otherwise."""
+"""A backend's tensors in one case, and the hypotheses that are tested on them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._dtypes import Array, Dtype
 from .._modes import Derivative
 from .._oracle.budget import classify_errors, difference
+from .._oracle.judge import judge_values
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.traced_reference import TracedReference
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import PASSES, Verdict
 from .._program.graph import Node, Program
 from .._program.primitives import compute
 from .._tensors import TensorId
@@ -22,12 +24,20 @@ from .._tensors import TensorId
 # Gives another value for a node, or None to leave it as it is.
 Override = Callable[[int, Node, list[Array]], Array | None]
 
-# What all runs on one sample may cost, in elements: a few seconds. A node costs some too.
+# What all runs on one case may cost, in elements: a few seconds. A node costs some too.
 _MOST_WORK, _NODE_WORK = 4 * 10**8, 5_000
 
 
 class WorkLimitReached(Exception):
-    """A sample has had all the runs that it may have."""
+    """Raised when the hypotheses have used up the runs that one case is allowed."""
+
+
+def matches(reference: Reference, k: int, values: Array) -> bool:
+    """Say whether the judge takes some values for a reference's tensor, if only imprecisely."""
+    truths = reference.values
+    if k >= len(truths) or values.shape != truths[k].shape or not np.isfinite(values).all():
+        return False
+    return judge_values(reference, {k: values})[k].verdict in PASSES | {Verdict.IMPRECISE}
 
 
 @dataclass(frozen=True)
@@ -62,23 +72,21 @@ class FailingCase:
         return self.reference.problem
 
     @property
-    def traced(self) -> TracedReference | None:
-        return self.reference if isinstance(self.reference, TracedReference) else None
+    def is_traced(self) -> bool:
+        return isinstance(self.reference, TracedReference)
+
+    @property
+    def traced(self) -> TracedReference:
+        assert isinstance(self.reference, TracedReference)
+        return self.reference
 
     @property
     def forward(self) -> Program:
-        assert self.traced
         return self.traced.forward
 
     @property
     def program(self) -> Program:
-        assert self.traced
         return self.traced.program
-
-    @property
-    def elements(self) -> int:
-        """A measure of the memory that it holds."""
-        return self.program.elements if self.traced else sum(y.size for y in self.reference.values)
 
     @property
     def dtype(self) -> Dtype:
@@ -135,6 +143,7 @@ class FailingCase:
         return max(self.program.outputs[: self.problem.primal]) + 1
 
     def has(self, k: int) -> bool:
+        """Say whether a tensor has true values, and was returned in their shape."""
         return (
             k < len(self.tensors)
             and k in self.actual
@@ -145,24 +154,38 @@ class FailingCase:
         errors = difference(self.actual[k], self.expected(k))
         return classify_errors(errors, self.reference.sigma(k)) is not Verdict.AGREE
 
+    def only_derivative_is_wrong(self, k: int) -> bool:
+        """Say whether a wrong tensor is a derivative, and all the outputs are right."""
+        outputs = filter(self.has, range(self.problem.primal))
+        return k >= self.problem.primal and not any(map(self.is_wrong, outputs))
+
     def subject(self, k: int) -> str:
-        """Name the part that is at fault. Right outputs clear the forward pass."""
-        outputs = [j for j in range(self.problem.primal) if self.has(j)]
-        if k < self.problem.primal or any(map(self.is_wrong, outputs)):
+        """Name the part that is at fault."""
+        if not self.only_derivative_is_wrong(k):
             return "the function"
-        return (
-            "the backward pass"
-            if self.problem.derivative is Derivative.REVERSE
-            else "the derivative"
-        )
+        reverse = self.problem.derivative is Derivative.REVERSE
+        return "the backward pass" if reverse else "the derivative"
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """``text`` says what is wrong and what to change; ``predict`` gives the tensor under it."""
+    """A guess at why one tensor is wrong.
 
+    Attributes:
+        id: The kind of fault, whatever the case, the tensor and the wording.
+        text: What is wrong, and what to change.
+        predict: Gives the tensor under the hypothesis. ``explain`` tests this, which is cheap.
+        passes: Says whether the judge passes a case once the fault is allowed for. ``grade``
+            tests this, which also holds at ties and in cases where the fault does not show.
+        value: What tells two faults of one kind apart, such as a factor.
+        control: Says whether the backend is right where the fault could not show.
+    """
+
+    id: str
     text: str
-    predict: Callable[[FailingCase], Array]
+    predict: Callable[[FailingCase], Array] | None = None
+    passes: Callable[[Any], bool] | None = None
+    value: object = None
     control: Callable[[], bool] = lambda: True
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .._dtypes import Array
 from .._program.graph import Program
 from .._program.rewrite import Edit, edited
 from .editing import nodes_of, number
@@ -22,9 +23,9 @@ _LARGEST_EPSILON = 0.5
 _LOG_FLOORS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12)
 
 
-def _edits(k: int, text: str, edits: Callable[[Program], dict[int, Edit]]) -> Hypothesis:
+def _edits(k: int, id: str, text: str, edits: Callable[[Program], dict[int, Edit]]) -> Hypothesis:
     return Hypothesis(
-        text, lambda one: one.with_forward(k, edited(one.forward, edits(one.forward)))
+        id, text, lambda one: one.with_forward(k, edited(one.forward, edits(one.forward)))
     )
 
 
@@ -58,7 +59,7 @@ def gelus(failing: FailingCase, k: int) -> Hypotheses:
     subject = failing.subject(k)
     if exact := _tanh_gelus(failing):
         text = f"{subject} uses the other GELU, the exact one with erf; use the tanh form"
-        yield _edits(k, text, lambda _: exact)
+        yield _edits(k, "exact_gelu", text, lambda _: exact)
     if not nodes_of(failing.forward, "erf", "erfc"):
         return
     forms: dict[str, Callable[[Any], Any]] = {
@@ -72,7 +73,7 @@ def gelus(failing: FailingCase, k: int) -> Hypotheses:
             return erf if node.op == "erf" else 1 - erf
 
         text = f"{subject} uses the other GELU, {name}; use the exact one with erf"
-        yield _edits(k, text, _each(edit, "erf", "erfc"))
+        yield _edits(k, "approximate_gelu", text, _each(edit, "erf", "erfc"))
 
 
 def _epsilon(program: Program, index: int) -> tuple[int, float] | None:
@@ -110,31 +111,30 @@ def epsilons(failing: FailingCase, k: int) -> Hypotheses:
     subject = failing.subject(k)
     if _outside(failing.forward):
         text = f"{subject} adds epsilon outside the square root; use sqrt(x + eps)"
-        yield _edits(k, text, _outside)
+        yield _edits(k, "epsilon_outside", text, _outside)
     if _inside(failing.forward):
         text = f"{subject} adds epsilon inside the square root; use sqrt(x) + eps"
-        yield _edits(k, text, _inside)
+        yield _edits(k, "epsilon_inside", text, _inside)
 
 
-def _with_variant(failing: FailingCase, k: int, position: int) -> Hypothesis:
-    variant, subject = failing.variants[position], failing.subject(k)
-    name, given, supposed = variant.name, variant.given, variant.supposed
-    text = f"{subject} acts as if {name} were {supposed}, not {given}; see how it is passed on"
-    if variant.default:
-        acts = f"={given} and acts as if it were {supposed}" * bool(supposed)
-        text = f"{subject} ignores {name}{acts}; pass {name} through"
-    return Hypothesis(
-        text, lambda one: one.with_forward(k, one.variants[position].trace()), variant.control
-    )
+def _arguments(failing: FailingCase, k: int, *, default: bool) -> Hypotheses:
+    def predict(at: int, one: FailingCase) -> Array:
+        return one.with_forward(k, one.variants[at].trace())
+
+    for at, variant in enumerate(failing.variants):
+        if variant.default == default:
+            name, given, supposed = variant.name, variant.given, variant.supposed
+            text = f"acts as if {name} were {supposed}, not {given}; see how it is passed on"
+            if default:
+                acts = f"={given} and acts as if it were {supposed}" if supposed else ""
+                text = f"ignores {name}{acts}; pass {name} through"
+            id = "ignored_argument" if default else "misread_argument"
+            text, predicted = f"{failing.subject(k)} {text}", functools.partial(predict, at)
+            yield Hypothesis(id, text, predicted, value=name, control=variant.control)
 
 
-def ignored_arguments(failing: FailingCase, k: int) -> Hypotheses:
-    return (_with_variant(failing, k, at) for at, one in enumerate(failing.variants) if one.default)
-
-
-def misread_arguments(failing: FailingCase, k: int) -> Hypotheses:
-    others = (at for at, one in enumerate(failing.variants) if not one.default)
-    return (_with_variant(failing, k, at) for at in others)
+ignored_arguments = functools.partial(_arguments, default=True)
+misread_arguments = functools.partial(_arguments, default=False)
 
 
 def masks(failing: FailingCase, k: int) -> Hypotheses:
@@ -148,7 +148,7 @@ def masks(failing: FailingCase, k: int) -> Hypotheses:
                 return np.broadcast_to(operands[kept], node.shape)
 
             text = f"{failing.subject(k)} leaves out the mask; apply it there too"
-            yield _edits(k, text, lambda _, found={index: edit}: found)  # type: ignore[misc]
+            yield _edits(k, "no_mask", text, lambda _, found={index: edit}: found)  # type: ignore[misc]
 
 
 def floors(failing: FailingCase, k: int) -> Hypotheses:
@@ -156,9 +156,9 @@ def floors(failing: FailingCase, k: int) -> Hypotheses:
         return np.log(guard(operands[0], floor))
 
     for floor in _LOG_FLOORS if nodes_of(failing.forward, "log") else ():
-        for guard, what in (
-            (np.maximum, f"clamps the argument of log at {floor:g}; remove the clamp"),
-            (np.add, f"adds {floor:g} to the argument of log; remove it"),
+        for id, guard, what in (
+            ("log_clamp", np.maximum, f"clamps the argument of log at {floor:g}; remove the clamp"),
+            ("log_epsilon", np.add, f"adds {floor:g} to the argument of log; remove it"),
         ):
             edit = functools.partial(guarded, guard, floor)
-            yield _edits(k, f"{failing.subject(k)} {what}", _each(edit, "log"))
+            yield _edits(k, id, f"{failing.subject(k)} {what}", _each(edit, "log"))

@@ -13,21 +13,34 @@ from .._dtypes import Array
 from .._oracle.evaluation import finite, slope
 from .._program.primitives import SUMS
 from .editing import nodes_of
-from .failing_case import FailingCase, Hypotheses, Hypothesis
+from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 
 _LARGEST_DENOMINATOR = 4
 _BLOCKS = tuple(2**power for power in range(12, 0, -1))
 
 
-def _changed(k: int, text: str, change: Callable[[Array], Array]) -> Hypothesis:
-    return Hypothesis(text, lambda failing: change(failing.expected(k)))
+Change = Callable[[Array], Array]
 
 
-def zeros(failing: FailingCase, k: int) -> Hypotheses:
-    if failing.actual[k].size > 1 and not failing.actual[k].any():
+def _changed(
+    k: int, id: str, text: str, change: Change, undo: Change | None = None, value: object = None
+) -> Hypothesis:
+    """Return the hypothesis that a tensor is a ``change`` of the right one."""
+
+    def passes(one: FailingCase) -> bool:
+        return undo is not None and matches(one.reference, k, undo(one.actual[k]))
+
+    return Hypothesis(id, text, lambda one: change(one.expected(k)), passes, value)
+
+
+def zeros(failing: FailingCase, k: int, least_size: int = 2) -> Hypotheses:
+    def is_zero(one: FailingCase) -> bool:
+        return one.actual[k].size >= least_size and not one.actual[k].any()
+
+    if is_zero(failing):
         text = f"{failing.tensors[k]} is zero throughout; look for a result that is never written, "
         text += "or a special case that returns zeros"
-        yield _changed(k, text, np.zeros_like)
+        yield Hypothesis("zeros", text, lambda one: np.zeros_like(one.expected(k)), is_zero)
 
 
 def factors(failing: FailingCase, k: int) -> Hypotheses:
@@ -36,10 +49,10 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
     if not math.isfinite(factor) or not factor:
         return
 
-    def times(by: float, text: str) -> Hypothesis:
-        return _changed(k, text, lambda values: by * values)
+    def times(id: str, by: float, text: str, value: object = None) -> Hypothesis:
+        return _changed(k, id, text, lambda x: by * x, lambda x: x / by, value)
 
-    yield times(-1, f"{name} has the wrong sign; negate it")
+    yield times("sign", -1, f"{name} has the wrong sign; negate it")
     simple = Fraction(factor).limit_denominator(_LARGEST_DENOMINATOR)
     if abs(factor) < 1 / _LARGEST_DENOMINATOR:
         simple = 1 / Fraction(round(1 / factor))
@@ -51,50 +64,53 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
         for by, what in ((n / (n - 1), "n / (n - 1)"), ((n - 1) / n, "(n - 1) / n")):
             if by != float(simple) or not plain:
                 text = f"{name} is {what} times the right value, with n = {n}"
-                yield times(by, f"{text}; it divides by n - 1 for n, or by n for n - 1")
+                text += "; it divides by n - 1 for n, or by n for n - 1"
+                yield times("count_factor", by, text, what)
     size = max(abs(simple), abs(1 / simple)) if simple else 0
     if simple and (plain or size in counts):
         kind = "mean" if abs(simple) < 1 else "sum"
-        hint = f"; {size} counts elements, so look for a {kind} too many" * (size in counts)
+        hint = f"; {size} counts elements, so look for a {kind} too many" if size in counts else ""
         text = f"{name} is {simple} times the right value; multiply it by {1 / simple}{hint}"
-        yield times(float(simple), text)
+        yield times("factor", float(simple), text, float(simple))
     if not failing.dtype.half:
         shown = f"1 {factor - 1:+.3g}" if abs(factor - 1) < 1e-4 else f"{factor:.6g}"
-        yield times(factor, f"{name} is {shown} times the right value; look for a constant factor")
+        text = f"{name} is {shown} times the right value; look for a constant factor"
+        yield times("factor", factor, text, float(f"{factor:.6g}"))
+
+
+def transposed(failing: FailingCase, k: int, a: int, b: int) -> Hypothesis:
+    def swap(values: Array) -> Array:
+        return values.swapaxes(a, b) if values.ndim > b else values
+
+    text = f"{failing.tensors[k]} is transposed: axes {a} and {b} are swapped; swap them back"
+    return _changed(k, "transposed", text, swap, swap)
 
 
 def moves(failing: FailingCase, k: int) -> Hypotheses:
     name, shape = failing.tensors[k], failing.expected(k).shape
     long = [axis for axis, size in enumerate(shape) if size > 1]
 
-    def swapped(a: int, b: int) -> Hypothesis:
-        text = f"{name} is transposed: axes {a} and {b} are swapped; swap them back"
-        if shape[a] != shape[b]:
-            text = f"{name} is transposed in memory: axes {a} and {b} are written in the other "
-            text += "order; transpose where it reshapes"
-        return _changed(k, text, lambda values: values.swapaxes(a, b).reshape(shape))
-
-    def unswapped(a: int, b: int) -> Hypothesis:
+    def in_memory(a: int, b: int) -> Hypotheses:
         other = np.broadcast_to(0, shape).swapaxes(a, b).shape
-        text = f"{name} is transposed in memory: axes {a} and {b} are read in the other order; "
-        text += "reshape it without a transpose"
-        return _changed(k, text, lambda values: values.reshape(other).swapaxes(a, b))
+        start = f"{name} is transposed in memory: axes {a} and {b} are"
+        text = f"{start} written in the other order; transpose where it reshapes"
+        yield _changed(k, "written_transposed", text, lambda x: x.swapaxes(a, b).reshape(shape))
+        text = f"{start} read in the other order; reshape it without a transpose"
+        yield _changed(k, "read_transposed", text, lambda x: x.reshape(other).swapaxes(a, b))
 
     def flipped(axes: tuple[int, ...]) -> Hypothesis:
         where = f"ax{'i' if len(axes) == 1 else 'e'}s {' and '.join(map(str, axes))}"
         text = f"{name} is flipped along {where}; reverse it there"
-        return _changed(k, text, lambda values: np.flip(values, axes))
+        return _changed(k, "flipped", text, lambda values: np.flip(values, axes))
 
     for a, b in itertools.combinations(long, 2):
-        yield swapped(a, b)
-        if shape[a] != shape[b]:
-            yield unswapped(a, b)
+        yield from [transposed(failing, k, a, b)] if shape[a] == shape[b] else in_memory(a, b)
     for count in (1, 2, 3):
         yield from map(flipped, itertools.combinations(long, count))
     for j, other in enumerate(failing.tensors):
         if j != k and failing.expected(j).shape == shape and other.kind == name.kind:
             text = f"{name} holds the values of {other}; return them in the right order"
-            yield Hypothesis(text, lambda one, j=j: one.expected(j))  # type: ignore[misc]
+            yield Hypothesis("order", text, lambda one, j=j: one.expected(j))  # type: ignore[misc]
 
 
 def tails(failing: FailingCase, k: int) -> Hypotheses:
@@ -118,9 +134,9 @@ def tails(failing: FailingCase, k: int) -> Hypotheses:
         text = (
             f"{failing.tensors[k]} is zero in its tail, the last {lost} of {len(along):,} {where}"
         )
-        yield _changed(k, f"{text}{block}; handle the partial block too", change)
+        yield _changed(k, "tail", f"{text}{block}; handle the partial block too", change)
 
-    for axis in (*range(actual.ndim * (actual.ndim > 1)), None):
+    for axis in (*range(actual.ndim if actual.ndim > 1 else 0), None):
         yield from cut(axis)
 
 
@@ -128,19 +144,13 @@ def clamps(failing: FailingCase, k: int) -> Hypotheses:
     actual, expected = failing.actual[k], failing.expected(k)
     low, high = float(actual.min()), float(actual.max())
     # A running total in 16 bits stalls, which looks just like a clamp.
-    sums = not failing.traced or nodes_of(failing.program, *SUMS, "logaddexp")
+    sums = not failing.is_traced or nodes_of(failing.program, *SUMS, "logaddexp")
     if not ((actual > low) & (actual < high)).any() or (failing.dtype.half and sums):
         return
-    bounds = [
-        f"{word} {bound:.6g}"
-        for word, bound, beyond in (
-            ("from below at", low, expected < low),
-            ("from above at", high, expected > high),
-        )
-        if (abs(expected - bound)[beyond] > 32 * failing.reference.sigma(k)[beyond]).any()
-    ]
-    if bounds:
-        low = low if "below" in bounds[0] else -math.inf
-        high = high if "above" in bounds[-1] else math.inf
+    margin = 32 * failing.reference.sigma(k)
+    low = low if (low - expected > margin).any() else -math.inf
+    high = high if (expected - high > margin).any() else math.inf
+    sides = {"below": low, "above": high}
+    if bounds := [f"from {side} at {at:.6g}" for side, at in sides.items() if math.isfinite(at)]:
         text = f"{failing.tensors[k]} is clamped {' and '.join(bounds)}; remove the clamp"
-        yield _changed(k, text, lambda values: np.clip(values, low, high))
+        yield _changed(k, "clamp", text, lambda values: np.clip(values, low, high))

@@ -12,7 +12,7 @@ from .._diagnosis.rerunner import Rerunner, RerunResult, Symptom
 from .._diagnosis.shrinking import Shrinker
 from .._diagnosis.traits import Traits, traits_of
 from .._diagnosis.variations import Variations, elements
-from .._explain.explanation import gist
+from .._explain.explanation import Explanation
 from .._oracle.verdicts import FAILURES, SEVERITY, Verdict
 from .._results.diagnoses import Diagnosis, Key, key_of
 from .._results.rows import Result
@@ -30,7 +30,7 @@ class FailureGroup:
     region: Region
     shown: Key  # A row that is stored.
     members: list[Key] = field(default_factory=list)
-    explanation: str = ""
+    explanation: Explanation = field(default_factory=Explanation)
     script: str = ""
     explorer: Explorer | None = None
 
@@ -49,7 +49,7 @@ class FailureGroup:
         return bool(mine.kinds & theirs.kinds) or (inside and not known)
 
     def is_like(self, other: FailureGroup) -> bool:
-        mine, theirs = gist(self.explanation), gist(other.explanation)
+        mine, theirs = self.explanation.fault, other.explanation.fault
         if mine and theirs:
             return mine == theirs
         a, b = self.region, other.region
@@ -122,17 +122,17 @@ class FailureGroups:
         return same
 
     def _merge(self, group: FailureGroup, other: FailureGroup) -> None:
-        if other.region.explored and gist(other.explanation) and not gist(group.explanation):
+        if other.region.explored and other.explanation.fault and not group.explanation.fault:
             group.region, other.region = other.region, group.region
             group.explanation, group.script = other.explanation, other.script
             group.explorer, group.shown = other.explorer, other.shown
         group.members += other.members
         group.region.absorb(other.region)
 
-    def _explained(self, result: RerunResult, symptom: Symptom) -> str:
+    def _explained(self, result: RerunResult, symptom: Symptom) -> Explanation:
         self._rerunner.allow(_LAST_CALLS)
         row = result.showing(symptom)
-        return explanation_of(self._rerunner, result, row) if row else ""
+        return explanation_of(self._rerunner, result, row) if row else Explanation()
 
     def _work_out(self, group: FailureGroup, seconds: float, *, replay: bool = False) -> None:
         rerunner, region = self._rerunner, group.region
@@ -163,9 +163,8 @@ class FailureGroups:
         # In the smallest case, many causes look alike. It gives only its own figures.
         if row.verdict in (Verdict.MISMATCH, Verdict.IMPRECISE):
             group.explanation = self._explained(group.explorer.roomy or first, symptom)
-        if (core := gist(group.explanation)) and gist(
-            own := self._explained(small, symptom)
-        ) == core:
+        fault = group.explanation.fault
+        if fault and (own := self._explained(small, symptom)).fault == fault:
             group.explanation = own
         group.script = script_of(rerunner, smallest, row, group.explanation)
 
@@ -196,6 +195,5 @@ class FailureGroups:
     def diagnoses(self) -> Iterator[Diagnosis]:
         for group in (*self._failures, *self._lesser_groups.values()):
             group.region.infer()
-            yield Diagnosis(
-                group.shown, group.explanation, group.script, group.region.describe(), group.members
-            )
+            text, region = group.explanation.text, group.region.describe()
+            yield Diagnosis(group.shown, text, group.script, region, group.members)

@@ -1,7 +1,6 @@
-"""Why a tensor is wrong.
+"""The hint for a wrong tensor of a submission.
 
-A hint is a hypothesis, and is given only if it accounts for the tensor in every case,
-the passed ones too. The oracle decides that, with the budget of the supposed computation.
+A hint is a hypothesis that the judge accepts in every case, the passed ones too.
 """
 
 from __future__ import annotations
@@ -9,63 +8,57 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._dtypes import FLOAT32, Array, shape_text
 from .._engine.prepared_task import PreparedTask
+from .._explain import backward, patterns
+from .._explain.failing_case import FailingCase, Hypotheses, Hypothesis, matches
 from .._modes import Derivative
-from .._oracle.judge import judge_values
 from .._oracle.reference import Reference
 from .._oracle.traced_reference import TracedReference
-from .._oracle.verdicts import PASSES, Verdict
 from .._program.trace import as_list, trace
 from .._results.data import count
 from .._specs.inputs import InvalidCase
 from . import exercises
 from .layers import INPUT, Layer
-from .mistakes import IGNORED_COTANGENT, MISTAKES, Mistake
+from .mistakes import MISTAKES, Mistake
 from .submission_worker import arranged, arranged_shape, restored
 
 OVERFLOW = "exp overflows on large logits; subtract each row's maximum before taking it"
-_MATCHES = PASSES | {Verdict.IMPRECISE}
-# About what one set of trials needs for every mistake.
-_SUPPOSITIONS_KEPT = 1024
+# About what one set of cases needs for every mistake.
+_REFERENCES_KEPT = 1024
 _REDUCTIONS = {"none": "one loss per row", "mean": "their mean", "sum": "their sum"}
+# The general hypotheses that a student is told of, by id, in a student's words.
+_WORDING = {
+    "zeros": "{tensor} is all zeros",
+    "cotangent": "{backward} ignores its argument: the result is right only for a cotangent of "
+    "all ones. By the chain rule, the cotangent multiplies every term",
+    "transposed": "{tensor} is transposed: {swapped}",
+    "sign": "{tensor} has the wrong sign",
+    "factor": "{tensor} is {value:.4g} times the right value",
+}
 
 
-@dataclass(frozen=True)
-class GradedTensor:
-    """One tensor in one case, in the spec's layout."""
+@dataclass(eq=False, kw_only=True)
+class GradedTensor(FailingCase):
+    """Tensor ``k`` of one case, in the spec's layout. It may also have ``passed``."""
 
     prepared: PreparedTask
     k: int
-    values: Array
     passed: bool
 
     @property
-    def expected(self) -> Array:
-        return self.prepared.reference.values[self.k]
-
-    def is_right(self, values: Array, k: int | None = None) -> bool:
-        return _matches(self.prepared.reference, self.k if k is None else k, values)
+    def values(self) -> Array:
+        return self.actual[self.k]
 
 
-Test = Callable[[GradedTensor], bool]
-
-
-def _matches(reference: Reference, k: int, values: Array) -> bool:
-    truths = reference.values
-    if k >= len(truths) or values.shape != truths[k].shape or not np.isfinite(values).all():
-        return False
-    return judge_values(reference, {k: values})[k].verdict in _MATCHES
-
-
-@functools.lru_cache(_SUPPOSITIONS_KEPT)
+@functools.lru_cache(_REFERENCES_KEPT)
 def _supposed(prepared: PreparedTask, mistake: Mistake) -> Reference | None:
-    """Return the oracle of a layer with a mistake, or None if that could not run the case."""
+    """Return the reference of a layer with a mistake, or None if that could not run the case."""
 
     def function(**arguments: object) -> list[object]:
         outputs = as_list(mistake.formula(prepared, arguments))
@@ -83,166 +76,134 @@ def _supposed(prepared: PreparedTask, mistake: Mistake) -> Reference | None:
     return TracedReference(problem, program, {"right": prepared.forward})
 
 
-def _made(mistake: Mistake, sample: GradedTensor) -> bool:
-    if mistake.untied and sample.prepared.reference.ties:
-        return sample.passed or sample.values.shape == sample.expected.shape
-    reference = _supposed(sample.prepared, mistake)
-    return reference is None or _matches(reference, sample.k, sample.values)
+def _made(mistake: Mistake, one: GradedTensor) -> bool:
+    if mistake.untied and one.traced.ties:
+        return one.passed or one.has(one.k)
+    reference = _supposed(one.prepared, mistake)
+    return reference is None or matches(reference, one.k, one.values)
 
 
-def _vanishes(sample: GradedTensor) -> bool:
+def _vanishes(one: GradedTensor) -> bool:
     """Say whether it is what a cotangent of ones gives, and that is zero."""
-    reference = _supposed(sample.prepared, IGNORED_COTANGENT)
-    assert reference
-    zero = reference.vanishes(sample.k)
-    return zero and _matches(reference, sample.k, sample.values)
+    reference = backward.with_cotangents_of_ones(one.traced)
+    return reference.vanishes(one.k) and matches(reference, one.k, one.values)
 
 
-def _belongs_to(layer: Layer, k: int, sample: GradedTensor) -> bool:
-    tensors = sample.prepared.problem.tensors
-    returned = arranged(sample.values, layer.order(tensors[sample.k]))
-    return sample.is_right(restored(returned, layer.order(tensors[k])), k)
+def _belongs_to(layer: Layer, k: int, one: GradedTensor) -> bool:
+    returned = arranged(one.values, layer.order(one.tensors[one.k]))
+    return matches(one.reference, k, restored(returned, layer.order(one.tensors[k])))
 
 
-def _undone(undo: Callable[[GradedTensor], Array]) -> Test:
-    return lambda sample: sample.is_right(undo(sample))
-
-
-def _summable(sample: GradedTensor) -> bool:
-    values, rank = sample.values, sample.expected.ndim
+def _summable(one: GradedTensor) -> bool:
+    values, rank = one.values, one.expected(one.k).ndim
     spare = itertools.combinations(range(values.ndim), max(values.ndim - rank, 0))
-    return any(sample.is_right(values.sum(axes)) for axes in spare)
+    return any(matches(one.reference, one.k, values.sum(axes)) for axes in spare)
 
 
-def _cropped(sample: GradedTensor) -> Array:
-    pad = sample.prepared.task.case.params.get("padding")
-    return (
-        sample.values[..., pad:-pad, pad:-pad] if pad and sample.values.ndim > 1 else sample.values
-    )
+def _cropped(one: GradedTensor) -> Array:
+    pad = one.prepared.task.case.params.get("padding")
+    return one.values[..., pad:-pad, pad:-pad] if pad and one.values.ndim > 1 else one.values
 
 
-def _swapped(sample: GradedTensor) -> Array:
-    return sample.values.swapaxes(0, 1) if sample.values.ndim > 1 else sample.values
+def _reshaped(one: GradedTensor) -> Array:
+    shape = one.problem.shapes[one.k]
+    return one.values.reshape(shape) if one.values.size == math.prod(shape) else one.values
 
 
-def _reshaped(sample: GradedTensor) -> Array:
-    fits = sample.values.size == sample.expected.size
-    return sample.values.reshape(sample.expected.shape) if fits else sample.values
+def _batch(one: GradedTensor) -> int:
+    return len(one.prepared.arguments[INPUT])
 
 
-def _batch(sample: GradedTensor) -> int:
-    return len(sample.prepared.arguments[INPUT])
-
-
-def _terms(sample: GradedTensor) -> int:
+def _terms(one: GradedTensor) -> int:
     """Count the outputs that share one bias."""
-    shape = sample.prepared.forward.output_shapes[0]
-    return math.prod(shape) // math.prod(shape[1:2])
+    return math.prod(shape := one.problem.shapes[0]) // math.prod(shape[1:2])
 
 
-def _constant_factors(first: GradedTensor) -> Iterator[tuple[str, Test]]:
-    if first.values.shape != first.expected.shape:
-        return
-    factor = float(np.vdot(first.values, first.expected) / np.vdot(first.expected, first.expected))
-    if math.isfinite(factor) and (shown := float(f"{factor:.4g}")) not in (0, 1):
-        for exact in (shown, factor):
-            yield (
-                f"{{tensor}} is {shown:g} times the right value",
-                _undone(lambda sample, by=exact: sample.values / by),  # type: ignore[misc]
-            )
-
-
-def _hypotheses(layer: Layer, first: GradedTensor) -> Iterator[tuple[str, Test]]:
-    """Yield hints with their tests, the more telling before the more general."""
-    prepared = first.prepared
-    tensor, gradient = prepared.problem.tensors[first.k], first.k >= prepared.problem.primal
-    yield "{tensor} is all zeros", lambda one: bool(one.values.size) and not one.values.any()
-    if gradient:
-        yield (
-            "{tensor} is zero up to rounding, which is right only for a constant cotangent",
-            _vanishes,
-        )
-        order = ", ".join(layer.attributes.get(name, name) for name in layer.gradients)
-        for k in range(prepared.problem.primal, len(prepared.problem.tensors)):
-            if k != first.k:
-                yield (
-                    f"{{backward}} gives its gradients in the wrong order; return ({order})",
-                    functools.partial(_belongs_to, layer, k),
-                )
-    for mistake in (IGNORED_COTANGENT, *MISTAKES[layer.op]):
-        applies = {tensor, "grad" * gradient} & set(mistake.tensors)
-        # The first failure must speak for it, and not merely fail to speak against it.
-        if (
-            applies
-            and not (mistake.untied and prepared.reference.ties)
-            and _supposed(prepared, mistake)
-        ):
-            yield mistake.hint, functools.partial(_made, mistake)
-    axes = layer.axes.get(tensor.rpartition(":")[2], "").split()
-    swapped = f"its {axes[0]} and {axes[1]} axes are swapped" if axes else "swap its first two axes"
-    yield f"{{tensor}} is transposed: {swapped}", _undone(_swapped)
-    yield "{tensor} has the right values in the wrong shape", _undone(_reshaped)
-    yield "{tensor} still has the padding around it; cut that off", _undone(_cropped)
-    if tensor in ("grad:weight", "grad:bias"):
-        yield "{tensor} is not summed over every axis that the parameter lacks", _summable
-    yield "{tensor} has the wrong sign", _undone(lambda sample: -sample.values)
-    yield (
-        "{tensor} is too small by a factor of the batch size; do not average over the batch",
-        _undone(lambda sample: sample.values * _batch(sample)),
+def _undone(id: str, text: str, undo: Callable[[GradedTensor], Array]) -> Hypothesis:
+    """Return the hypothesis that ``undo`` makes the tensor right."""
+    return Hypothesis(
+        id, f"{{tensor}} {text}", passes=lambda one: matches(one.reference, one.k, undo(one))
     )
-    yield (
-        "{tensor} is too large by a factor of the batch size",
-        _undone(lambda sample: sample.values / _batch(sample)),
-    )
-    if tensor in ("grad:weight", "grad:bias"):
-        yield (
-            "{tensor} is averaged over the batch and the positions; it must be summed",
-            _undone(lambda sample: sample.values * _terms(sample)),
-        )
-    yield from _constant_factors(first)
 
 
-def overflows(sample: GradedTensor, others: Sequence[GradedTensor]) -> bool:
+def _hypotheses(layer: Layer, first: GradedTensor) -> Hypotheses:
+    """Yield the hypotheses for a first failure, the specific ones before the general."""
+    k, tensor = first.k, first.tensors[first.k]
+    of_parameter = not tensor.is_output and tensor.name != INPUT
+    factors = list(patterns.factors(first, k)) if first.has(k) else []
+    yield from patterns.zeros(first, k, least_size=1)
+    if not tensor.is_output:
+        text = "{tensor} is zero up to rounding, which is right only for a constant cotangent"
+        yield Hypothesis("vanishes", text, passes=_vanishes)
+        text = "{backward} gives its gradients in the wrong order; return ({order})"
+        for other in range(first.problem.primal, len(first.tensors)):
+            if other != k:
+                yield Hypothesis("order", text, passes=functools.partial(_belongs_to, layer, other))
+        yield from backward.cotangents(first, k)
+    for mistake in MISTAKES[layer.op]:
+        applies = tensor in mistake.tensors or (not tensor.is_output and "grad" in mistake.tensors)
+        # Skip a mistake that cannot be tested on the first failing case.
+        testable = applies and not (mistake.untied and first.traced.ties)
+        if testable and _supposed(first.prepared, mistake):
+            yield Hypothesis("mistake", mistake.hint, passes=functools.partial(_made, mistake))
+    yield patterns.transposed(first, k, 0, 1)
+    yield _undone("reshaped", "has the right values in the wrong shape", _reshaped)
+    yield _undone("padded", "still has the padding around it; cut that off", _cropped)
+    if of_parameter:
+        text = "{tensor} is not summed over every axis that the parameter lacks"
+        yield Hypothesis("not_summed", text, passes=_summable)
+    yield from (one for one in factors if one.id == "sign")
+    text = "is too small by a factor of the batch size; do not average over the batch"
+    yield _undone("batch_mean", text, lambda one: one.values * _batch(one))
+    text = "is too large by a factor of the batch size"
+    yield _undone("batch_sum", text, lambda one: one.values / _batch(one))
+    if of_parameter:
+        text = "is averaged over the batch and the positions; it must be summed"
+        yield _undone("averaged", text, lambda one: one.values * _terms(one))
+    yield from (one for one in factors if one.id == "factor" and f"{one.value:.4g}" != "1")
+
+
+def overflows(tensor: GradedTensor, others: Sequence[GradedTensor]) -> bool:
     """Say whether a softmax is lost on large logits, and only on them."""
 
     def large(one: GradedTensor) -> bool:
         return bool(one.prepared.arguments[INPUT].max() > math.log(FLOAT32.largest))
 
     return (
-        sample.prepared.task.op == "cross_entropy"
-        and large(sample)
-        and not np.isfinite(sample.values).all()
+        tensor.prepared.task.op == "cross_entropy"
+        and large(tensor)
+        and not np.isfinite(tensor.values).all()
         and all(np.isfinite(one.values).all() for one in others if not large(one))
     )
 
 
-def explanation(layer: Layer, samples: Sequence[GradedTensor], cause: str) -> str:
-    """Return the hint for a tensor that is wrong in some samples, or else its general ``cause``."""
-    ordered = sorted(samples, key=lambda sample: sample.passed)
-    first, name = ordered[0], ordered[0].prepared.problem.tensors[ordered[0].k]
+def hint_for(layer: Layer, cases: Sequence[GradedTensor], cause: str) -> str:
+    """Return the hint for a tensor that is wrong in some cases, or else its general ``cause``."""
+    wrong, right = ([one for one in cases if one.passed == side] for side in (False, True))
+    tensor = wrong[0].tensors[wrong[0].k]
+    axes = layer.axes.get(tensor.name, "").split()
+    swapped = f"its {axes[0]} and {axes[1]} axes are swapped" if axes else "swap its first two axes"
     words = {
         **layer.attributes,
-        "tensor": layer.called(name),
+        "tensor": layer.called(tensor),
         "forward": layer.forward,
         "backward": layer.backward,
-        "method": layer.backward if name.startswith("grad") else layer.forward,
+        "method": layer.forward if tensor.is_output else layer.backward,
         "reduction": _REDUCTIONS[layer.reduction],
+        "order": layer.returned,
+        "swapped": swapped,
     }
     with np.errstate(all="ignore"):
-        for hint, holds in _hypotheses(layer, first):
-            if all(map(holds, ordered)):
-                return hint.format_map(words)
+        for one in _hypotheses(layer, wrong[0]):
+            if one.passes and all(map(one.passes, [*wrong, *right])):
+                return _WORDING.get(one.id, one.text).format(**words, value=one.value)
+    (shaped, finite), *others = {(one.has(one.k), np.isfinite(one.values).all()) for one in wrong}
     what = "is wrong"
-    if first.values.shape != first.expected.shape:
-        what = "has the wrong shape"
-    elif not np.isfinite(first.values).all():
-        what = "holds NaN or infinity"
-    failed, passed = ([s.prepared for s in samples if s.passed == side] for side in (False, True))
-    wrong = [s for s in samples if not s.passed]
-    alike = len({(s.values.shape == s.expected.shape, np.isfinite(s.values).all()) for s in wrong})
-    what = what if alike == 1 else "is wrong"
+    if not others and not (shaped and finite):
+        what = "holds NaN or infinity" if shaped else "has the wrong shape"
+    where = extent(layer, [w.prepared for w in wrong], [r.prepared for r in right], "passes")
     why = f". In these cases, {cause}" if cause else ""
-    return f"{layer.called(name)} {what} {extent(layer, failed, passed, 'passes')}{why}"
+    return f"{layer.called(tensor)} {what} {where}{why}"
 
 
 def extent(

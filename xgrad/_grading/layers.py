@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-INPUT, OUTPUT = "input", "output"
+from .._tensors import OUTPUT, TensorId
+
+INPUT = "input"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,11 @@ class Layer:
     reduction: str = "none"
     takes_cotangent: bool = True
 
+    @property
+    def returned(self) -> str:
+        """The class's names for what ``backward`` returns the gradients of."""
+        return ", ".join(self.attributes.get(name, name) for name in self.gradients)
+
     def takes(self, argument: str) -> bool:
         return argument in self.arguments or argument in self.keywords
 
@@ -56,16 +63,16 @@ class Layer:
         ``tensor`` is an input's name, or a tensor's in the results. The output has the
         layout of the input.
         """
-        name = INPUT if tensor == OUTPUT else tensor.rpartition(":")[2]
+        name = INPUT if tensor == OUTPUT else TensorId(tensor).name
         if name not in self.layouts:
             return None
         return [self.axes[name].split().index(axis) for axis in self.layouts[name].split()]
 
     def called(self, tensor: str) -> str:
         """Name a tensor of the results as the class's author knows it."""
-        kind, _, name = tensor.rpartition(":")
+        name = TensorId(tensor).name
         own = self.attributes.get(name, f"the {name}")
-        return f"the gradient of {own}" if kind == "grad" else own
+        return own if TensorId(tensor).is_output else f"the gradient of {own}"
 
 
 _AFFINE = (INPUT, "weight", "bias")

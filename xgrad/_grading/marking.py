@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._diagnosis.explanations import sample_of
+from .._diagnosis.explanations import failing_case
 from .._dtypes import shape_text
 from .._engine.row_builder import RowBuilder
 from .._engine.task import Task
-from .._explain.explanation import UNKNOWN, explain, remembered
+from .._explain.explanation import explain, remembered
 from .._oracle.judgement import Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._reasons import Reason
@@ -46,11 +46,11 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
                 task = attempt.prepared.task
                 again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
                 alive = itertools.takewhile(lambda one: one.values, again)
-                fresh = (sample_of(one.prepared, one.values) for one in alive)
+                fresh = remembered(failing_case(one.prepared, one.values) for one in alive)
                 causes[number, k] = explain(
-                    sample_of(attempt.prepared, attempt.values), k, remembered(iter(fresh))
+                    failing_case(attempt.prepared, attempt.values), k, fresh
                 )
-    return {place: cause for place, cause in causes.items() if cause != UNKNOWN}
+    return {place: cause.text for place, cause in causes.items() if cause.fault}
 
 
 def _value_hints(
@@ -58,18 +58,21 @@ def _value_hints(
 ) -> Iterator[tuple[Place, str]]:
     tensors: dict[int, dict[int, GradedTensor]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
+        prepared = attempt.prepared
         for k, judgement in attempt.answer.judgements.items():
-            wrong = judgement.verdict in FAILURES | {Verdict.OVERFLOW}
+            passed = judgement.verdict not in FAILURES | {Verdict.OVERFLOW}
             if k in attempt.values and judgement.verdict is not Verdict.INCONCLUSIVE:
-                tensors[k][number] = GradedTensor(attempt.prepared, k, attempt.values[k], not wrong)
+                tensors[k][number] = GradedTensor(
+                    prepared.reference, attempt.values, prepared=prepared, k=k, passed=passed
+                )
             elif judgement.verdict is Verdict.MISMATCH:
-                yield (number, k), f"{layer.called(attempt.prepared.problem.tensors[k])} is None"
-    for k, samples in tensors.items():
-        lost = [n for n, one in samples.items() if hints.overflows(one, list(samples.values()))]
+                yield (number, k), f"{layer.called(prepared.problem.tensors[k])} is None"
+    for k, cases in tensors.items():
+        lost = [n for n, one in cases.items() if hints.overflows(one, list(cases.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
-        rest = {number: one for number, one in samples.items() if number not in lost}
+        rest = {number: one for number, one in cases.items() if number not in lost}
         if failed := [number for number, one in rest.items() if not one.passed]:
-            hint = hints.explanation(layer, list(rest.values()), causes.get((failed[0], k), ""))
+            hint = hints.hint_for(layer, list(rest.values()), causes.get((failed[0], k), ""))
             yield from (((number, k), hint) for number in failed)
 
 

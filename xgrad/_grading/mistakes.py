@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._dtypes import Array
 from .._engine.prepared_task import PreparedTask
 
-# Its arguments are the trial, whose arrays are constants, and the spec's, which are traced.
+# Its arguments are the task, whose arrays are constants, and the spec's, which are traced.
 Formula = Callable[[PreparedTask, dict[str, Any]], Any]
 
 
@@ -25,10 +25,10 @@ def right(prepared: PreparedTask, arguments: dict[str, Any], **changes: Any) -> 
 
 @dataclass(frozen=True, eq=False)
 class Mistake:
-    """``tensors`` are those that the hint may be given for; "grad" stands for all gradients.
+    """A wrong way to write a layer, and the hint for it.
 
-    A mistake that depends on how ties are broken is ``untied``: cases with ties cannot
-    speak for it or against it.
+    ``tensors`` are those that the hint may be given for; "grad" stands for all gradients.
+    One that depends on how ties are broken is ``untied``: it is tested only without ties.
     """
 
     tensors: Sequence[str]
@@ -55,12 +55,6 @@ def _only_sample(index: int) -> Callable[[Array], Array]:
     return kept
 
 
-IGNORED_COTANGENT = Mistake(
-    _GRADIENTS,
-    "{backward} ignores its argument: the result is right only for a cotangent of all ones. "
-    "By the chain rule, the cotangent multiplies every term",
-    cotangent=np.ones_like,
-)
 _NO_BIAS = Mistake(
     _OUTPUT,
     "{forward} never adds {bias}",

@@ -23,6 +23,7 @@ from .._observation import Failure, Observation, Observed
 from .._oracle.verdicts import PASSES
 from .._reasons import Reason
 from .._sources import python_source
+from .._tensors import OUTPUT
 from .._workers.discovery import Installation
 from .._workers.messages import Call, Start
 from .._workers.worker import Worker
@@ -30,7 +31,7 @@ from ..adapter import Backend, Options
 from . import adapter, exercises
 from .adapter import Fault, LayerRequest
 from .conventions import CONVENTIONS, Convention, spec_for
-from .layers import OUTPUT, Layer
+from .layers import Layer
 
 _BACKEND = Backend(
     NUMPY,
