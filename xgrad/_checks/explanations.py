@@ -14,7 +14,7 @@ from .._oracle.judgement import Judgement
 from .._oracle.verdicts import Verdict
 from .function_under_test import Cotangents, FunctionUnderTest
 
-# Each takes seconds in a large model, where the first few are enough to go on.
+# Explain only this many tensors, since each takes seconds in a large model.
 _MOST_TENSORS = 4
 # Fresh cases are kept for the next hypothesis only if their programs have fewer elements.
 _MOST_REMEMBERED = 2_000_000

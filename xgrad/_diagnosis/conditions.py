@@ -25,7 +25,7 @@ _EXACT_BELOW = 1000
 
 @dataclass(frozen=True)
 class Condition:
-    """Of conditions that rule out about as much, the one of highest ``rank`` says most."""
+    """A test of one trait. Of two that rule out about as much, the higher ``rank`` is chosen."""
 
     text: str
     trait: tuple[str, str] = field(compare=False)
@@ -37,7 +37,7 @@ class Condition:
 
     @property
     def subjects(self) -> list[str]:
-        """The parameters, sizes or inputs that it speaks of."""
+        """The parameters, sizes or inputs that it is about."""
         return self.trait[1].split(",")
 
 
@@ -100,7 +100,7 @@ def _size_words(case: Case, name: str) -> str:
     for argument in case.shapes if name != BATCH else ():
         if name in (words := words_of(str(case.declared(argument).shape))):
             at = words.index(name)
-            return f"{name} (axis {at - len(words) * (BATCH in words[:at])} of {argument})"
+            return f"{name} (axis {at - len(words) if BATCH in words[:at] else at} of {argument})"
     return "the batch size" if name == BATCH else name
 
 
@@ -152,7 +152,7 @@ _FLAGS = {
 
 
 def _of_flag(seen: _Seen) -> Candidates:
-    """A flag that is not listed is named by what it says of an input, such as "holds a zero"."""
+    """Yield both values of a flag. One not in ``_FLAGS`` is its own wording: "holds a zero"."""
     verb, _, rest = seen.kind.partition(" ")
     said = f"{{0}} {seen.kind}", f"{{0}} does not {verb.removesuffix('s')} {rest}", 0.9, 0.63
     yes, no, yes_rank, no_rank = _FLAGS.get(seen.kind, said)
@@ -171,7 +171,7 @@ _BY_KIND = {
 
 
 def _distinct(cases: Sequence[Traits], trait: tuple[str, str]) -> list[Any]:
-    """A parameter's value need not be hashable."""
+    """Return a trait's distinct values, which need not be hashable."""
     return list({repr(one[trait]): one[trait] for one in cases if trait in one}.values())
 
 

@@ -28,7 +28,7 @@ _MOST_CONDITIONS = 5
 
 @dataclass
 class Region:
-    """``passing`` may be shared by the regions of one op and backend."""
+    """The conditions under which a fault shows. Those of one op and backend share ``passing``."""
 
     smallest: RerunResult
     symptom: Symptom
@@ -92,7 +92,7 @@ class Region:
                 break
             left -= excluded[best]
             chosen.append(best)
-        for condition in chosen[::-1]:  # Later choices may have made one idle.
+        for condition in chosen[::-1]:  # Later choices may have made one redundant.
             others = (excluded[other] for other in chosen if other != condition)
             if not excluded[condition].difference(*others):
                 chosen.remove(condition)
@@ -110,14 +110,14 @@ class Region:
         others = [name for name in self.tensors if name not in outputs]
         spared = [name for name in self.spared if name not in self.tensors]
         derived = [name for name in (*others, *spared) if not TensorId(name).is_output]
-        word = (
-            "gradients"
-            if all(TensorId(name).kind == Derivative.REVERSE.prefix for name in derived)
-            else "derivatives"
-        )
+        reverse = all(TensorId(name).kind == Derivative.REVERSE.prefix for name in derived)
+        word = "gradients" if reverse else "derivatives"
+        if outputs and others:
+            return f"outputs and {word}"
         if outputs:
-            return f"outputs and {word}" if others else "outputs" + f", not {word}" * bool(derived)
-        return ", ".join(others) + ", not outputs" * (len(derived) < len(others) + len(spared))
+            return f"outputs, not {word}" if derived else "outputs"
+        outputs_pass = any(TensorId(name).is_output for name in spared)
+        return ", ".join(others) + (", not outputs" if outputs_pass else "")
 
     def describe(self) -> str:
         tested = [one for one in self.conditions if self.survived[one] >= _LEAST_EVIDENCE]
@@ -125,13 +125,10 @@ class Region:
         if not (self.explored or sure):
             return f"not mapped, since the time ran out; {self._tensors()}"
         inside = sum(all(one.holds(traits) for one in sure) for traits in self.passing)
-        ways = [
-            one.text for one in sure if one.trait[0] == "run" and one.trait[1] in ("dtype", "mode")
-        ]
-        rest = [one.text for one in sure if one.text not in ways]
-        places = [f"only in {way}" for way in ways] + [f"only where {' and '.join(rest)}"] * bool(
-            rest
-        )
+        ways = [one for one in sure if one.trait in (("run", "dtype"), ("run", "mode"))]
+        places = [f"only in {one.text}" for one in ways]
+        if rest := [one.text for one in sure if one not in ways]:
+            places.append(f"only where {' and '.join(rest)}")
         failed = len(self.failing)
         extent = f"{failed:,} of {failed + inside:,} such cases fail"
         if sure:
@@ -142,15 +139,16 @@ class Region:
 
 
 class Explorer:
+    """Maps a region, by running cases near its smallest one and cases that break a condition."""
+
     def __init__(self, rerunner: Rerunner, variations: Variations, region: Region) -> None:
         self._rerunner, self._variations, self._region = rerunner, variations, region
         self._origin = region.smallest.rerun
         self._random, self._tried = random.Random(0), {self._origin.key}
         self._anchors, self._moves = list[Rerun](), list[tuple[str, object]]()
         self._attempts = Counter[Condition]()
-        self.roomy: RerunResult | None = (
-            None  # The smallest case in usual sizes, if that fails too.
-        )
+        # The smallest case in usual sizes, if that fails too.
+        self.enlarged: RerunResult | None = None
 
     def _run(self, rerun: Rerun | None) -> RerunResult | None:
         if not rerun or rerun.key in self._tried:
@@ -160,7 +158,7 @@ class Explorer:
         return result
 
     def explore(self) -> None:
-        """Map the region. If the laboratory cuts that short, a later call goes on with it."""
+        """Map the region. If the rerun limit cuts that short, a later call goes on with it."""
         region = self._region
         region.explored = False
         with contextlib.suppress(RerunLimitReached):
@@ -183,18 +181,16 @@ class Explorer:
         region.infer()
 
     def _anchor(self) -> None:
-        """The smallest case lies on the edge of many conditions that a usual one is free of."""
-        roomy = self._variations.roomy(self._origin)
-        for seed in range(3) if roomy else ():
-            result = self._run(roomy and roomy.with_task(seed=seed))
+        """Choose the cases to vary. The smallest meets many conditions by chance, so enlarge it."""
+        enlarged = self._variations.enlarged(self._origin)
+        for seed in range(3) if enlarged else ():
+            result = self._run(enlarged and enlarged.with_task(seed=seed))
             if result and result.showing(self._region.symptom):
-                self.roomy = result
+                self.enlarged = result
                 break
-        self._anchors = [self.roomy.rerun, self._origin] if self.roomy else [self._origin]
-        moves = self._variations.moves(self._anchors[0])
-        self._moves = [m for m in moves if not self._variations.is_minor(self._origin.case, *m)][
-            ::-1
-        ]
+        self._anchors = [self.enlarged.rerun, self._origin] if self.enlarged else [self._origin]
+        moves = [*self._variations.moves(self._anchors[0])][::-1]
+        self._moves = [m for m in moves if not self._variations.is_minor(self._origin.case, *m)]
 
     def _breaking(self, condition: Condition, anchors: Sequence[Rerun]) -> Iterator[Rerun]:
         """Yield cases that break one condition, and meet the others."""
@@ -211,7 +207,8 @@ class Explorer:
                     if free or kind not in ("param", "absent") or name in condition.subjects:
                         moves.setdefault(move, []).append(value)
                 own = [move for move in moves if move.partition(":")[2] in condition.subjects]
-                own += ["scale:"] * (condition.trait[0] in ("top", "bottom") and "scale:" in moves)
+                if condition.trait[0] in ("top", "bottom") and "scale:" in moves:
+                    own.append("scale:")
                 if move := pick.choice((own if not turns_left and own else list(moves)) or [""]):
                     rerun = variations.moved(rerun, move, pick.choice(moves[move])) or rerun
             traits = traits_of(rerun, rerun.case.arrays(rerun.task.dtype, rerun.task.seed))

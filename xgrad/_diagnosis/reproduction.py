@@ -25,7 +25,7 @@ from .._workers.messages import Call, Ending, RunScript, Transcribe
 from .rerunner import Rerunner, RerunResult
 from .scripts import ScriptInput, script
 
-# Beyond this, nobody would paste it, and a report would grow by too much.
+# Longer scripts are dropped: nobody would paste one, and the report would grow too much.
 _LONGEST = 64_000
 
 
@@ -81,10 +81,8 @@ def script_inputs(
         return []
     k = prepared.problem.tensors.index(TensorId(row.tensor))
     code, found = queue.config.implementation, []
-    programs = (
-        [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.forward))
-    )
-    for program in programs:
+    composed = row.binding != NATIVE
+    for program in filter(None, (prepared.with_calls, prepared.forward)) if composed else [None]:
         call = prepared.call(queue.device(target), target.mode, program, queue.timeout)
         if body := _transcript(queue, call):
             script_input = ScriptInput(

@@ -1,4 +1,4 @@
-"""Running single cases on a panel's workers, beside a run."""
+"""Running single cases on a run's workers, without storing their rows."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Symptom:
 
 @dataclass(frozen=True, eq=False)
 class RerunResult:
-    """A probe that has run. ``answers`` are its own; ``outcome`` may also have its framework's."""
+    """A rerun's own ``answers``, and its rows, among which may be those of its framework's op."""
 
     rerun: Rerun
     prepared: PreparedTask
@@ -80,11 +80,11 @@ class RerunResult:
         return (row for row in self.rows if row.verdict in FAILURES | WARNINGS)
 
     def showing(self, symptom: Symptom) -> Result | None:
-        """Return the row that fails in the same way, and as gravely."""
+        """Return the row that fails in the same way, and as severely."""
         for row in self.faults():
             seen = Symptom.of(row)
-            grave = SEVERITY[row.verdict] >= SEVERITY[symptom.verdict]
-            if (seen.kind, seen.tensor) == (symptom.kind, symptom.tensor) and grave:
+            severe = SEVERITY[row.verdict] >= SEVERITY[symptom.verdict]
+            if (seen.kind, seen.tensor) == (symptom.kind, symptom.tensor) and severe:
                 return row
         return None
 
@@ -102,7 +102,7 @@ class RerunLimitReached(Exception):
 
 
 class Rerunner:
-    """It makes no more than ``calls`` further runs, and none after ``deadline``."""
+    """Runs reruns: no more than ``calls`` further ones, and none after ``deadline``."""
 
     def __init__(self, pool: WorkerPool, row_builder: RowBuilder) -> None:
         self.pool, self.row_builder = pool, row_builder
@@ -118,10 +118,9 @@ class Rerunner:
         return next((queue for queue in self.pool.queues if queue.config.label == backend), None)
 
     def _answers(self, prepared: PreparedTask, target: Target) -> list[TargetJudgements]:
-        queue = self.queue(target.backend)
-        return (
-            [judged(prepared, reply) for reply in queue.replies(prepared, target)] if queue else []
-        )
+        if not (queue := self.queue(target.backend)):
+            return []
+        return [judged(prepared, reply) for reply in queue.replies(prepared, target)]
 
     def run(self, rerun: Rerun) -> RerunResult:
         if self.calls <= 0 or self.now() > self.deadline:
@@ -133,6 +132,5 @@ class Rerunner:
         inheritable = self.row_builder.known.concerns(target.framework, prepared.task.op)
         if not target.stock and inheritable and verdicts - PASSES:
             beside = self._answers(prepared, replace(target, backend=target.framework, stock=True))
-        return RerunResult(
-            rerun, prepared, answers, self.row_builder.outcome(prepared, [*answers, *beside])
-        )
+        outcome = self.row_builder.outcome(prepared, [*answers, *beside])
+        return RerunResult(rerun, prepared, answers, outcome)

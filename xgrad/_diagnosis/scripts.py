@@ -33,7 +33,7 @@ _TEMPORARY = re.compile(r"(\s*)(t\d+) = (.*)")
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptInput:
-    """``k`` is the tensor's place among the outputs and then the derivatives.
+    """What a script is written from. ``k`` numbers the outputs and then the derivatives.
 
     ``body`` is the transcript of the forward pass. ``implementation`` is a user's file and name.
     """
@@ -130,7 +130,7 @@ def _on_values(comparison: Comparison, dtype: str) -> Iterator[str]:
     yield f"np.testing.assert_allclose(got, expected, rtol=0, atol={bound})  # Rounding's share."
 
 
-def _claim(script_input: ScriptInput) -> Iterator[str]:
+def _assertions(script_input: ScriptInput) -> Iterator[str]:
     call, judgement, numpy = script_input.call, script_input.judgement, script_input.phrases.numpy
     statements = list(_computation(script_input))
     if judgement.verdict is Verdict.TIMEOUT:
@@ -210,7 +210,7 @@ def script(script_input: ScriptInput) -> str:
         f"{variable(name)} = {_tensor(script_input, array, name)}"
         for name, array in call.arrays.items()
     ]
-    main = "\n".join([*inputs, *_claim(script_input)])
+    main = "\n".join([*inputs, *_assertions(script_input)])
     helpers = {
         "tensor(values, dtype)": phrases.tensor.replace("{device}", device),
         "adopt(function)": phrases.adopt,
@@ -218,7 +218,11 @@ def script(script_input: ScriptInput) -> str:
         "jvp(f, xs, tangents)": phrases.jvp,
     }
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
-    setup = [phrases.after, phrases.on_gpu * (kind == "gpu" and not script_input.tf32), theirs]
+    setup = [
+        phrases.after,
+        phrases.on_gpu if kind == "gpu" and not script_input.tf32 else "",
+        theirs,
+    ]
     code = "\n\n\n".join(filter(None, ["\n".join(filter(None, setup)), *used, forward, main]))
     standard = ("base64", "faulthandler", "linecache", "runpy", "sys", "types", "zlib")
     imports = [
@@ -226,7 +230,7 @@ def script(script_input: ScriptInput) -> str:
         "import numpy as np",
         phrases.before,
         *(
-            f"import {module}" + f" as {name}" * (name != module)
+            f"import {module}" if name == module else f"import {module} as {name}"
             for module, name in phrases.modules.items()
             if re.search(rf"(?<![\w.]){name}\.", code)
         ),

@@ -54,7 +54,7 @@ def _digits(values: Array, digits: int) -> Array:
 
 
 def _simpler(values: Array) -> Iterator[Array]:
-    """Yield arrays that take less and less off, the shortest to write first."""
+    """Yield simpler arrays, from the shortest to write to the nearest to the original."""
     flat = values.ravel()
     if np.isfinite(flat).all():
         yield np.resize([1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0], values.shape)
@@ -66,7 +66,7 @@ def _simpler(values: Array) -> Iterator[Array]:
 
 
 class Shrinker:
-    """Greedy, one change at a time. It stops early where the laboratory does."""
+    """Shrinks a failing case greedily, one change at a time, until the rerun limit is reached."""
 
     def __init__(self, rerunner: Rerunner, variations: Variations, symptom: Symptom) -> None:
         self._rerunner, self._variations, self._symptom = rerunner, variations, symptom
@@ -130,7 +130,7 @@ class Shrinker:
             yield rerun.with_task(derivative=Derivative.REVERSE)
 
     def _all_sizes(self, result: RerunResult) -> Iterator[Rerun | None]:
-        """Most faults need few of the sizes, so try them all at once."""
+        """Yield cases with all sizes cut at once, since most faults depend on few of them."""
         sizes, free = sizes_of(result.rerun.case), self._variations.space.stretchable
         for most in (1, 2, 3, 5):
             cut = {k: most for k, v in sizes.items() if k in free and k != BATCH and v > most}
@@ -170,7 +170,7 @@ class Shrinker:
             options = sorted((v for v in levels if _extent(v) < _extent(size)), key=_extent)
         elif isinstance(size, tuple):
             options = [size[:k] + size[k + 1 :] for k in range(len(size))]
-            options += [(math.prod(size),)] * (len(size) > 1)
+            options += [(math.prod(size),)] if len(size) > 1 else []
             for k, one in enumerate(size):
                 options += [(*size[:k], n, *size[k + 1 :]) for n in _smaller(one)]
         elif size is not None:

@@ -1,4 +1,4 @@
-"""What can be said of a case: of its parameters, its shapes, its values and how it runs."""
+"""A case's traits: facts about its parameters, its shapes, its values and how it runs."""
 
 from __future__ import annotations
 

@@ -56,12 +56,14 @@ def elements(case: Case) -> int:
 
 
 class Variations:
+    """Makes reruns that differ from a given one. An invalid one is None."""
+
     def __init__(self, space: Space, axes: Axes) -> None:
         self.space, self.axes = space, axes
         self.levels = {(factor.kind, factor.name): factor.levels for factor in space.factors}
 
     def made(self, rerun: Rerun, choice: Choice) -> Rerun | None:
-        """Return the probe with other shapes and parameters, if those are valid."""
+        """Return the rerun with other shapes and parameters, if those are valid."""
         old = rerun.case
         try:
             if elements(self.space.case(choice)) > max(_AFFORDABLE, elements(old)):
@@ -93,8 +95,8 @@ class Variations:
         choice = choice_of(rerun.case)
         return self.made(rerun, replace(choice, params={**choice.params, **params}))
 
-    def roomy(self, rerun: Rerun) -> Rerun | None:
-        """Return the probe with no size below its usual one."""
+    def enlarged(self, rerun: Rerun) -> Rerun | None:
+        """Return the rerun with no size below its usual one."""
         usual = self.space.usual
         sizes = {
             k: max(v, usual[k])
@@ -117,7 +119,7 @@ class Variations:
         return levels
 
     def with_values(self, rerun: Rerun, name: str, values: Array) -> Rerun | None:
-        """Return the probe with an input's values replaced, if they are in its domain."""
+        """Return the rerun with an input's values replaced, if they are in its domain."""
         declared, rounded = rerun.case.declared(name), rerun.task.dtype.round(values)
         assert isinstance(declared, Real)
         ends = [end for end in (declared.low, declared.high) if math.isfinite(end)]
@@ -172,11 +174,11 @@ class Variations:
         if kind == "loss":
             return rerun.with_case(loss=value)
         if kind == "scale":
-            leader = next(iter(case.differentiable), "")
-            if not leader or not self.is_free(case, leader):
+            first = next(iter(case.differentiable), "")
+            if not first or not self.is_free(case, first):
                 return None
-            values = case.arrays(rerun.task.dtype, rerun.task.seed)[leader]
-            return self.with_values(rerun, leader, value * values)
+            values = case.arrays(rerun.task.dtype, rerun.task.seed)[first]
+            return self.with_values(rerun, first, value * values)
         if kind == "mode":
             return rerun.with_target(mode=value)
         if kind == "device":

@@ -34,7 +34,7 @@ def numbers(program: Program) -> Iterator[tuple[int, float]]:
 
 
 def in_words(program: Program, index: int, names: Sequence[str], depth: int = _DEEPEST) -> str:
-    """Write a node as a formula, without the moves and the far detail."""
+    """Write a node as a formula, leaving out moves and all but the nearest operands."""
     node = program.nodes[index]
     if node.op == "input":
         return names[program.inputs.index(index)]

@@ -1,4 +1,4 @@
-"""Sorting one backend's faults on one op into findings, so that one cause is one finding."""
+"""Grouping one backend's faults on one op, so that one cause gives one finding."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _SHRINKING_SHARE = 0.6
 
 @dataclass(eq=False)
 class FailureGroup:
+    """Rows that seem to have one cause, and what is known of it."""
+
     region: Region
     shown: Key  # A row that is stored.
     members: list[Key] = field(default_factory=list)
@@ -42,7 +44,7 @@ class FailureGroup:
         return Symptom.of(row).kind in region.kinds and reached and inside
 
     def causes(self, warning: FailureGroup) -> bool:
-        """Say whether a warning is this failure on the way to being wrong, or on odd inputs."""
+        """Say whether a warning is a milder form of this failure, or lies in its region."""
         mine, theirs = self.region, warning.region
         inside = bool(mine.core) and all(map(mine.holds, theirs.failing))
         known = any(row.known for row in theirs.smallest.faults())
@@ -59,9 +61,9 @@ class FailureGroup:
 
 
 class FailureGroups:
-    """New failures are worked out at once, and the rest when ``close`` finds time for them.
+    """The groups of one backend and op. ``keep`` stores a shrunk case's rows.
 
-    ``keep`` stores a shrunk case's rows.
+    New failures are diagnosed at once; warnings and known findings, the lesser ones, in ``close``.
     """
 
     def __init__(
@@ -73,7 +75,7 @@ class FailureGroups:
         self._lesser_groups: dict[str, FailureGroup] = {}
 
     def observe(self, result: RerunResult, seconds: Callable[[], float]) -> None:
-        """``seconds`` says how long a new failure may take to work out."""
+        """Put a result's faults into groups. ``seconds`` gives the time for a new failure."""
         faults = [row for row in result.faults() if row.verdict != Verdict.INCONCLUSIVE]
         if not faults and not (result.passes and len(self._passing) < _MOST_PASSES):
             return
@@ -91,30 +93,28 @@ class FailureGroups:
                 group.region.add(result)
                 counted.append(group)
 
+    def _group(self, result: RerunResult, row: Result) -> FailureGroup:
+        return FailureGroup(Region(result, Symptom.of(row), self._passing), key_of(vars(row)))
+
     def _lesser(self, result: RerunResult, row: Result) -> FailureGroup:
         symptom = Symptom.of(row)
         if symptom.kind not in self._lesser_groups:
-            self._lesser_groups[symptom.kind] = FailureGroup(
-                Region(result, symptom, self._passing), key_of(vars(row))
-            )
-        region = self._lesser_groups[symptom.kind].region
+            self._lesser_groups[symptom.kind] = self._group(result, row)
+        group = self._lesser_groups[symptom.kind]
+        region = group.region
 
         def plainness(one: RerunResult, its: Symptom) -> tuple[int, ...]:
-            return (
-                -SEVERITY[its.verdict],
-                not its.tensor.is_output,
-                elements(one.rerun.case),
-            )
+            return -SEVERITY[its.verdict], not its.tensor.is_output, elements(one.rerun.case)
 
         if plainness(result, symptom) < plainness(region.smallest, region.symptom):
             region.add(result)
             region.smallest, region.symptom = result, symptom
-            self._lesser_groups[symptom.kind].shown = key_of(vars(row))
-        return self._lesser_groups[symptom.kind]
+            group.shown = key_of(vars(row))
+        return group
 
     def _new_failure(self, result: RerunResult, row: Result, seconds: float) -> FailureGroup:
-        group = FailureGroup(Region(result, Symptom.of(row), self._passing), key_of(vars(row)))
-        self._work_out(group, seconds, replay=True)
+        group = self._group(result, row)
+        self._diagnose(group, seconds, replay=True)
         if not (same := next((one for one in self._failures if one.is_like(group)), None)):
             self._failures.append(group)
             return group
@@ -134,7 +134,7 @@ class FailureGroups:
         row = result.showing(symptom)
         return explanation_of(self._rerunner, result, row) if row else Explanation()
 
-    def _work_out(self, group: FailureGroup, seconds: float, *, replay: bool = False) -> None:
+    def _diagnose(self, group: FailureGroup, seconds: float, *, replay: bool = False) -> None:
         rerunner, region = self._rerunner, group.region
         first, symptom = region.smallest, region.symptom
         shrinker = Shrinker(rerunner, self._variations, symptom)
@@ -160,9 +160,9 @@ class FailureGroups:
         if row.known:
             group.script = rerunner.row_builder.known.causes[row.cause].script
             return
-        # In the smallest case, many causes look alike. It gives only its own figures.
+        # In the smallest case many causes look alike, so take only the figures from it.
         if row.verdict in (Verdict.MISMATCH, Verdict.IMPRECISE):
-            group.explanation = self._explained(group.explorer.roomy or first, symptom)
+            group.explanation = self._explained(group.explorer.enlarged or first, symptom)
         fault = group.explanation.fault
         if fault and (own := self._explained(small, symptom)).fault == fault:
             group.explanation = own
@@ -176,7 +176,7 @@ class FailureGroups:
     def close(self, seconds: float) -> None:
         """Spend ``seconds`` on each finding."""
         failures: list[FailureGroup] = []
-        for group in self._failures:  # Regions have grown since they were first held together.
+        for group in self._failures:  # Regions have grown since they were first compared.
             if same := next((one for one in failures if one.is_like(group)), None):
                 self._merge(same, group)
             else:
@@ -190,7 +190,7 @@ class FailureGroups:
             if same := next((one for one in failures if one.causes(group)), None):
                 same.members += self._lesser_groups.pop(kind).members
             else:
-                self._work_out(group, seconds)
+                self._diagnose(group, seconds)
 
     def diagnoses(self) -> Iterator[Diagnosis]:
         for group in (*self._failures, *self._lesser_groups.values()):

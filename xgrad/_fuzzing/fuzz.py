@@ -1,4 +1,4 @@
-"""Conducting a search over several ops, in a given time."""
+"""Searching several ops for faults, in a given time."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _search_all(
             search.run(end, last)
         except (UsageError, OSError):
             raise
-        except Exception:  # An hour's findings on other ops must not go with it.
+        except Exception:  # An hour's findings on other ops must not be lost.
             traceback.print_exc()
             troubles.append(f"xgrad itself failed on {search.op}; please report that")
     return left, troubles
@@ -62,7 +62,7 @@ def fuzz(
     command: str,
     on_progress: ProgressCallback,
 ) -> RunData:
-    """The time counts from when the frameworks have loaded, and the ops share it equally."""
+    """Search the ops, which share the ``seconds`` equally once the frameworks have loaded."""
     if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
@@ -70,7 +70,7 @@ def fuzz(
     destination.check()
     pins = selection.pins.for_each(selection.specs)
     spaces = [space_of(spec, its) for spec, its in zip(selection.specs, pins, strict=True)]
-    set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes where the user stands.
+    set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes in the working folder.
     with runner:
         total, ops = math.ceil(seconds), {spec.name for spec in selection.specs}
         on_progress(0, total, f"starting {runner.description}")

@@ -27,7 +27,7 @@ from .._specs.space import Space
 from . import earlier_failures, strategies
 from .failure_groups import FailureGroups
 
-# Every second round spends its second half on climbing, which stays near one case.
+# Every second round spends its second half on hill climbing from the case nearest to failing.
 _EXAMPLES_PER_ROUND = 40
 # What each finding may take after the search, and all of them of an op's time.
 _CLOSING_SECONDS, _CLOSING_SHARE = 3.0, 0.3
@@ -54,7 +54,7 @@ class _Stop(BaseException):
 
 
 class Search:
-    """It searches until ``end``, and starts nothing after ``last``, the end of the whole run."""
+    """Draws and runs one op's cases, and groups their faults."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Search:
         }
 
     def _axes(self, has: Callable[[str], bool]) -> Axes:
-        """A region says whether the usual ways of running fail too, even if not asked for."""
+        """Return the ways of running to try: those asked for, and always the usual ones."""
         selection = self._selection
         return Axes(
             list(dict.fromkeys([*selection.dtypes, FLOAT64, FLOAT32])),
@@ -170,6 +170,7 @@ class Search:
                 raise stop.__cause__ from None
 
     def run(self, end: float, last: float) -> None:
+        """Search until ``end``, and start nothing after ``last``, the end of the whole run."""
         self._end, self._last, self._span = end, last, end - self._rerunner.now()
         self._cut_off_after(end)
         for task in earlier_failures.recalled(self._space, self._selection):
@@ -178,7 +179,7 @@ class Search:
         for number in range(2**32):
             before = len(self._scores)
             self._round(seed * 2**32 + number, climbs=number % 2 == 1)
-            idle = (idle + 1) * (len(self._scores) == before)
+            idle = idle + 1 if len(self._scores) == before else 0
             if self._time_is_up() or idle == _MOST_IDLE_ROUNDS:
                 break
         count, seconds = self._closing_seconds()

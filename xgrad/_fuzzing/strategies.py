@@ -52,11 +52,11 @@ def _between(levels: Sequence[Any]) -> st.SearchStrategy[Any]:
     elif len(set(wholes)) > 1:
         whole = st.integers(min(wholes), max(wholes))
         lengths = {len(v) for v in levels if isinstance(v, tuple)}
-        forms = [whole] * any(type(v) is int for v in levels)
+        forms = [whole] if any(type(v) is int for v in levels) else []
         options.append(st.one_of([*forms, *(st.tuples(*[whole] * n) for n in sorted(lengths))]))
-    return (
-        st.one_of(options) if len(options) == 2 else st.sampled_from(options).flatmap(lambda s: s)
-    )
+    if len(options) == 2:
+        return st.one_of(options)
+    return st.sampled_from(options).flatmap(lambda option: option)
 
 
 def _sizes(draw: st.DrawFn, space: Space, choice: Choice, sizing: str) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
     """Return some tasks that share their shapes, parameters and mode."""
     wanted = selection.families
     values = [f.name for f in VALUE_FAMILIES if not wanted or f.name in wanted]
-    values = ["normal"] * 2 * (not wanted or "normal" in wanted) + values
+    values = ["normal", "normal", *values] if not wanted or "normal" in wanted else values
     by_size = [f.name for f in SIZE_FAMILIES if not wanted or f.name in wanted]
     halves = [dtype for dtype in selection.dtypes if dtype.half]
     sizings = [s for s in _SIZINGS if s in by_size or (values and s not in _LONG)]

@@ -1,4 +1,4 @@
-"""A submission as a framework: NumPy arrays, and a backward pass that is written by hand.
+"""The adapter that runs a submission: NumPy classes with a hand-written backward pass.
 
 The file is loaded by a call and not at the worker's start, so that the timeout covers it.
 """
@@ -23,17 +23,21 @@ import numpy as np
 from .._dtypes import Array, Shape, shape_text
 from .._errors import UsageError, describe
 from .._files import import_file, place_of
+from .._reasons import SEPARATOR
 from ..adapter import Adapter, Function, Options, Pullback, Tensor
 from .layers import INPUT, Layer
 
 LOAD, SETTINGS, RUN = "load", "settings", "run"
-# An endless loop may print or allocate without end; the machine must outlast it.
+# An endless loop may print or allocate without end; these limits protect the machine.
 _MOST_PRINTED, _MOST_BYTES = 20_000, 4 * 2**30
 _STATE = ("running_mean", "running_var")
 
 
 class Fault(Exception):
-    """What a submission did wrong, in words for its author."""
+    """What a submission did wrong, in words for its author.
+
+    What follows a ``SEPARATOR`` in the message differs from case to case.
+    """
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,20 @@ class LayerRequest:
 
 
 class _Capped(io.TextIOWrapper):
+    """A stream that drops what is written beyond a limit."""
+
     left = _MOST_PRINTED
 
     def write(self, text: str) -> int:
         if self.left > 0:
-            super().write(text[: self.left] + "\n[cut off]\n" * (len(text) >= self.left))
+            super().write(text[: self.left] + ("\n[cut off]\n" if len(text) >= self.left else ""))
             self.flush()
             self.left -= len(text)
         return len(text)
 
 
 @contextlib.contextmanager
-def _theirs(request: LayerRequest, what: str) -> Iterator[None]:
+def _reporting_faults(request: LayerRequest, what: str) -> Iterator[None]:
     """Run the submission's code, and say what went wrong where."""
     try:
         yield
@@ -76,17 +82,17 @@ def _theirs(request: LayerRequest, what: str) -> Iterator[None]:
         frames, file = traceback.extract_tb(error.__traceback__), str(request.path)
         lines = [frame.lineno for frame in frames if frame.filename == file and frame.lineno]
         place = f" at {place_of(lines[-1], request.source)}" if lines else ""
-        raise Fault(f"{what} {_deed(error, place)}") from error
+        raise Fault(f"{what} {_in_words(error, place)}") from error
 
 
-def _deed(error: BaseException, place: str) -> str:
+def _in_words(error: BaseException, place: str) -> str:
     if isinstance(error, NotImplementedError):
         return f"is not implemented: it raises NotImplementedError{place}"
     if isinstance(error, SystemExit):
         return f"calls sys.exit{place}"
     if isinstance(error, EOFError):
         return f"waits for input{place}, and nobody is there to type"
-    return f"fails{place} with {describe(error)}"
+    return f"fails{place}{SEPARATOR}with {describe(error)}"
 
 
 @functools.cache
@@ -95,7 +101,7 @@ def _module(path: Path, source: str) -> ModuleType:
 
 
 def _loaded(request: LayerRequest) -> ModuleType:
-    with _theirs(request, "loading the file"):
+    with _reporting_faults(request, "loading the file"):
         return _module(request.path, request.source)
 
 
@@ -116,13 +122,13 @@ class _Instance:
             raise Fault(f"the file has no class {layer.name}{_nearest(layer.name, classes)}")
         arguments = [sizes[k] for k in layer.arguments]
         keywords = {theirs: sizes[k] for k, theirs in layer.keywords.items()}
-        with _theirs(request, "the constructor"):
+        with _reporting_faults(request, "the constructor"):
             self._object = names[layer.name](*arguments, **keywords)
 
     def get(self, path: str) -> Any:
         """Follow a dotted path through attributes and dictionaries."""
         value = self._object
-        with _theirs(self._request, f"reading {path}"):
+        with _reporting_faults(self._request, f"reading {path}"):
             for step in filter(None, path.split(".")):
                 try:
                     value = value[step] if isinstance(value, dict) else getattr(value, step)
@@ -134,7 +140,7 @@ class _Instance:
     def set(self, path: str, value: Any) -> None:
         home, _, step = path.rpartition(".")
         owner = self.get(home)
-        with _theirs(self._request, f"setting {path}"):
+        with _reporting_faults(self._request, f"setting {path}"):
             if isinstance(owner, dict):
                 owner[step] = value
             else:
@@ -147,7 +153,7 @@ class _Instance:
         if shape != values.shape and not (values.ndim == 1 and _is_vector(shape, values.size)):
             layout = self._layer.layouts.get(name, self._layer.axes.get(name))
             raise Fault(
-                f"the constructor gives {path} the shape {shape_text(shape)}, not "
+                f"the constructor gives {path}{SEPARATOR}the shape {shape_text(shape)}, not "
                 + shape_text(values.shape)
                 + (f" ({', '.join(layout.split())})" if layout else "")
             )
@@ -156,12 +162,12 @@ class _Instance:
 
     def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         function = self.get(method)
-        with _theirs(self._request, method):
+        with _reporting_faults(self._request, method):
             return function(*arguments, **keywords)
 
 
 def _is_vector(shape: Shape, size: int) -> bool:
-    return [n for n in shape if n != 1] == [size] * (size != 1)
+    return [n for n in shape if n != 1] == ([] if size == 1 else [size])
 
 
 def _array(value: Any, what: str) -> Array:
@@ -227,18 +233,17 @@ def _run(request: LayerRequest, training: bool | None = None, **arrays: Array) -
 
 
 def _gradients(layer: Layer, instance: _Instance, cotangent: Array) -> dict[str, Array | None]:
-    result = instance.call(layer.backward, *[cotangent] * layer.takes_cotangent)
+    result = instance.call(layer.backward, *([cotangent] if layer.takes_cotangent else []))
     wanted = len(layer.gradients)
     nested = isinstance(result, list) and wanted == 1 and len(result) > 1  # One array, as lists.
     returned = list(result) if isinstance(result, (tuple, list)) and not nested else [result]
     while len(returned) > wanted and returned[-1] is None:  # As for the labels.
         returned.pop()
     if wanted and (result is None or len(returned) != wanted):
-        names = ", ".join(layer.attributes.get(name, name) for name in layer.gradients)
-        got = "None" if result is None else f"{len(returned)} value" + "s" * (len(returned) != 1)
+        got = f"{len(returned)} {'value' if len(returned) == 1 else 'values'}"
         raise Fault(
-            f"{layer.backward} returns {got}; it should return the "
-            f"gradient{'s' * (wanted > 1)} of ({names})"
+            f"{layer.backward} returns {'None' if result is None else got}; it should return the "
+            f"{'gradients' if wanted > 1 else 'gradient'} of ({layer.returned})"
         )
     values = dict(zip(layer.gradients, returned, strict=False))
     values |= {name: instance.get(path) for name, path in layer.gradient_attributes.items()}
@@ -249,7 +254,7 @@ def _gradients(layer: Layer, instance: _Instance, cotangent: Array) -> dict[str,
 
 
 class Submissions(Adapter):
-    """Its ops are the steps of grading. Gradients come in the order of the specs."""
+    """The adapter, whose ops are the steps of grading. Gradients come in the order of the specs."""
 
     version = np.__version__
     bindings: ClassVar[Mapping[str, Callable[..., Any]]] = {

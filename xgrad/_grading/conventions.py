@@ -1,4 +1,4 @@
-"""What courses teach in more than one way: conventions, and other honest algorithms."""
+"""What courses teach in more than one way: conventions, and other valid algorithms."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ class Convention:
         return 1 - momentum if self.weights_old else momentum
 
     def notes(self, momentum: float) -> dict[str, str]:
-        """Put it into words, by the tensor that shows it."""
+        """Return a note on the convention for each tensor that shows it."""
         weighted = "old" if self.weights_old else "new"
         return {
             "output:running_mean": "momentum weights the old and the new value alike"
             if momentum == 1 - momentum
             else f"momentum weights the {weighted} value",
-            "output:running_var": f"the running variance is {'un' * (not self.biased)}biased",
+            "output:running_var": f"the running variance is {'' if self.biased else 'un'}biased",
         }
 
     def applied(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,7 +73,7 @@ def _one_pass_variance(
 
 
 def _log_sum_exp(input: Any, target: Array, *, reduction: str, **_: Any) -> Any:
-    """The largest logit is added back, so the loss is rounded at that size."""
+    """Cross-entropy that adds the largest logit back, and so rounds the loss at that size."""
     top = input.max(1, keepdims=True)
     total = top + np.log(np.exp(input - top).sum(1, keepdims=True))
     losses = (total - input)[np.arange(len(target)), target]

@@ -105,7 +105,7 @@ _EXAMPLES = {
         _norm("one row in evaluation", 1, 5, False),
         replace(_norm("narrow evaluation", 8, 5, False), prepare=_narrow),
     ],
-    # Logits lie close together, since the logarithm of a softmax is an honest answer.
+    # Logits lie close together, since the logarithm of a softmax is a valid answer.
     "cross_entropy": [
         _labelled("plain", 6, 4),
         _labelled("square", 5, 5),
@@ -187,7 +187,7 @@ def traits(case: Case) -> Iterator[str]:
     yield "a batch of one" if shape[0] == 1 else "a batch of several"
     if case.loss != "ones":
         yield "a cotangent that is not all ones"
-    if case.name.startswith("narrow"):
+    if case.example and case.example.prepare is _narrow:
         yield "a variance as small as eps"
     yield _FAMILY_TRAITS.get(case.family, "inputs of both signs")
 

@@ -27,7 +27,7 @@ from .._results.rows import TaskRows
 from .._results.writer import Destination
 from .descriptions import read_layers
 from .layers import COURSE
-from .marking import outcomes
+from .marking import graded_rows
 from .submission_worker import LayerCases, SubmissionWorker
 
 # Plain loops need up to a second for the largest case, and a busy machine several times that.
@@ -90,7 +90,7 @@ def grade(
     options = [
         *(["--layers", str(description)] if description else []),
         *(word for seed in seeds if seeds != [0] for word in ("--seed", str(seed))),
-        *["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT),
+        *(["--timeout", f"{timeout:g}"] if timeout != DEFAULT_TIMEOUT else []),
     ]
     logs: dict[str, str] = {}
 
@@ -102,10 +102,9 @@ def grade(
             submission = SubmissionWorker(name, path, timeout)
             with contextlib.closing(submission.worker):
                 for layer_cases in all_cases:
-                    again = functools.partial(submission.attempt, layer_cases.layer)
-                    yield from outcomes(
-                        layer_cases.layer, *submission.attempts(layer_cases), rerun, again
-                    )
+                    layer, (attempts, notes) = layer_cases.layer, submission.attempts(layer_cases)
+                    again = functools.partial(submission.attempt, layer)
+                    yield from graded_rows(layer, attempts, notes, rerun, again)
                 logs[name] = submission.worker.log()
 
     environment = describe_environment({}, printable(command), seeds)

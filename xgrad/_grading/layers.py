@@ -1,4 +1,4 @@
-"""How a course's layer classes stand for specs."""
+"""Descriptions of a course's layer classes, and of the spec that each implements."""
 
 from __future__ import annotations
 

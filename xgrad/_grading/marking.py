@@ -1,12 +1,12 @@
-"""From a layer's answers to rows that their author can read: with hints, in the class's layout."""
+"""Turning a layer's attempts into rows, with hints and in the class's own layout."""
 
 from __future__ import annotations
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._reasons import Reason
 from .._results.grades import hinted
 from .._results.known import KnownFindings
-from .._results.rows import Result, TaskRows
+from .._results.rows import TaskRows
 from . import hints
 from .hints import GradedTensor
 from .layers import Layer
@@ -29,8 +29,6 @@ from .submission_worker import Attempt, arranged, arranged_shape
 # The number of an attempt, and of a tensor in it.
 Place = tuple[int, int]
 Run = Callable[[Task], Attempt]
-# What differs from case to case in the message of one fault: an exception's text, and shapes.
-_PARTICULARS = re.compile(r" with .*| the shape .*")
 
 
 def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
@@ -77,13 +75,13 @@ def _value_hints(
 
 
 def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Place, str]]:
-    """An exception is its own hint. Where only some cases raise, say which."""
-    raised: dict[tuple[int, str], list[int]] = defaultdict(list)
+    """Yield each exception as its own hint. Where only some cases raise, it says which."""
+    raised: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for number, attempt in enumerate(attempts):
         for k, judgement in attempt.answer.judgements.items():
             if judgement.verdict is Verdict.ERROR:
-                raised[k, _PARTICULARS.sub("", judgement.message)].append(number)
-    for (k, _), numbers in raised.items():
+                raised[k, judgement.reason, *judgement.details[:1]].append(number)
+    for (k, *_), numbers in raised.items():
         first = attempts[numbers[0]].answer.judgements[k].message
         # What fails in the forward pass fails for all tensors, and should be said once.
         shared = first == attempts[numbers[0]].answer.judgements[0].message
@@ -95,10 +93,8 @@ def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
 
 
 def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
-    judgement, order = (
-        attempt.answer.judgements[k],
-        layer.order(attempt.prepared.problem.tensors[k]),
-    )
+    judgement = attempt.answer.judgements[k]
+    order = layer.order(attempt.prepared.problem.tensors[k])
     if ours := judgement.comparison:
         arrays = {
             name: arranged(x, order) for name, x in vars(ours).items() if isinstance(x, np.ndarray)
@@ -106,20 +102,12 @@ def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
         return replace(judgement, comparison=replace(ours, **arrays))
     if judgement.reason is Reason.SHAPE:
         tensors = attempt.values[k], attempt.prepared.reference.values[k]
-        return replace(
-            judgement, details=tuple(shape_text(arranged(x, order).shape) for x in tensors)
-        )
+        shapes = (shape_text(arranged(x, order).shape) for x in tensors)
+        return replace(judgement, details=tuple(shapes))
     return judgement
 
 
-def _overwriting(layer: Layer, attempt: Attempt) -> str:
-    names = ", ".join(
-        layer.attributes.get(name, f"the caller's {name}") for name in attempt.changed
-    )
-    return f"the layer overwrites {names}; work on a copy"
-
-
-def outcomes(
+def graded_rows(
     layer: Layer, attempts: Sequence[Attempt], notes: Mapping[str, str], rerun: str, run: Run
 ) -> Iterator[TaskRows]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
@@ -132,10 +120,10 @@ def outcomes(
         for k in attempt.answer.judgements:
             judgement, hint = _in_their_layout(layer, attempt, k), found.get((number, k))
             if attempt.changed and k == 0 and not hint:
-                hint, judgement = (
-                    _overwriting(layer, attempt),
-                    Judgement(Verdict.MISMATCH, Reason.OVERWRITES, (", ".join(attempt.changed),)),
-                )
+                names = (layer.attributes.get(k, f"the caller's {k}") for k in attempt.changed)
+                hint = f"the layer overwrites {', '.join(names)}; work on a copy"
+                changed = ", ".join(attempt.changed)
+                judgement = Judgement(Verdict.MISMATCH, Reason.OVERWRITES, (changed,))
             if hint:
                 said = judgement.reason in (Reason.EXCEPTION, Reason.OVERWRITES)
                 given[k] = hint
@@ -144,17 +132,13 @@ def outcomes(
             elif judgement.verdict in PASSES and prepared.task.case.params.get("training"):
                 judgement = replace(judgement, text=notes.get(prepared.problem.tensors[k], ""))
             judgements[k] = judgement
-        rows = row_builder.outcome(
-            prepared, [replace(attempt.answer, judgements=judgements)]
-        ).results
-        rows = [
-            replace(row, explanation=causes.get((number, k), ""), hint=given.get(k, ""))
-            for k, row in enumerate(rows)
-        ]
-        yield TaskRows([_addressed(layer, attempt, row, rerun) for row in rows])
-
-
-def _addressed(layer: Layer, attempt: Attempt, row: Result, rerun: str) -> Result:
-    shapes = attempt.prepared.task.case.shapes.items()
-    text = " ".join(f"{k}={shape_text(arranged_shape(v, layer.order(k)))}" for k, v in shapes)
-    return replace(row, shapes=text, evidence=row.evidence and replace(row.evidence, rerun=rerun))
+        answer, shapes = replace(attempt.answer, judgements=judgements), prepared.task.case.shapes
+        text = " ".join(
+            f"{k}={shape_text(arranged_shape(shapes[k], layer.order(k)))}" for k in shapes
+        )
+        rows = []
+        for k, row in enumerate(row_builder.outcome(prepared, [answer]).results):
+            cause, hint = causes.get((number, k), ""), given.get(k, "")
+            evidence = row.evidence and replace(row.evidence, rerun=rerun)
+            rows.append(replace(row, shapes=text, explanation=cause, hint=hint, evidence=evidence))
+        yield TaskRows(rows)

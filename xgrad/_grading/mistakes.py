@@ -71,7 +71,7 @@ _ONE_SAMPLE = [
 
 
 def _unstepped(prepared: PreparedTask, a: dict[str, Any]) -> Any:
-    """The right number of windows, each one element after the last."""
+    """Return the right number of windows, but each one element after the last."""
     *_, height, width = prepared.forward.output_shapes[0]
     return right(prepared, a, stride=1)[..., :height, :width]
 

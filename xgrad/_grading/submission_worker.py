@@ -21,7 +21,7 @@ from .._files import place_of
 from .._modes import NATIVE, NUMPY, Mode
 from .._observation import Failure, Observation, Observed
 from .._oracle.verdicts import PASSES
-from .._reasons import Reason
+from .._reasons import SEPARATOR, Reason
 from .._sources import python_source
 from .._tensors import OUTPUT
 from .._workers.discovery import Installation
@@ -55,7 +55,7 @@ class Attempt:
 
 
 class LayerCases:
-    """The trials of one layer, which all submissions with the same settings share."""
+    """The prepared tasks of one layer, which all submissions with the same settings share."""
 
     def __init__(self, layer: Layer, seeds: Sequence[int]) -> None:
         self.layer, self._seeds = layer, seeds
@@ -67,16 +67,16 @@ class LayerCases:
     ) -> list[PreparedTask]:
         return self._prepared_tasks(tuple((settings or self.settings).items()), convention, False)
 
-    def probe(self, settings: Mapping[str, float], convention: Convention) -> PreparedTask:
-        """Return the first trial. It has the same arrays under every convention."""
+    def first_task(self, settings: Mapping[str, float], convention: Convention) -> PreparedTask:
+        """Return the first task, not redrawn, so that it has the same arrays in any convention."""
         return self._prepared_tasks(tuple(settings.items()), convention, True)[0]
 
     def _made(
-        self, settings: tuple[tuple[str, float], ...], convention: Convention | None, probe: bool
+        self, settings: tuple[tuple[str, float], ...], convention: Convention | None, first: bool
     ) -> list[PreparedTask]:
         cases = exercises.cases(self.layer, spec_for(self.layer.op, convention), dict(settings))
         tasks = [Task(case, FLOAT32, seed) for case in cases for seed in self._seeds]
-        return [PreparedTask(tasks[0])] if probe else [prepare_with_redraws(task) for task in tasks]
+        return [PreparedTask(tasks[0])] if first else [prepare_with_redraws(task) for task in tasks]
 
 
 def arranged(array: Array, order: Sequence[int] | None) -> Array:
@@ -97,15 +97,15 @@ def _restored(layer: Layer, tensor: str, observed: Observed) -> Observed:
 
 
 def _plain(content: Any) -> Any:
-    """Take the name of our own exception out of a failure, and make the rest printable."""
+    """Return a failure in printable form, with a ``Fault`` split into its two parts."""
     if isinstance(content, Failure) and content.reason is Reason.EXCEPTION:
-        message = content.message.removeprefix(f"{Fault.__name__}: ")
-        return replace(content, details=(printable(message),))
+        parts = printable(content.message.removeprefix(f"{Fault.__name__}: ")).split(SEPARATOR, 1)
+        return replace(content, details=tuple(parts), text=" ".join(parts))
     return content
 
 
 class SubmissionWorker:
-    """Close its worker, so that the next submission's process is the only one."""
+    """Runs and judges one submission. Close its ``worker`` before starting the next."""
 
     def __init__(self, name: str, path: Path, timeout: float) -> None:
         self._path, self._timeout = path.resolve(), timeout
@@ -116,33 +116,28 @@ class SubmissionWorker:
         try:
             self._source = python_source(self._path)
         except UsageError as error:
-            failure = Failure(
-                Reason.EXCEPTION, (printable(str(error).replace(str(self._path), self._path.name)),)
-            )
-            self._loaded = Observation(failure, failure)
+            text = printable(str(error).replace(str(self._path), self._path.name))
+            self._loaded = Observation.failed(Failure(Reason.EXCEPTION, (text,)))
 
     def attempts(self, layer_cases: LayerCases) -> tuple[list[Attempt], dict[str, str]]:
         """Return the answers for one layer, and the conventions that its tensors follow."""
-        layer, prepared_tasks, notes = (
-            layer_cases.layer,
-            layer_cases.prepared_tasks(),
-            dict[str, str](),
-        )
-        if _failed(loaded := self._load(layer)):
+        layer, notes = layer_cases.layer, dict[str, str]()
+        prepared_tasks = layer_cases.prepared_tasks()
+        if isinstance((loaded := self._load(layer)).outputs, Failure):
             return [self._attempt(prepared_tasks[0], loaded)], notes
         if layer_cases.settings:
             settings = self._settings(layer_cases)
             if not isinstance(settings, dict):
                 return [self._attempt(prepared_tasks[0], settings)], notes
-            probes = {
-                convention: layer_cases.probe(settings, convention)
+            candidates = {
+                convention: layer_cases.first_task(settings, convention)
                 for convention in CONVENTIONS
                 if convention.share(settings["momentum"])  # Else nothing would be tracked.
             }
-            content = self._run(layer, first := next(iter(probes.values())))
+            content = self._run(layer, first := next(iter(candidates.values())))
             if content.ended_worker:
                 return [self._attempt(first, content)], notes
-            convention = max(probes, key=lambda one: self._passes(probes[one], content))
+            convention = max(candidates, key=lambda one: self._passes(candidates[one], content))
             prepared_tasks = layer_cases.prepared_tasks(settings, convention)
             notes = convention.notes(settings["momentum"])
         return list(self._until_crash(layer, prepared_tasks)), notes
@@ -160,9 +155,8 @@ class SubmissionWorker:
                 return
 
     def _passes(self, prepared: PreparedTask, content: Observation) -> int:
-        return sum(
-            j.verdict in PASSES for j in self._attempt(prepared, content).answer.judgements.values()
-        )
+        judgements = self._attempt(prepared, content).answer.judgements
+        return sum(one.verdict in PASSES for one in judgements.values())
 
     def _attempt(
         self, prepared: PreparedTask, content: Observation, graded: int | None = None
@@ -251,10 +245,6 @@ class SubmissionWorker:
             return ""
         function = f", in {frame[2]}" if frame[2].isidentifier() else ""
         return f" ({place_of(int(frame[1]), self._source)}{function})"
-
-
-def _failed(content: Observation) -> bool:
-    return isinstance(content.outputs, Failure)
 
 
 def _graded(layer: Layer, prepared: PreparedTask) -> int:

@@ -1,4 +1,4 @@
-"""What is learnt about a finding once a run has its rows, and its place among them."""
+"""A finding's explanation, script and region, and writing them into a run's rows."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def key_of(row: Mapping[str, Any]) -> Key:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """``row`` is the one that its finding shows. The ``region`` is also that of ``members``."""
+    """What reruns showed of a finding's ``row``. The ``region`` is also that of ``members``."""
 
     row: Key
     explanation: str = ""

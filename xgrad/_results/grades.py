@@ -11,22 +11,22 @@ import pandas as pd
 
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._reasons import Reason
+from .._tensors import OUTPUT
 from .manifest import Manifest
 
 PASS, WARNING, FAILURE, NOT_JUDGED = "pass", "warning", "failure", "not judged"
 # A report spells out the hints of up to this many submissions unasked.
 MOST_IN_FULL = 3
-_BETWEEN = ". Seen in "
 
 
 def hinted(hint: str, detail: str) -> str:
     """Write the message of a row that has a hint."""
-    return f"{hint}{_BETWEEN}{detail}"
+    return f"{hint}. Seen in {detail}"
 
 
 @dataclass(frozen=True)
 class Hint:
-    """``detail`` is the first case that shows it."""
+    """Advice on one fault. ``detail`` is the first case that shows it."""
 
     text: str
     detail: str
@@ -34,7 +34,7 @@ class Hint:
 
 @dataclass(frozen=True)
 class Grade:
-    """``checks`` has the standing of the output's shape, and of each tensor."""
+    """One layer's result. ``checks`` has the standing of the output's shape and of each tensor."""
 
     layer: str
     standing: str
@@ -53,7 +53,7 @@ def _standing(verdicts: Iterable[str]) -> str:
 
 
 def _shape(rows: Sequence[Any]) -> str:
-    outputs = [row for row in rows if row.tensor == "output"]
+    outputs = [row for row in rows if row.tensor == OUTPUT]
     if any(row.reason == Reason.SHAPE for row in outputs):
         return FAILURE
     return PASS if any(pd.notna(row.error) for row in outputs) else NOT_JUDGED
