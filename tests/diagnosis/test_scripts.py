@@ -32,8 +32,8 @@ def rerunner(framework):
 def scripts(rerunner, op, derivative=Derivative.REVERSE, mode=Mode.EAGER, family="normal"):
     cases = default_cases(catalogue()[op])
     case = next(case for case in cases if case.family == family and not case.example)
-    column = rerunner.pool.queues[0].column("cpu", mode)
-    result = rerunner.run(Rerun(Task(case, FLOAT32, 0, derivative, (mode,)), column))
+    target = rerunner.pool.queues[0].target("cpu", mode)
+    result = rerunner.run(Rerun(Task(case, FLOAT32, 0, derivative, (mode,)), target))
     rows = [row for row in result.rows if row.verdict == "agree"]
     return [script(script_inputs(rerunner, result, row, op)[0]) for row in (rows[0], rows[-1])]
 

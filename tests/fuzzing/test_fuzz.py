@@ -77,9 +77,8 @@ def test_a_right_function_gives_no_finding(fuzz, tmp_path):
 
 def test_a_search_leaves_only_its_run_folder(command, tmp_path, monkeypatch):
     monkeypatch.setenv("XGRAD_CACHE", str(tmp_path / "cache"))
-    done = command("fuzz", "abs", "--backend", "numpy", "--seconds", 2, "--baseline", "typo.toml")
+    command("fuzz", "abs", "--backend", "numpy", "--seconds", 2)
     assert {path.name for path in tmp_path.iterdir()} - {"cache"} == {"reports"}
-    assert "no baseline typo.toml" in " ".join(done.stdout.split())
 
 
 def test_a_fault_is_shrunk_mapped_explained_and_replayed(fuzz, tmp_path):
@@ -155,6 +154,7 @@ def test_a_hang_is_cut_off_and_is_no_pass(write, command):
         ("fuzz relu --seconds 0", "--seconds must be above 0"),
         ("fuzz relu --seconds nan", "--seconds must be above 0"),
         ("fuzz conv2d --shape input=2x3", "it needs rank 4"),
+        ("fuzz relu --baseline typo.toml", "no baseline typo.toml"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(command, tmp_path, words, message):
