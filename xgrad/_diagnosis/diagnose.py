@@ -34,10 +34,8 @@ def _rerun(rerunner: Rerunner, tasks: Sequence[Task], row: Mapping[str, Any]) ->
     for task in tasks:
         if queue and task.key == wanted:
             mode = Mode(row["mode"])
-            return Rerun(
-                replace(task, modes=(mode,), repeats=0, duration=0.0),
-                queue.target(row["device"], mode),
-            )
+            untimed = replace(task, modes=(mode,), repeats=0, duration=0.0)
+            return Rerun(untimed, queue.target(row["device"], mode))
     return None
 
 

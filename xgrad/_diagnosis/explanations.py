@@ -59,11 +59,8 @@ def failing_case(
     return FailingCase(prepared.reference, actual, list(_variants(prepared, is_right)))
 
 
-def _answered(
-    prepared: PreparedTask, answer: TargetJudgements, is_right: Control = bool
-) -> FailingCase:
-    found = {k: j.comparison.actual for k, j in answer.judgements.items() if j.comparison}
-    return failing_case(prepared, found, is_right)
+def _values(answer: TargetJudgements) -> dict[int, Array]:
+    return {k: j.comparison.actual for k, j in answer.judgements.items() if j.comparison}
 
 
 def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Explanation:
@@ -78,7 +75,7 @@ def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Expl
             for seed in itertools.count(result.rerun.task.seed + 1):
                 other = rerunner.run(result.rerun.with_case(given={}).with_task(seed=seed))
                 same = [one for one in other.answers if one.binding == row.binding]
-                yield from (_answered(other.prepared, one) for one in same)
+                yield from (failing_case(other.prepared, _values(one)) for one in same)
                 if not same:
                     return
 
@@ -89,4 +86,4 @@ def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Expl
             return False
         return not any(one.tensor == row.tensor and one.verdict in FAILURES for one in rows)
 
-    return explain(_answered(prepared, answer, is_right), k, remembered(fresh()))
+    return explain(failing_case(prepared, _values(answer), is_right), k, remembered(fresh()))

@@ -156,9 +156,8 @@ class Shrinker:
 
         for form in variations.levels["form", ""]:
             ones = {k: 1 for k in variations.space.stretchable if k not in sizes_of(case)}
-            other = variations.made(
-                rerun, replace(choice, form=form, sizes={**choice.sizes, **ones})
-            )
+            least = replace(choice, form=form, sizes={**choice.sizes, **ones})
+            other = variations.made(rerun, least)
             if other and bulk(other) < bulk(rerun):
                 yield other
 

@@ -84,10 +84,8 @@ def _of_values(case: Case, name: str, values: Array) -> Iterator[tuple[str, Any]
         yield "holds equal values", len(np.unique(values)) < values.size
         if sizes.size:
             scaled = usual / sizes.max()
-            yield (
-                "lies far from zero for its spread",
-                bool(abs(scaled.mean()) > _FAR * scaled.std()),
-            )
+            far = abs(scaled.mean()) > _FAR * scaled.std()
+            yield "lies far from zero for its spread", bool(far)
             yield "top", float(sizes.max())
             yield "bottom", float(sizes.min())
 

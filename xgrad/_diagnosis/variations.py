@@ -73,9 +73,8 @@ class Variations:
             return None
         if program.elements > _AFFORDABLE * 10 and elements(new) >= elements(old):
             return None
-        given = new.given or (
-            old.given if new.shapes == old.shapes and new.form == old.form else {}
-        )
+        same = new.shapes == old.shapes and new.form == old.form
+        given = new.given or (old.given if same else {})
         # A structure or a range of indices may depend on the parameters.
         free = {k: v for k, v in given.items() if k in new.given or self.is_free(new, k)}
         kept = {k: getattr(old, k) for k in ("family", "loss", "everywhere", "strength", "plain")}

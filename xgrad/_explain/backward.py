@@ -11,7 +11,6 @@ from .._dtypes import Array
 from .._oracle.traced_reference import TracedReference
 from .._program.graph import BRANCHES, Node
 from .._program.moves import MOVES, sources
-from .._program.rewrite import edited
 from .editing import in_words, nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 
@@ -107,7 +106,7 @@ def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
 
     def predict(index: int, one: FailingCase) -> Array:
         value = one.forward_values(index.__eq__)[index]
-        return one.with_forward(k, edited(one.forward, {index: lambda *_: value}))
+        return one.with_edits(k, {index: lambda *_: value})
 
     idle = {*MOVES, *BRANCHES, "input", "constant", "equal"}
     computed = [index for index, node in enumerate(forward.nodes) if node.op not in idle]

@@ -57,12 +57,8 @@ def counts(failing: FailingCase, k: int) -> Hypotheses:
     lengths = {nodes[node.args[0]].size // node.size for node in sums} - {1}
     for use in _uses(failing, k):
         for n in sorted(lengths):
-            options = (
-                (n, n - 1, "n - 1", "n"),
-                (n - 1, n, "n", "n - 1"),
-                (1 / n, 1 / (n - 1), "n - 1", "n"),
-            )
-            for right, wrong, used, wanted in options:
+            for right, wrong in ((n, n - 1), (n - 1, n), (1 / n, 1 / (n - 1))):
+                used, wanted = ("n", "n - 1") if wrong == n else ("n - 1", "n")
                 if use.value == right != 1:
                     text = f"{subject} divides by {used} where it should be {wanted} (n = {n}); "
                     text += f"divide by {wanted}"

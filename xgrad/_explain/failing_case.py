@@ -19,6 +19,7 @@ from .._oracle.traced_reference import TracedReference
 from .._oracle.verdicts import PASSES, Verdict
 from .._program.graph import Node, Program
 from .._program.primitives import compute
+from .._program.rewrite import Edit, edited
 from .._tensors import TensorId
 
 # Gives another value for a node, or None to leave it as it is.
@@ -59,7 +60,7 @@ class Variant:
 class FailingCase:
     """A backend's ``actual`` tensors beside their reference.
 
-    Only a reference that is ``traced`` has programs that a hypothesis can edit.
+    Only a traced reference has programs that a hypothesis can edit.
     """
 
     reference: Reference
@@ -121,8 +122,9 @@ class FailingCase:
         given = [np.asarray(x, np.float64) for x in inputs or self.problem.arrays]
         return program.run(given, step)[k]
 
-    def with_forward(self, k: int, forward: Program) -> Array:
-        return self.run(k, program=self.problem.differentiate(forward))
+    def with_edits(self, k: int, edits: dict[int, Edit]) -> Array:
+        """Return a tensor as it would be if some nodes of the forward program were replaced."""
+        return self.run(k, program=self.problem.differentiate(edited(self.forward, edits)))
 
     def forward_values(self, wanted: Callable[[int], bool]) -> dict[int, Array]:
         """Return the true values of some nodes of the forward program."""

@@ -12,7 +12,7 @@ from scipy import special
 
 from .._dtypes import Array
 from .._program.graph import Program
-from .._program.rewrite import Edit, edited
+from .._program.rewrite import Edit
 from .editing import nodes_of, number
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 
@@ -24,9 +24,7 @@ _LOG_FLOORS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12)
 
 
 def _edits(k: int, id: str, text: str, edits: Callable[[Program], dict[int, Edit]]) -> Hypothesis:
-    return Hypothesis(
-        id, text, lambda one: one.with_forward(k, edited(one.forward, edits(one.forward)))
-    )
+    return Hypothesis(id, text, lambda one: one.with_edits(k, edits(one.forward)))
 
 
 def _each(edit: Edit, *ops: str) -> Callable[[Program], dict[int, Edit]]:
@@ -119,7 +117,7 @@ def epsilons(failing: FailingCase, k: int) -> Hypotheses:
 
 def _arguments(failing: FailingCase, k: int, *, default: bool) -> Hypotheses:
     def predict(at: int, one: FailingCase) -> Array:
-        return one.with_forward(k, one.variants[at].trace())
+        return one.run(k, program=one.problem.differentiate(one.variants[at].trace()))
 
     for at, variant in enumerate(failing.variants):
         if variant.default == default:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -97,24 +98,18 @@ def _coinciding(draw: st.DrawFn, space: Space, params: dict[str, Any]) -> dict[s
 
 
 def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
-    picks = {
-        (f.kind, f.name): draw(
-            _between(f.levels) if f.kind == "param" else st.sampled_from(f.levels)
-        )
-        for f in space.factors
-    }
-
-    def of(kind: str) -> dict[str, Any]:
-        return {name: value for (its, name), value in picks.items() if its == kind}
-
-    form, absent = of("form")[""], frozenset(k for k, gone in of("absent").items() if gone)
-    listed = Choice(form, _coinciding(draw, space, of("param")), of("size"), absent)
+    picks: dict[str, dict[str, Any]] = defaultdict(dict)
+    for factor in space.factors:
+        strategy = _between if factor.kind == "param" else st.sampled_from
+        picks[factor.kind][factor.name] = draw(strategy(factor.levels))
+    form, absent = picks["form"][""], frozenset(k for k, gone in picks["absent"].items() if gone)
+    listed = Choice(form, _coinciding(draw, space, picks["param"]), picks["size"], absent)
     sizes = _sizes(draw, space, listed, sizing)
     usual = {k: v for k, v in space.usual.items() if isinstance(v, int)}
-    roomier = {
+    larger = {
         k: max(v, usual[k]) if k in usual and isinstance(v, int) else v for k, v in sizes.items()
     }
-    for chosen in (sizes, roomier):
+    for chosen in (sizes, larger):
         choice = replace(listed, sizes={**listed.sizes, **chosen})
         try:
             if space.pins.shapes:  # The user's own shapes may be of any size.

@@ -77,9 +77,10 @@ def _unstepped(prepared: PreparedTask, a: dict[str, Any]) -> Any:
 
 
 _STRIDE = "{method} ignores the stride: window i must start at i * stride"
-_STRIDES = [
+_STRIDES_AND_PADDING = [
     Mistake(_OUTPUT + _GRADIENTS, _STRIDE, _unstepped),
     Mistake(_OUTPUT, _STRIDE, _changing(stride=1)),
+    Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
 ]
 
 
@@ -116,7 +117,7 @@ def _last(written: Array, places: Array) -> Array:
 _OVERWRITES = "{backward} overwrites where windows overlap; add to the gradient with +="
 
 
-def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
+def _dividing(hint: str, divisor: Callable[[Any, Any, int], Any]) -> Mistake:
     """Batch norm that divides by a function of the variance, eps and the batch size."""
 
     def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
@@ -125,7 +126,7 @@ def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
             mean, variance, n = x.mean(0), x.var(0), len(x)
         return (x - mean) / divisor(variance, a["eps"], n) * a["weight"] + a["bias"]
 
-    return formula
+    return Mistake((*_OUTPUT, "grad:weight"), hint, formula)
 
 
 def _frozen(*, mean: bool) -> Formula:
@@ -139,6 +140,14 @@ def _frozen(*, mean: bool) -> Formula:
         return centred / np.sqrt(fixed.var(0) + a["eps"]) * a["weight"] + a["bias"]
 
     return formula
+
+
+_RUNNING = "training mode uses the running statistics; it must use the batch's"
+
+
+def _with_updated_statistics(prepared: PreparedTask, a: dict[str, Any]) -> Any:
+    _, mean, variance = right(prepared, a)
+    return right(prepared, a, training=False, running_mean=mean, running_var=variance)
 
 
 def _untracked(prepared: PreparedTask, a: dict[str, Any]) -> Any:
@@ -180,20 +189,18 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
             "tap (i, j) meets element (i, j) of its window",
             lambda prepared, a: right(prepared, a, weight=a["weight"][..., ::-1, ::-1]),
         ),
-        *_STRIDES,
-        Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
+        *_STRIDES_AND_PADDING,
         _NO_BIAS,
         *_ONE_SAMPLE,
     ],
     "linear": [_NO_BIAS, *_ONE_SAMPLE],
     "max_pool2d": [
-        *_STRIDES,
+        *_STRIDES_AND_PADDING,
         Mistake(
             _OUTPUT,
             "{forward} ignores the stride, and steps by the kernel's size",
             _changing(stride=None),
         ),
-        Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
         Mistake(
             _OUTPUT,
             "a window of negative values gives 0; start the maximum from -inf",
@@ -249,41 +256,22 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
                 + a["bias"]
             ),
         ),
-        Mistake(
-            _OUTPUT,
-            "training mode uses the running statistics; it must use the batch's",
-            _changing(training=False),
-        ),
-        Mistake(
-            _OUTPUT,
-            "training mode uses the running statistics; it must use the batch's",
-            lambda prepared, a: right(
-                prepared,
-                a,
-                training=False,
-                running_mean=(y := right(prepared, a))[1],
-                running_var=y[2],
-            ),
-        ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        Mistake(_OUTPUT, _RUNNING, _changing(training=False)),
+        Mistake(_OUTPUT, _RUNNING, _with_updated_statistics),
+        _dividing(
             "the layer normalizes by the unbiased variance; divide by n, not n - 1",
-            _normalized(lambda var, eps, n: np.sqrt(var * (n / (n - 1) if n else 1) + eps)),
+            lambda var, eps, n: np.sqrt(var * (n / (n - 1) if n else 1) + eps),
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        _dividing(
             "{eps} is added outside the square root; divide by sqrt(variance + eps)",
-            _normalized(lambda var, eps, n: np.sqrt(var) + eps),
+            lambda var, eps, n: np.sqrt(var) + eps,
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
-            "{eps} is not used; divide by sqrt(variance + eps)",
-            _normalized(lambda var, eps, n: np.sqrt(var)),
+        _dividing(
+            "{eps} is not used; divide by sqrt(variance + eps)", lambda var, *_: np.sqrt(var)
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        _dividing(
             "the layer divides by the variance, not by its square root",
-            _normalized(lambda var, eps, n: var + eps),
+            lambda var, eps, n: var + eps,
         ),
         Mistake(
             _OUTPUT + _INPUT,
