@@ -12,7 +12,7 @@ import numpy as np
 
 from .._engine.worker_queue import WorkerQueue
 from .._errors import UsageError
-from .._explain.explanation import gist
+from .._explain.explanation import Explanation
 from .._modes import NATIVE, Mode
 from .._observation import Failure
 from .._oracle.judgement import Comparison
@@ -25,7 +25,7 @@ from .._workers.messages import Call, Ending, RunScript, Transcribe
 from .rerunner import Rerunner, RerunResult
 from .scripts import ScriptInput, script
 
-# Beyond this, nobody would paste it, and a report would grow by too much.
+# Longer scripts are dropped: nobody would paste one, and the report would grow too much.
 _LONGEST = 64_000
 
 
@@ -79,15 +79,10 @@ def script_inputs(
     queue = rerunner.queue(target.backend)
     if not queue or not (phrases := queue.ready.phrases):
         return []
-    k, code, found = (
-        prepared.problem.tensors.index(TensorId(row.tensor)),
-        queue.config.implementation,
-        [],
-    )
-    programs = (
-        [None] if row.binding == NATIVE else filter(None, (prepared.with_calls, prepared.forward))
-    )
-    for program in programs:
+    k = prepared.problem.tensors.index(TensorId(row.tensor))
+    code, found = queue.config.implementation, []
+    composed = row.binding != NATIVE
+    for program in filter(None, (prepared.with_calls, prepared.forward)) if composed else [None]:
         call = prepared.call(queue.device(target), target.mode, program, queue.timeout)
         if body := _transcript(queue, call):
             script_input = ScriptInput(
@@ -108,10 +103,10 @@ def script_inputs(
     return found
 
 
-def script_of(rerunner: Rerunner, result: RerunResult, row: Result, cause: str) -> str:
+def script_of(rerunner: Rerunner, result: RerunResult, row: Result, cause: Explanation) -> str:
     """Return a script that was seen to fail as the row did, or nothing."""
     heading = f"{row.op} on {row.backend} {row.version}, in {row.dtype}: {row.tensor}"
-    title = f"{heading}: {row.message[:300]}." + f" Cause: {cause}." * bool(gist(cause))
+    title = f"{heading}: {row.message[:300]}." + (f" Cause: {cause.text}." if cause.fault else "")
     queue = rerunner.queue(row.backend)
     for script_input in script_inputs(rerunner, result, row, title):
         assert queue

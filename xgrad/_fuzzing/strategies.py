@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -52,11 +53,11 @@ def _between(levels: Sequence[Any]) -> st.SearchStrategy[Any]:
     elif len(set(wholes)) > 1:
         whole = st.integers(min(wholes), max(wholes))
         lengths = {len(v) for v in levels if isinstance(v, tuple)}
-        forms = [whole] * any(type(v) is int for v in levels)
+        forms = [whole] if any(type(v) is int for v in levels) else []
         options.append(st.one_of([*forms, *(st.tuples(*[whole] * n) for n in sorted(lengths))]))
-    return (
-        st.one_of(options) if len(options) == 2 else st.sampled_from(options).flatmap(lambda s: s)
-    )
+    if len(options) == 2:
+        return st.one_of(options)
+    return st.sampled_from(options).flatmap(lambda option: option)
 
 
 def _sizes(draw: st.DrawFn, space: Space, choice: Choice, sizing: str) -> dict[str, Any]:
@@ -97,24 +98,18 @@ def _coinciding(draw: st.DrawFn, space: Space, params: dict[str, Any]) -> dict[s
 
 
 def _case(draw: st.DrawFn, space: Space, sizing: str) -> Case:
-    picks = {
-        (f.kind, f.name): draw(
-            _between(f.levels) if f.kind == "param" else st.sampled_from(f.levels)
-        )
-        for f in space.factors
-    }
-
-    def of(kind: str) -> dict[str, Any]:
-        return {name: value for (its, name), value in picks.items() if its == kind}
-
-    form, absent = of("form")[""], frozenset(k for k, gone in of("absent").items() if gone)
-    listed = Choice(form, _coinciding(draw, space, of("param")), of("size"), absent)
+    picks: dict[str, dict[str, Any]] = defaultdict(dict)
+    for factor in space.factors:
+        strategy = _between if factor.kind == "param" else st.sampled_from
+        picks[factor.kind][factor.name] = draw(strategy(factor.levels))
+    form, absent = picks["form"][""], frozenset(k for k, gone in picks["absent"].items() if gone)
+    listed = Choice(form, _coinciding(draw, space, picks["param"]), picks["size"], absent)
     sizes = _sizes(draw, space, listed, sizing)
     usual = {k: v for k, v in space.usual.items() if isinstance(v, int)}
-    roomier = {
+    larger = {
         k: max(v, usual[k]) if k in usual and isinstance(v, int) else v for k, v in sizes.items()
     }
-    for chosen in (sizes, roomier):
+    for chosen in (sizes, larger):
         choice = replace(listed, sizes={**listed.sizes, **chosen})
         try:
             if space.pins.shapes:  # The user's own shapes may be of any size.
@@ -131,7 +126,7 @@ def tasks(draw: st.DrawFn, space: Space, selection: Selection) -> list[Task]:
     """Return some tasks that share their shapes, parameters and mode."""
     wanted = selection.families
     values = [f.name for f in VALUE_FAMILIES if not wanted or f.name in wanted]
-    values = ["normal"] * 2 * (not wanted or "normal" in wanted) + values
+    values = ["normal", "normal", *values] if not wanted or "normal" in wanted else values
     by_size = [f.name for f in SIZE_FAMILIES if not wanted or f.name in wanted]
     halves = [dtype for dtype in selection.dtypes if dtype.half]
     sizings = [s for s in _SIZINGS if s in by_size or (values and s not in _LONG)]

@@ -1,26 +1,26 @@
-"""From a layer's answers to rows that their author can read: with hints, in the class's layout."""
+"""Turning a layer's attempts into rows, with hints and in the class's own layout."""
 
 from __future__ import annotations
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .._diagnosis.explanations import sample_of
+from .._diagnosis.explanations import failing_case
 from .._dtypes import shape_text
 from .._engine.row_builder import RowBuilder
 from .._engine.task import Task
-from .._explain.explanation import UNKNOWN, explain, remembered
+from .._explain.explanation import explain, remembered
 from .._oracle.judgement import Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._reasons import Reason
 from .._results.grades import hinted
 from .._results.known import KnownFindings
-from .._results.rows import Result, TaskRows
+from .._results.rows import TaskRows
 from . import hints
 from .hints import GradedTensor
 from .layers import Layer
@@ -29,8 +29,6 @@ from .submission_worker import Attempt, arranged, arranged_shape
 # The number of an attempt, and of a tensor in it.
 Place = tuple[int, int]
 Run = Callable[[Task], Attempt]
-# What differs from case to case in the message of one fault: an exception's text, and shapes.
-_PARTICULARS = re.compile(r" with .*| the shape .*")
 
 
 def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
@@ -46,11 +44,11 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
                 task = attempt.prepared.task
                 again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
                 alive = itertools.takewhile(lambda one: one.values, again)
-                fresh = (sample_of(one.prepared, one.values) for one in alive)
+                fresh = remembered(failing_case(one.prepared, one.values) for one in alive)
                 causes[number, k] = explain(
-                    sample_of(attempt.prepared, attempt.values), k, remembered(iter(fresh))
+                    failing_case(attempt.prepared, attempt.values), k, fresh
                 )
-    return {place: cause for place, cause in causes.items() if cause != UNKNOWN}
+    return {place: cause.text for place, cause in causes.items() if cause.fault}
 
 
 def _value_hints(
@@ -58,29 +56,32 @@ def _value_hints(
 ) -> Iterator[tuple[Place, str]]:
     tensors: dict[int, dict[int, GradedTensor]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
+        prepared = attempt.prepared
         for k, judgement in attempt.answer.judgements.items():
-            wrong = judgement.verdict in FAILURES | {Verdict.OVERFLOW}
+            passed = judgement.verdict not in FAILURES | {Verdict.OVERFLOW}
             if k in attempt.values and judgement.verdict is not Verdict.INCONCLUSIVE:
-                tensors[k][number] = GradedTensor(attempt.prepared, k, attempt.values[k], not wrong)
+                tensors[k][number] = GradedTensor(
+                    prepared.reference, attempt.values, prepared=prepared, k=k, passed=passed
+                )
             elif judgement.verdict is Verdict.MISMATCH:
-                yield (number, k), f"{layer.called(attempt.prepared.problem.tensors[k])} is None"
-    for k, samples in tensors.items():
-        lost = [n for n, one in samples.items() if hints.overflows(one, list(samples.values()))]
+                yield (number, k), f"{layer.called(prepared.problem.tensors[k])} is None"
+    for k, cases in tensors.items():
+        lost = [n for n, one in cases.items() if hints.overflows(one, list(cases.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
-        rest = {number: one for number, one in samples.items() if number not in lost}
+        rest = {number: one for number, one in cases.items() if number not in lost}
         if failed := [number for number, one in rest.items() if not one.passed]:
-            hint = hints.explanation(layer, list(rest.values()), causes.get((failed[0], k), ""))
+            hint = hints.hint_for(layer, list(rest.values()), causes.get((failed[0], k), ""))
             yield from (((number, k), hint) for number in failed)
 
 
 def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Place, str]]:
-    """An exception is its own hint. Where only some cases raise, say which."""
-    raised: dict[tuple[int, str], list[int]] = defaultdict(list)
+    """Yield each exception as its own hint. Where only some cases raise, it says which."""
+    raised: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for number, attempt in enumerate(attempts):
         for k, judgement in attempt.answer.judgements.items():
             if judgement.verdict is Verdict.ERROR:
-                raised[k, _PARTICULARS.sub("", judgement.message)].append(number)
-    for (k, _), numbers in raised.items():
+                raised[k, judgement.reason, *judgement.details[:1]].append(number)
+    for (k, *_), numbers in raised.items():
         first = attempts[numbers[0]].answer.judgements[k].message
         # What fails in the forward pass fails for all tensors, and should be said once.
         shared = first == attempts[numbers[0]].answer.judgements[0].message
@@ -92,10 +93,8 @@ def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
 
 
 def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
-    judgement, order = (
-        attempt.answer.judgements[k],
-        layer.order(attempt.prepared.problem.tensors[k]),
-    )
+    judgement = attempt.answer.judgements[k]
+    order = layer.order(attempt.prepared.problem.tensors[k])
     if ours := judgement.comparison:
         arrays = {
             name: arranged(x, order) for name, x in vars(ours).items() if isinstance(x, np.ndarray)
@@ -103,20 +102,12 @@ def _in_their_layout(layer: Layer, attempt: Attempt, k: int) -> Judgement:
         return replace(judgement, comparison=replace(ours, **arrays))
     if judgement.reason is Reason.SHAPE:
         tensors = attempt.values[k], attempt.prepared.reference.values[k]
-        return replace(
-            judgement, details=tuple(shape_text(arranged(x, order).shape) for x in tensors)
-        )
+        shapes = (shape_text(arranged(x, order).shape) for x in tensors)
+        return replace(judgement, details=tuple(shapes))
     return judgement
 
 
-def _overwriting(layer: Layer, attempt: Attempt) -> str:
-    names = ", ".join(
-        layer.attributes.get(name, f"the caller's {name}") for name in attempt.changed
-    )
-    return f"the layer overwrites {names}; work on a copy"
-
-
-def outcomes(
+def graded_rows(
     layer: Layer, attempts: Sequence[Attempt], notes: Mapping[str, str], rerun: str, run: Run
 ) -> Iterator[TaskRows]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
@@ -129,10 +120,10 @@ def outcomes(
         for k in attempt.answer.judgements:
             judgement, hint = _in_their_layout(layer, attempt, k), found.get((number, k))
             if attempt.changed and k == 0 and not hint:
-                hint, judgement = (
-                    _overwriting(layer, attempt),
-                    Judgement(Verdict.MISMATCH, Reason.OVERWRITES, (", ".join(attempt.changed),)),
-                )
+                names = (layer.attributes.get(k, f"the caller's {k}") for k in attempt.changed)
+                hint = f"the layer overwrites {', '.join(names)}; work on a copy"
+                changed = ", ".join(attempt.changed)
+                judgement = Judgement(Verdict.MISMATCH, Reason.OVERWRITES, (changed,))
             if hint:
                 said = judgement.reason in (Reason.EXCEPTION, Reason.OVERWRITES)
                 given[k] = hint
@@ -141,17 +132,13 @@ def outcomes(
             elif judgement.verdict in PASSES and prepared.task.case.params.get("training"):
                 judgement = replace(judgement, text=notes.get(prepared.problem.tensors[k], ""))
             judgements[k] = judgement
-        rows = row_builder.outcome(
-            prepared, [replace(attempt.answer, judgements=judgements)]
-        ).results
-        rows = [
-            replace(row, explanation=causes.get((number, k), ""), hint=given.get(k, ""))
-            for k, row in enumerate(rows)
-        ]
-        yield TaskRows([_addressed(layer, attempt, row, rerun) for row in rows])
-
-
-def _addressed(layer: Layer, attempt: Attempt, row: Result, rerun: str) -> Result:
-    shapes = attempt.prepared.task.case.shapes.items()
-    text = " ".join(f"{k}={shape_text(arranged_shape(v, layer.order(k)))}" for k, v in shapes)
-    return replace(row, shapes=text, evidence=row.evidence and replace(row.evidence, rerun=rerun))
+        answer, shapes = replace(attempt.answer, judgements=judgements), prepared.task.case.shapes
+        text = " ".join(
+            f"{k}={shape_text(arranged_shape(shapes[k], layer.order(k)))}" for k in shapes
+        )
+        rows = []
+        for k, row in enumerate(row_builder.outcome(prepared, [answer]).results):
+            cause, hint = causes.get((number, k), ""), given.get(k, "")
+            evidence = row.evidence and replace(row.evidence, rerun=rerun)
+            rows.append(replace(row, shapes=text, explanation=cause, hint=hint, evidence=evidence))
+        yield TaskRows(rows)

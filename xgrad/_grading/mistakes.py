@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._dtypes import Array
 from .._engine.prepared_task import PreparedTask
 
-# Its arguments are the trial, whose arrays are constants, and the spec's, which are traced.
+# Its arguments are the task, whose arrays are constants, and the spec's, which are traced.
 Formula = Callable[[PreparedTask, dict[str, Any]], Any]
 
 
@@ -25,10 +25,10 @@ def right(prepared: PreparedTask, arguments: dict[str, Any], **changes: Any) -> 
 
 @dataclass(frozen=True, eq=False)
 class Mistake:
-    """``tensors`` are those that the hint may be given for; "grad" stands for all gradients.
+    """A wrong way to write a layer, and the hint for it.
 
-    A mistake that depends on how ties are broken is ``untied``: cases with ties cannot
-    speak for it or against it.
+    ``tensors`` are those that the hint may be given for; "grad" stands for all gradients.
+    One that depends on how ties are broken is ``untied``: it is tested only without ties.
     """
 
     tensors: Sequence[str]
@@ -55,12 +55,6 @@ def _only_sample(index: int) -> Callable[[Array], Array]:
     return kept
 
 
-IGNORED_COTANGENT = Mistake(
-    _GRADIENTS,
-    "{backward} ignores its argument: the result is right only for a cotangent of all ones. "
-    "By the chain rule, the cotangent multiplies every term",
-    cotangent=np.ones_like,
-)
 _NO_BIAS = Mistake(
     _OUTPUT,
     "{forward} never adds {bias}",
@@ -77,15 +71,16 @@ _ONE_SAMPLE = [
 
 
 def _unstepped(prepared: PreparedTask, a: dict[str, Any]) -> Any:
-    """The right number of windows, each one element after the last."""
+    """Return the right number of windows, but each one element after the last."""
     *_, height, width = prepared.forward.output_shapes[0]
     return right(prepared, a, stride=1)[..., :height, :width]
 
 
 _STRIDE = "{method} ignores the stride: window i must start at i * stride"
-_STRIDES = [
+_STRIDES_AND_PADDING = [
     Mistake(_OUTPUT + _GRADIENTS, _STRIDE, _unstepped),
     Mistake(_OUTPUT, _STRIDE, _changing(stride=1)),
+    Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
 ]
 
 
@@ -122,7 +117,7 @@ def _last(written: Array, places: Array) -> Array:
 _OVERWRITES = "{backward} overwrites where windows overlap; add to the gradient with +="
 
 
-def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
+def _dividing(hint: str, divisor: Callable[[Any, Any, int], Any]) -> Mistake:
     """Batch norm that divides by a function of the variance, eps and the batch size."""
 
     def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
@@ -131,7 +126,7 @@ def _normalized(divisor: Callable[[Any, Any, int], Any]) -> Formula:
             mean, variance, n = x.mean(0), x.var(0), len(x)
         return (x - mean) / divisor(variance, a["eps"], n) * a["weight"] + a["bias"]
 
-    return formula
+    return Mistake((*_OUTPUT, "grad:weight"), hint, formula)
 
 
 def _frozen(*, mean: bool) -> Formula:
@@ -145,6 +140,14 @@ def _frozen(*, mean: bool) -> Formula:
         return centred / np.sqrt(fixed.var(0) + a["eps"]) * a["weight"] + a["bias"]
 
     return formula
+
+
+_RUNNING = "training mode uses the running statistics; it must use the batch's"
+
+
+def _with_updated_statistics(prepared: PreparedTask, a: dict[str, Any]) -> Any:
+    _, mean, variance = right(prepared, a)
+    return right(prepared, a, training=False, running_mean=mean, running_var=variance)
 
 
 def _untracked(prepared: PreparedTask, a: dict[str, Any]) -> Any:
@@ -186,20 +189,18 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
             "tap (i, j) meets element (i, j) of its window",
             lambda prepared, a: right(prepared, a, weight=a["weight"][..., ::-1, ::-1]),
         ),
-        *_STRIDES,
-        Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
+        *_STRIDES_AND_PADDING,
         _NO_BIAS,
         *_ONE_SAMPLE,
     ],
     "linear": [_NO_BIAS, *_ONE_SAMPLE],
     "max_pool2d": [
-        *_STRIDES,
+        *_STRIDES_AND_PADDING,
         Mistake(
             _OUTPUT,
             "{forward} ignores the stride, and steps by the kernel's size",
             _changing(stride=None),
         ),
-        Mistake(_OUTPUT, "{forward} ignores the padding", _changing(padding=0)),
         Mistake(
             _OUTPUT,
             "a window of negative values gives 0; start the maximum from -inf",
@@ -255,41 +256,22 @@ MISTAKES: dict[str, Sequence[Mistake]] = {
                 + a["bias"]
             ),
         ),
-        Mistake(
-            _OUTPUT,
-            "training mode uses the running statistics; it must use the batch's",
-            _changing(training=False),
-        ),
-        Mistake(
-            _OUTPUT,
-            "training mode uses the running statistics; it must use the batch's",
-            lambda prepared, a: right(
-                prepared,
-                a,
-                training=False,
-                running_mean=(y := right(prepared, a))[1],
-                running_var=y[2],
-            ),
-        ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        Mistake(_OUTPUT, _RUNNING, _changing(training=False)),
+        Mistake(_OUTPUT, _RUNNING, _with_updated_statistics),
+        _dividing(
             "the layer normalizes by the unbiased variance; divide by n, not n - 1",
-            _normalized(lambda var, eps, n: np.sqrt(var * (n / (n - 1) if n else 1) + eps)),
+            lambda var, eps, n: np.sqrt(var * (n / (n - 1) if n else 1) + eps),
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        _dividing(
             "{eps} is added outside the square root; divide by sqrt(variance + eps)",
-            _normalized(lambda var, eps, n: np.sqrt(var) + eps),
+            lambda var, eps, n: np.sqrt(var) + eps,
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
-            "{eps} is not used; divide by sqrt(variance + eps)",
-            _normalized(lambda var, eps, n: np.sqrt(var)),
+        _dividing(
+            "{eps} is not used; divide by sqrt(variance + eps)", lambda var, *_: np.sqrt(var)
         ),
-        Mistake(
-            (*_OUTPUT, "grad:weight"),
+        _dividing(
             "the layer divides by the variance, not by its square root",
-            _normalized(lambda var, eps, n: var + eps),
+            lambda var, eps, n: var + eps,
         ),
         Mistake(
             _OUTPUT + _INPUT,
