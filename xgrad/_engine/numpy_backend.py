@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,8 +16,9 @@ from .._dtypes import FLOAT64, Array
 from .._errors import describe
 from .._modes import NATIVE, NUMPY, Derivative
 from .._observation import Failure, Observation
-from .._oracle.budget import MISMATCH_FACTOR, SIGMAS
-from .._oracle.differences import Slope, sweep
+from .._oracle.budget import MISMATCH_FACTOR
+from .._oracle.differences import CLOSE, LONGEST_STEP, QUICK_STEP, DirectionalCheck, Line, Slope
+from .._oracle.directions import random_signs
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import judge, judge_values
 from .._oracle.judgement import Judgement
@@ -31,8 +31,6 @@ from .replies import TargetJudgements
 from .task import Target
 
 TARGET = Target(NUMPY, NUMPY, np.__version__)
-# One central difference with this step settles most tensors, to this relative error.
-_STEP, _CLOSE = 2.0**-20, 1e-7
 # Differences that could not show a relative error of this size decide nothing.
 _COARSEST = 1e-2
 # A sweep's last steps are shorter than this many roundoffs.
@@ -41,20 +39,8 @@ _SHORTEST_STEPS = 2**12
 _OFF_THE_TIE = 2.0**-44
 
 
-@dataclass(frozen=True)
-class _Line:
-    """A function along a line through the inputs, and the terms of its slope there."""
-
-    terms: Callable[[float], Array]
-    expected: Array
-    roundoff: float
-
-
 def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
-    dtype, derivatives = (
-        prepared.task.dtype,
-        range(prepared.problem.primal, len(prepared.problem.tensors)),
-    )
+    dtype, problem = prepared.task.dtype, prepared.problem
     # NumPy has no bfloat16, and sums float16 in float16 along most axes.
     inputs, seconds = [x.astype(dtype.accumulator.name) for x in prepared.reals.values()], []
     try:
@@ -71,103 +57,71 @@ def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
         prepared.reference, {k: dtype.round(y) for k, y in enumerate(outputs)}
     )
     with np.errstate(all="ignore"):
-        judgements |= {k: _differenced(prepared, k) for k in derivatives}
+        judgements |= {k: _differenced(prepared, k) for k in range(problem.primal, len(problem.tensors))}
     return TargetJudgements(TARGET, NATIVE, judgements, tuple(seconds))
 
 
 def _differenced(prepared: PreparedTask, k: int) -> Judgement:
+    """Judge the reference's derivative ``k`` by finite differences."""
     if prepared.problem.has_nonfinite_inputs or prepared.problem.has_nan:
         return Judgement(Verdict.UNSUPPORTED, Reason.NO_DIFFERENCES)
-    one_sided, found = prepared.reference.ties is not None, []
-    for line in _lines(prepared, k):
+    reference, mismatch = prepared.reference, None
+    one_sided = reference.ties is not None
+    for line, expected in _lines(prepared, k):
+        claimed, size = float(expected.sum()), norm(expected)
         try:
-            if not one_sided and (quick := _quickly(line)):
-                return quick
-            slope = sweep(line.terms, line.roundoff, one_sided=one_sided)
+            quick = None if one_sided else line.quick_slope(claimed, size)
+            measured = quick or line.slope(one_sided=one_sided)
         except (TypeError, np.linalg.LinAlgError):  # No extended precision, or no value there.
             continue
-        found.append(_against(line, slope, prepared.reference.vanishes(k)))
-        if found[-1].verdict is Verdict.AGREE:
-            return found[-1]
+        # Where the true slope vanishes, what the rules give is their own rounding.
+        vanishes = not quick and reference.vanishes(k)
+        least = max(CLOSE * size, FLOAT64.tiny, abs(claimed) if vanishes else 0)
+        if vanishes or not size:  # A slope of zero is measured against the function's own size.
+            size = max(size, line.size(0))
+        if not size:  # A stationary point at zero is measured against the function beside it.
+            size = line.size(LONGEST_STEP) or FLOAT64.tiny / CLOSE
+            least = max(least, CLOSE * size)
+        check = DirectionalCheck(Slope(claimed, 0), measured, size, _COARSEST, least)
+        resolution = MISMATCH_FACTOR * check.resolution
+        if check.verdict is Verdict.AGREE:
+            return check.judgement(Verdict.AGREE, math.inf if vanishes else resolution)
+        wrong = check.verdict is Verdict.MISMATCH and math.isfinite(check.error)
+        wrong = wrong and not _too_steep(line, expected)
+        mismatch = check.judgement(Verdict.MISMATCH, resolution) if wrong else None
     # A soft maximum rounds its corner off within a distance of about 1, which no step resolves
     # among huge inputs. And where even zeros would pass, rounding may have swamped the rules.
     largest = max(abs(finite(x)).max() for x in prepared.reals.values())
     unresolved = one_sided and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
-    if (
-        found
-        and found[-1].verdict is Verdict.MISMATCH
-        and not (unresolved or prepared.reference.zeros_would_pass(k))
-    ):
-        return found[-1]
+    if mismatch and not (unresolved or reference.zeros_would_pass(k)):
+        return mismatch
     return Judgement(Verdict.INCONCLUSIVE, Reason.UNRESOLVED)
 
 
-def _quickly(line: _Line) -> Judgement | None:
-    value = float((line.terms(_STEP) - line.terms(-_STEP)).sum() / (2 * _STEP))
-    slope = Slope(value, _CLOSE * norm(line.expected) / SIGMAS)
-    judgement = _against(line, slope, vanishes=False)
-    return judgement if judgement.verdict is Verdict.AGREE else None
-
-
-def _against(line: _Line, slope: Slope, vanishes: bool) -> Judgement:
-    expected, size = float(line.expected.sum()), norm(line.expected)
-    error = abs(slope.value - expected)
-    budget = max(SIGMAS * slope.error, _CLOSE * size, FLOAT64.tiny)
-    if vanishes:  # What the rules give is then their own rounding.
-        budget = max(budget, abs(expected))
-    # A slope of zero is measured against the function's own size.
-    size = max(size, norm(finite(line.terms(0.0)))) if vanishes or not size else size
-    if not size:  # A stationary point at zero is measured against the function beside it.
-        size = norm(finite(line.terms(2.0**-4)))
-        budget = max(budget, _CLOSE * size)
-    resolution = budget / size if size else 0.0 if budget == FLOAT64.tiny else math.inf
-    figures = error, error / size if size else math.inf if error else 0.0, error / budget
-    if error > MISMATCH_FACTOR * budget and math.isfinite(error) and not _too_steep(line):
-        details = f"{expected:.9g}", f"{slope.value:.9g}", f"{budget:.2g}"
-        return Judgement(
-            Verdict.MISMATCH, Reason.SLOPE, details, *figures, MISMATCH_FACTOR * resolution
-        )
-    if error <= budget and resolution <= _COARSEST:
-        return Judgement(
-            Verdict.AGREE,
-            Reason.NONE,
-            (),
-            *figures,
-            math.inf if vanishes else MISMATCH_FACTOR * resolution,
-        )
-    return Judgement(Verdict.INCONCLUSIVE)
-
-
-def _too_steep(line: _Line) -> bool:
+def _too_steep(line: Line, expected: Array) -> bool:
     """Say whether the shortest steps carry the function through its range, as in sin(1e20)."""
-    size = max(norm(finite(line.terms(t))) for t in (0.0, _STEP))
-    return 0 < size < _SHORTEST_STEPS * line.roundoff * norm(line.expected)
+    size = max(map(line.size, (0, QUICK_STEP)))
+    return 0 < size < _SHORTEST_STEPS * line.roundoff * norm(expected)
 
 
-def _lines(prepared: PreparedTask, k: int) -> Iterator[_Line]:
+def _lines(prepared: PreparedTask, k: int) -> Iterator[tuple[Line, Array]]:
     """Yield ways to difference one tensor, from the cheapest to the most precise."""
-    random, at = prepared.random("differences", k), k - prepared.problem.primal
-    signs = np.asarray(random.uniform(0.5, 1, prepared.reference.values[k].shape))
-    signs = np.where(random.random_sample(signs.shape) < 0.5, -signs, signs)
-    if not prepared.task.derivative.reverse:
-        signs = np.where(np.isinf(prepared.reference.values[at]), 0, signs)
+    values, derivative = prepared.reference.values, prepared.task.derivative
+    names, at = prepared.task.case.differentiable, k - prepared.problem.primal
+    signs = random_signs(prepared.random("differences", k), values[k].shape)
+    if not derivative.reverse:
+        signs = np.where(np.isinf(values[at]), 0, signs)
     for real in (np.float64, np.longdouble):
-        for relative in (False, True):
-            if prepared.task.derivative is Derivative.REVERSE:
-                x = prepared.reals[prepared.task.case.differentiable[at]]
-                # Steps in proportion to each element stay inside a domain such as log's.
-                step = signs * finite(abs(x) if relative else step_scale(x))
-                yield _line(prepared, k, {prepared.task.case.differentiable[at]: step}, step, real)
+        # Steps in proportion to each element stay inside a domain such as log's.
+        for scale in (step_scale, np.abs):
+            if derivative is Derivative.REVERSE:
+                step = signs * finite(scale(prepared.reals[names[at]]))
+                yield _line(prepared, k, {names[at]: step}, step, real)
             else:
-                sizes = [abs(x) if relative else step_scale(x) for x in prepared.reals.values()]
+                sizes = [scale(x) for x in prepared.reals.values()]
                 length = min(float(size[size > 0].min(initial=1)) for size in sizes)
-                steps = {
-                    name: length * v
-                    for name, v in zip(
-                        prepared.task.case.differentiable, prepared.problem.tangents, strict=True
-                    )
-                }
-                yield _line(prepared, k, steps, signs, real, length)
+                tangents = zip(names, prepared.problem.tangents, strict=True)
+                yield _line(prepared, k, {n: length * v for n, v in tangents}, signs, real, length)
 
 
 def _line(
@@ -177,12 +131,9 @@ def _line(
     weights: Array,
     real: type[np.floating],
     length: float = 1.0,
-) -> _Line:
-    reference, derivative, at = (
-        prepared.reference,
-        prepared.task.derivative,
-        k - prepared.problem.primal,
-    )
+) -> tuple[Line, Array]:
+    """Return the function along some steps, and the terms of the slope that the rules give."""
+    reference, problem, derivative = prepared.reference, prepared.problem, prepared.task.derivative
     values = reference.values[k]
     if ties := reference.ties:
         direction = [steps.get(name, 0.0) / step_scale(x) for name, x in prepared.reals.items()]
@@ -196,27 +147,22 @@ def _line(
         ]
 
     def loss(t: float) -> Array:
-        pairs = zip(prepared.plain(moved(t)), prepared.problem.cotangents, strict=False)
+        pairs = zip(prepared.plain(moved(t)), problem.cotangents, strict=False)
         return np.concatenate([np.ravel(np.where(np.isinf(y), 0, y) * g) for y, g in pairs])
 
     def output(t: float) -> Array:
-        y = prepared.plain(moved(t))[at]
+        y = prepared.plain(moved(t))[k - problem.primal]
         return np.ravel(np.where(np.isinf(y), 0, y) * weights)
 
     terms = loss if derivative is Derivative.REVERSE else output
     if derivative in (Derivative.SECOND, Derivative.SECOND_FORWARD):
         first = Derivative.REVERSE if derivative.reverse else Derivative.FORWARD
-        program, given = (
-            prepared.problem.differentiate(prepared.forward, first),
-            prepared.problem.cotangents or prepared.problem.tangents,
-        )
+        program = problem.differentiate(prepared.forward, first)
+        given = problem.cotangents or problem.tangents
 
         def terms(t: float) -> Array:
-            inputs = [*moved(t + _OFF_THE_TIE * bool(ties)), *given]
+            inputs = [*moved(t + _OFF_THE_TIE if ties else t), *given]
             return np.ravel(program.run(inputs, compute)[k] * weights)
 
-    return _Line(
-        terms,
-        np.ravel(np.where(weights, values * weights, 0) * length),
-        float(np.finfo(real).eps) / 2,
-    )
+    expected = np.ravel(np.where(weights, values * weights, 0) * length)
+    return Line(terms, float(np.finfo(real).eps) / 2), expected

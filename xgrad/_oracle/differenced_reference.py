@@ -11,7 +11,7 @@ import numpy as np
 from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype, coarsest
 from .._observation import Failure, Observation
 from .._reasons import Reason
-from .directions import ComputedGradient, DirectionalCheck, LossFunction
+from .directions import ComputedGradient, GradientCheck, LossFunction
 from .evaluation import finite, norm
 from .judge import judge_values, values_in
 from .judgement import Judgement
@@ -82,7 +82,7 @@ class DifferencedReference(SampledReference):
         super().__init__(problem, exact(problem.inputs), rounded, random)
         self.precision, self._exact, self._run = precision, exact, run
 
-    def _check(self, k: int, function: Function, precision: Dtype) -> DirectionalCheck:
+    def _check(self, k: int, function: Function, precision: Dtype) -> GradientCheck:
         """Return the check of one gradient against a function's slopes."""
         problem = self.problem
         at, inputs = problem.wrt[k - problem.primal], problem.inputs
@@ -91,7 +91,7 @@ class DifferencedReference(SampledReference):
             return _loss_terms(problem, function([*inputs[:at], x, *inputs[at + 1 :]]))
 
         loss = LossFunction(terms, np.array(inputs[at]), precision.roundoff)
-        return DirectionalCheck(loss, self._random)
+        return GradientCheck(loss, self._random)
 
     def _gradients(self, inputs: Sequence[Array], dtype: str | None = None) -> dict[int, Array]:
         found = values_in(self.problem, self._run(inputs, dtype, True))
@@ -162,10 +162,8 @@ class SelfReference(DifferencedReference):
             return found
         # The wider run is another program, but it shows a wrong formula far better. It gets
         # float32's rounding, since its float64 code may hold float32 constants.
-        gradient, spread = (
-            self._wide_gradients[k],
-            computed.sigma * FLOAT32.roundoff / self.dtype.roundoff,
-        )
+        gradient = self._wide_gradients[k]
+        spread = computed.sigma * FLOAT32.roundoff / self.dtype.roundoff
         other = widely.judge(
             ComputedGradient(gradient, sampled_sigma(spread, gradient, FLOAT32)[0], FLOAT32)
         )

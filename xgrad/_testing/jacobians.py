@@ -15,46 +15,29 @@ from .._dtypes import DTYPES, FLOAT64, Array
 from .._errors import UsageError
 from .._modes import NUMPY
 from .._nests import leaves, rebuilt
+from .._oracle.differences import LONGEST_STEP, sweep
 from .checks import freeze_rng_state
 from .tensors import Numbers, numbers_in
 
 _EXTENDED = np.dtype(np.longdouble).name
-# Steps start at this share of a scale, and each is _RATIO times shorter than the last.
-_LONGEST, _RATIO = 2.0**-4, 4.0
 # Down to about the square root of float64's roundoff, which an extended function may hide.
 _STEPS = 12
 # A slope with a larger relative error is tried again on another scale.
 _SURE = 1e-10
 
 
-def _slopes(line: Callable[[float], Array], scale: float, roundoff: float) -> tuple[Array, Array]:
-    """Return each element's slope at 0, and its error.
-
-    It is the rule of the oracle's ``sweep``, but every element picks its own step.
-    """
-    count = min(_STEPS, max(4, int(math.log(_LONGEST / roundoff, _RATIO)) - 1))
-    steps = 2.0 ** round(math.log2(scale)) * _LONGEST / _RATIO ** np.arange(count)[:, None]
-    above, below = (np.array([line(side * h) for h in steps[:, 0]]) for side in (1, -1))
-    quotients = (above - below) / (2 * steps)
-    extrapolated = quotients[1:] + np.diff(quotients, axis=0) / (_RATIO**2 - 1)
-    values, changes, steps = extrapolated[1:], abs(np.diff(extrapolated, axis=0)), steps[2:]
-    noise = np.fmax(roundoff * abs(above[-1]), np.fmax.reduce((changes * steps)[-3:]))
-    errors = changes + noise / steps
-    errors[np.isnan(errors)] = np.inf
-    for k in range(len(values) - 1):  # A long step counts only if all shorter ones agree.
-        gaps = abs(values[k + 1 :] - values[k]) - 3 * errors[k + 1 :]
-        errors[k] = np.fmax(errors[k], np.fmax.reduce(gaps))
-    best = errors.argmin(0), np.arange(errors.shape[1])
-    return values[best], errors[best]
-
-
 def _column(line: Callable[[float], Array], size: float, roundoff: float) -> Array:
-    """An element far from 1 may need steps on the scale of either: think of log and sin."""
+    """Return each output's slope along one input element of a given size."""
+
+    def slopes(scale: float) -> tuple[Array, Array]:
+        return sweep(line, roundoff, scale=2.0 ** round(math.log2(scale)), most_steps=_STEPS)
+
     size = size if 0 < size < math.inf else 1.0
-    values, errors = _slopes(line, max(size, 1), roundoff)
+    values, errors = slopes(max(size, 1))
     unsure = ~(errors <= _SURE * abs(values))
-    if unsure.any() and not _LONGEST < size < 1 / _LONGEST:
-        others, their_errors = _slopes(line, min(size, 1), roundoff)
+    # Far from 1, log needs steps in proportion to the element, and sin needs steps near 1.
+    if unsure.any() and not LONGEST_STEP < size < 1 / LONGEST_STEP:
+        others, their_errors = slopes(min(size, 1))
         values = np.where(unsure & (their_errors < errors), others, values)
     return values
 
