@@ -11,7 +11,7 @@ import pytest
 
 import xgrad
 from xgrad import _limits as limits
-from xgrad._files import read_toml
+from xgrad._toml import read_toml
 from xgrad._specs.registry import catalogue
 
 

@@ -1,8 +1,7 @@
-"""Users' files: importing them, reading TOML, and writing a file whole."""
+"""Users' files: importing them, decoding them, and writing a file whole."""
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -11,13 +10,11 @@ import linecache
 import os
 import pkgutil
 import sys
-import tomllib
 import traceback
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from ._errors import UsageError, describe
 from ._limits import read_text_file
@@ -88,22 +85,12 @@ def modules_of(package: ModuleType) -> list[ModuleType]:
     return [package, *(importlib.import_module(f"{package.__name__}.{name}") for name in names)]
 
 
-def decoded(data: bytes) -> str:
-    """Read text as editors save it: also with a byte-order mark, or as UTF-16."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig")
+def decoded(data: bytes) -> tuple[str, str]:
+    """Return a file's text and its encoding: UTF-8, or what a byte-order mark says."""
+    import webencodings  # Not above, since workers import this module and may lack the package.
 
-
-def read_toml(path: Path) -> dict[str, Any]:
-    data = read_text_file(path)
-    try:
-        return tomllib.loads(decoded(data))
-    except UnicodeDecodeError:
-        raise UsageError(f"cannot read {path}: save it as UTF-8") from None
-    except RecursionError:
-        raise UsageError(f"cannot read {path}: it is nested too deeply") from None
-    except ValueError as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
+    text, encoding = webencodings.decode(data, "utf-8", errors="strict")
+    return text, encoding.name
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:

@@ -5,26 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .._errors import UsageError, choose
-from .._files import read_toml
+from .._toml import field_types, located, read_table, read_toml
 from .layers import COURSE, Layer
 
-T = TypeVar("T")
-
 _METHODS = ("forward", "backward")
-_KEYS = (
-    "graded",
-    "class",
-    "arguments",
-    "keywords",
-    "attributes",
-    "gradients",
-    "gradient_attributes",
-    "layouts",
-    *_METHODS,
-)
+# Each key is a field of Layer. Two more are "graded" and "class".
+_KEYS = ("arguments", "keywords", "attributes", "gradients", "gradient_attributes", "layouts")
 _OWN_KEYS = {
     "conv2d": ("tuple_kernels",),
     "max_pool2d": ("tuple_kernels",),
@@ -33,47 +22,40 @@ _OWN_KEYS = {
 }
 # What a constructor may be given, beyond what the usual one gets.
 _FURTHER_ARGUMENTS = {"max_pool2d": ("padding",), "batch_norm": ("eps", "momentum")}
-_KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
 
 
 def read_layers(path: Path) -> list[Layer]:
-    """Return the layers to grade. What the file leaves unsaid is as usual."""
+    """Return the layers to grade. What the file leaves out is as in ``COURSE``."""
     document = read_toml(path)
-    try:
-        return _layers(document)
-    except ValueError as error:
-        raise UsageError(f"{path}: {error}") from None
-
-
-def _layers(document: Mapping[str, Any]) -> list[Layer]:
-    aliases = {layer.name: layer.op for layer in COURSE}
-    top = _keyed("key", document, [*aliases.values(), *_METHODS], aliases)
-    shared = {key: _name(key, top[key]) for key in _METHODS if key in top}
-    layers = []
-    for usual in COURSE:
-        own = _typed(usual.op, top.get(usual.op, {}), dict)
-        try:
-            table = _keyed("key", own, [*_KEYS, *_OWN_KEYS.get(usual.op, ())])
-            layer = _layer(usual, {**shared, **table})
-            if _typed("graded", table.get("graded", True), bool):
+    aliases, layers = {layer.name: layer.op for layer in COURSE}, []
+    with located(path):
+        types = dict.fromkeys(aliases.values(), dict) | dict.fromkeys(_METHODS, str)
+        top = read_table(document, types, aliases=aliases)
+        shared = {key: _name(key, top[key]) for key in _METHODS if key in top}
+        for usual in COURSE:
+            keys = (*_KEYS, *_METHODS, *_OWN_KEYS.get(usual.op, ()))
+            own = {"graded": bool, "class": str, **{key: field_types(Layer)[key] for key in keys}}
+            with located(f"[{usual.op}]"):
+                table = shared | read_table(top.get(usual.op, {}), own)
+                layer = _layer(usual, table)
+            if table.get("graded", True):
                 layers.append(layer)
-        except UsageError as error:
-            raise UsageError(f"[{usual.op}]: {error}") from None
-    if not layers:
-        raise UsageError("no layer is graded")
-    names = [layer.name for layer in layers]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UsageError(f"two layers have the class {twice[0]}")
+        if not layers:
+            raise UsageError("no layer is graded")
+        names = [layer.name for layer in layers]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"two layers have the class {twice[0]}")
     return layers
 
 
 def _layer(usual: Layer, table: Mapping[str, Any]) -> Layer:
-    def listed(key: str, kind: str, choices: Iterable[str], default: Iterable[str]) -> list[str]:
-        words = _typed(key, table.get(key, list(default)), list)
-        return [choose(kind, _typed(f"each of {key}", word, str), choices) for word in words]
+    """Return the usual layer with a table's changes."""
 
-    def named(key: str, kind: str, choices: Iterable[str]) -> dict[str, str]:
-        entries = _keyed(kind, _typed(key, table.get(key, {}), dict), choices)
+    def listed(key: str, noun: str, choices: Iterable[str], default: Iterable[str]) -> list[str]:
+        return [choose(noun, word, choices) for word in table.get(key, default)]
+
+    def named(key: str, noun: str, choices: Iterable[str]) -> dict[str, str]:
+        entries = read_table(table.get(key, {}), dict.fromkeys(choices, str), noun)
         return {k: _name(f"{key}.{k}", value) for k, value in entries.items()}
 
     # Whatever is moved to a keyword, a position or an attribute leaves its usual place.
@@ -100,9 +82,7 @@ def _layer(usual: Layer, table: Mapping[str, Any]) -> Layer:
                 f"layouts.{tensor} must be {usual.axes[tensor]!r} in some order, not {layout!r}"
             )
     plain: dict[str, Any] = {
-        key: _typed(key, table[key], bool)
-        if isinstance(getattr(usual, key), bool)
-        else _name(key, table[key])
+        key: table[key] if isinstance(table[key], bool) else _name(key, table[key])
         for key in (*_METHODS, *_OWN_KEYS.get(usual.op, ()))
         if key in table
     }
@@ -123,27 +103,7 @@ def _layer(usual: Layer, table: Mapping[str, Any]) -> Layer:
     )
 
 
-def _keyed(
-    kind: str,
-    table: Mapping[str, Any],
-    choices: Iterable[str],
-    aliases: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for word, value in table.items():
-        if (key := choose(kind, word, choices, aliases)) in entries:
-            raise UsageError(f"{key} is given twice")
-        entries[key] = value
-    return entries
-
-
-def _typed(key: str, value: object, kind: type[T]) -> T:
-    if not isinstance(value, kind):
-        raise UsageError(f"{key} must be {_KINDS[kind]}, not {value!r}")
-    return value
-
-
-def _name(key: str, value: object) -> str:
-    if not (name := _typed(key, value, str).strip()):
+def _name(key: str, value: str) -> str:
+    if not (name := value.strip()):
         raise UsageError(f"{key} may not be empty")
     return name

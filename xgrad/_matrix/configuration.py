@@ -11,34 +11,30 @@ from typing import Any
 
 from .._engine.implementations import anchored_implementation
 from .._engine.request import ALL, Request
-from .._errors import UsageError, choose
-from .._files import read_toml
+from .._errors import UsageError
 from .._results.baseline import NONE
+from .._toml import Names, Tables, WholeNumbers, located, read_table, read_toml
 from .._workers import discovery
 
-# Each key's field of a request. An [[include]] table may have those of the first kind.
-_AXES = {name: name for name in ("ops", "devices", "dtypes", "modes", "derivatives", "families")}
-_AXES["impls"] = "impls"
-_AXES["seed"] = "seeds"
-_SHARED = {name: name for name in ("backends", "specs", "timeout", "tf32", "strict", "baseline")}
-_INCLUDE = "include"
-_SINGLE = {
-    "timeout": ((int, float), "a number of seconds"),
-    "tf32": ((bool,), "true or false"),
-    "strict": ((bool,), "true or false"),
-    "baseline": ((str,), "a file's name in quotes"),
+# The keys and their types. An [[include]] table may have only the axes.
+_AXES: dict[str, Any] = {
+    **dict.fromkeys(("ops", "devices", "dtypes", "modes", "derivatives", "families"), Names),
+    "impls": Names,
+    "seed": WholeNumbers,
 }
+_SHARED = {"backends": Names, "specs": Names, "timeout": float, "tf32": bool, "strict": bool}
+_KEYS = {**_AXES, **_SHARED, "baseline": str}
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Each of the ``blocks`` is a product of axes. They differ in nothing else."""
+    """A request for the file's top level and one for each include. Only their axes differ."""
 
     blocks: Sequence[Request]
 
     @cached_property
     def whole(self) -> Request:
-        """The least request that takes in every block."""
+        """The smallest request that covers every block."""
         selections = [block.selection() for block in self.blocks]
         ops = [spec.name for one in selections for spec in one.specs]
         devices = [device for block in self.blocks for device in block.places()]
@@ -62,30 +58,14 @@ def fingerprint(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if path.is_file() else "absent"
 
 
-def _value(key: str, value: Any) -> Any:
-    if key in _SINGLE:
-        kinds, wanted = _SINGLE[key]
-        if type(value) not in kinds:
-            raise UsageError(f"{key} takes {wanted}, not {value!r}")
-        return value
-    values, kind = value if isinstance(value, list) else [value], int if key == "seed" else str
-    if not values:
-        raise UsageError(f"{key} is empty; leave it out to get the default")
-    if any(type(one) is not kind for one in values):
-        wanted = "whole numbers" if kind is int else "names in quotes"
-        raise UsageError(f"{key} takes {wanted}, not {value!r}")
-    return values
-
-
-def _named(table: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    values = {choose("key", key, keys): value for key, value in table.items()}
-    if len(values) < len(table):
-        raise UsageError(f"a key is given twice, in two spellings: {', '.join(table)}")
-    return values
-
-
-def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths in the file count from its folder, so that it works from anywhere."""
+def _fields(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return a table as fields of a request. Its paths count from the file's folder."""
+    fields = {}
+    for key, value in values.items():
+        if value == []:
+            raise UsageError(f"{key} is empty; leave it out to get the default")
+        single = _KEYS[key] in (Names, WholeNumbers) and not isinstance(value, list)
+        fields["seeds" if key == "seed" else key] = [value] if single else value
     anchors = {
         "specs": lambda text: str(folder / text),
         "impls": lambda text: anchored_implementation(text, folder),
@@ -97,39 +77,26 @@ def _anchored(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     return fields
 
 
-def _include(first: Request, number: int, table: Mapping[str, Any], folder: Path) -> Request:
-    try:
-        values = _named(table, [*_AXES, *_SHARED])
-        if shared := [key for key in values if key in _SHARED]:
-            raise UsageError(f"{shared[0]} holds for the whole matrix; move it above [[include]]")
-        block = replace(
-            first, **_anchored({_AXES[k]: _value(k, v) for k, v in values.items()}, folder)
-        )
-        block.selection(), block.places()
-    except UsageError as error:
-        raise UsageError(f"include {number}: {error}") from None
-    return block
-
-
 def read_matrix(path: Path, options: Mapping[str, Any]) -> Matrix:
-    """``options`` are fields of a request, which take the place of the file's top-level keys."""
-    document, fields = read_toml(path), {**_AXES, **_SHARED}
-    alone = Request(**{**options, "ops": [ALL], "specs": (), "impls": ()})
-    alone.selection(), alone.places()  # A fault in an option is not the file's.
-    try:
-        values = _named(document, [*fields, _INCLUDE])
-        tables = values.pop(_INCLUDE, [])
-        if not (isinstance(tables, list) and all(isinstance(one, dict) for one in tables)):
-            raise UsageError("write each include under [[include]]")
-        given = _anchored({fields[k]: _value(k, v) for k, v in values.items()}, path.parent)
-        given |= options
-        first = Request(**{"ops": () if given.get("specs") else [ALL], **given})
-        first.selection(), first.places()
-        return Matrix(
-            [
-                first,
-                *(_include(first, k, one, path.parent) for k, one in enumerate(tables, start=1)),
-            ]
-        )
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+    """Return a file's matrix. ``options`` are fields of a request, which override its top level."""
+    document = read_toml(path)
+    # A fault in an option is reported without the file's name.
+    _checked(Request(**{**options, "ops": [ALL], "specs": (), "impls": ()}))
+    with located(path):
+        values = read_table(document, {**_KEYS, "include": Tables})
+        includes = values.pop("include", [])
+        given = {**_fields(values, path.parent), **options}
+        blocks = [_checked(Request(**{"ops": () if given.get("specs") else [ALL], **given}))]
+        for number, table in enumerate(includes, start=1):
+            with located(f"include {number}"):
+                values = read_table(table, _KEYS)
+                if key := next((key for key in values if key not in _AXES), None):
+                    raise UsageError(f"{key} holds for the whole matrix; move it above [[include]]")
+                blocks.append(_checked(replace(blocks[0], **_fields(values, path.parent))))
+    return Matrix(blocks)
+
+
+def _checked(request: Request) -> Request:
+    """Return a request, or raise UsageError if a name in it is unknown."""
+    request.selection(), request.places()
+    return request

@@ -25,8 +25,9 @@ from .rows import Evidence, Result, TaskRows
 
 @dataclass(frozen=True)
 class Acceptance:
-    """``stale`` are the ids of findings that this run could have shown, and did not.
+    """What ``accept`` added to a baseline.
 
+    ``stale`` are the ids of findings that this run could have shown, and did not.
     ``released`` are the tensors that the baseline required to be judged, and no longer does.
     """
 
@@ -39,6 +40,7 @@ class Acceptance:
 def _chosen(
     rows: pd.DataFrame, record: RunData, ops: Sequence[str], backends: Sequence[str]
 ) -> pd.Series[bool]:
+    """Return a mask of the rows that ``--op`` and ``--backend`` select."""
     chosen = pd.Series(True, rows.index)
     labels = [*record.results["backend"].unique(), *record.manifest.missing]
     for column, names, choices in (
@@ -51,19 +53,13 @@ def _chosen(
 
 
 def _stale(baseline: Baseline, record: RunData) -> list[str]:
+    """Return the findings whose cases all ran and passed."""
     results = record.results
-    columns = {
-        "ops": "op",
-        "dtypes": "dtype",
-        "cases": "case",
-        "modes": "mode",
-        "tensors": "tensor",
-    }
-    columns |= {"derivatives": "derivative", "devices": "device", "bindings": "binding"}
+    columns = ("op", "dtype", "case", "mode", "tensor", "derivative", "device", "binding")
 
     def passes(entry: known.MatchRule) -> bool:
         rows = results[results["backend"] == baseline.findings.causes[entry.finding].backend]
-        limits = {column: getattr(entry, key) for key, column in columns.items()}
+        limits = {column: getattr(entry, f"{column}s") for column in columns}
         for column, allowed in limits.items():
             rows = rows[rows[column].isin(allowed)] if allowed else rows
         ran = all(set(allowed) <= set(rows[column]) for column, allowed in limits.items())
@@ -108,11 +104,10 @@ def accept(
     given_up = set(zip(skipped["op"], skipped["backend"], strict=True))
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
     for (op, backend, _), rows in groups.items():
-        for finding in findings_in(
-            frames.tables_of([frames.rows_of(TaskRows(rows))])["results"], manifest
-        )[:1]:
+        table = frames.tables_of([frames.rows_of(TaskRows(rows))])["results"]
+        for finding in findings_in(table, manifest)[:1]:
             findings.append(replace(finding, of_cases=totals[op, backend]))
-            # Which cases die before an op is given up depends on their order.
+            # Which cases crash before an op is given up depends on their order.
             text += finding_text(findings[-1], rows, reason, taken, (op, backend) in given_up)
     stale, past = _stale(baseline, record), EarlierRun.of(record)
     past = replace(past, rows=past.rows[chosen])
@@ -123,17 +118,19 @@ def accept(
         past = replace(past, rows=pd.concat([kept, past.rows]))
     try:
         _append(baseline, text)
-        baseline.keep(past)
+        baseline.write_companion(past)
     except OSError as error:
         raise UsageError(f"cannot write {baseline.path}: {error.strerror}") from None
     return Acceptance(findings, int(past.rows["verdict"].isin(CONCLUSIVE).sum()), released, stale)
 
 
 def _append(baseline: Baseline, text: str) -> None:
+    """Add text to a baseline in the file's own encoding, and leave its bytes as they are."""
     path = baseline.path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     before = path.read_bytes() if path.exists() else HEADING.encode()
-    after = (decoded(before).removesuffix("\n") + "\n" + text).encode()
+    content, encoding = decoded(before)
+    after = before + (text if content.endswith("\n") else "\n" + text).encode(encoding)
 
     def write(temporary: Path) -> None:
         temporary.write_bytes(after)

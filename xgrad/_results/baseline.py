@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._errors import UsageError, describe
 from .._files import write_whole
+from .._toml import located
 from . import format1, known
 from .changes import EarlierRun, with_changes
 from .data import BASELINE, RunData
@@ -23,13 +24,16 @@ DEFAULT, NONE = "xgrad-baseline.toml", "none"
 
 @dataclass(frozen=True)
 class Baseline:
-    """One that was written by hand has no companion, and before ``accept`` neither file exists."""
+    """A TOML file of accepted findings, and its ``companion``, the table of judged tensors.
+
+    One that was written by hand has no companion, and before ``accept`` neither file exists.
+    """
 
     path: Path
 
     @staticmethod
     def chosen(name: object) -> Baseline | None:
-        """Without a name, the default file counts if it is there."""
+        """Return the named baseline. Without a name, that is the default file if it exists."""
         if name is None:
             return Baseline(Path(DEFAULT)) if Path(DEFAULT).is_file() else None
         if str(name).lower() == NONE:
@@ -57,13 +61,12 @@ class Baseline:
     def findings(self) -> known.KnownFindings:
         """The shipped findings and the user's."""
         content = self.content
-        try:
+        with located(self.path):
             return known.KnownFindings([content], known.shipped())
-        except UsageError as error:
-            raise UsageError(f"{self.path}: {error}") from None
 
     @cached_property
     def past(self) -> EarlierRun | None:
+        """The accepted run, as the companion records it."""
         if not self.companion.exists():
             return None
         try:
@@ -85,7 +88,7 @@ class Baseline:
             return []
         return [f"there is no {self.companion}, so a case that is no longer judged goes unseen"]
 
-    def keep(self, past: EarlierRun) -> None:
+    def write_companion(self, past: EarlierRun) -> None:
         rows = past.rows.reset_index(drop=True)
         summary = dataclasses.asdict(past.summary)
         rows.attrs = {"format": known.FORMAT, "night": summary, "rows": len(rows)}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import math
 import re
 import textwrap
@@ -11,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
+
+import tomlkit
 
 from .._oracle.verdicts import Verdict
 from . import known
@@ -20,7 +21,7 @@ from .rows import CLASSES, Result
 
 # Room above the worst error that was seen, for another seed or machine.
 _HEADROOM = 1.5
-_WIDTH, _TELLING_CHARACTERS = 100, 60
+_WIDTH, _MESSAGE_LENGTH = 100, 60
 HEADING = f"""\
 # The failures that you have accepted. Edit it freely: `xgrad accept` only adds to it.
 # A failure is known only if it meets every line of an entry. `relative` is a ceiling on its
@@ -29,28 +30,27 @@ format = {known.FORMAT}
 """
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.2g}"
-    if isinstance(value, str):  # JSON's escapes are TOML's, but for one.
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    line = ", ".join(map(_toml, value))
-    if len(line) < _WIDTH - 20:
-        return f"[{line}]"
-    size = max(1, _WIDTH // (max(map(len, value)) + 6))
-    rows = (", ".join(map(_toml, value[k : k + size])) for k in range(0, len(value), size))
-    return "[\n" + "".join(f"    {row},\n" for row in rows) + "]"
+def _wrapped(value: Any) -> Any:
+    """Return a long list as an array over several lines, and any other value as it is."""
+    if isinstance(value, (str, float)) or len(tomlkit.item(value).as_string()) < _WIDTH - 18:
+        return value
+    array, size = tomlkit.array(), max(1, _WIDTH // (max(map(len, value)) + 6))
+    for start in range(0, len(value), size):
+        array.add_line(*value[start : start + size])
+    array.add_line(indent="")
+    return array
 
 
 def _table(name: str, comment: str, values: Mapping[str, Any]) -> str:
+    """Return a ``[[name]]`` table under a comment, without its empty values."""
     words = "".join(c if c.isprintable() else " " for c in comment)
     lines = [f"# {line}" for line in textwrap.wrap(words, _WIDTH - 2)]
-    pairs = [f"{key} = {_toml(value)}" for key, value in values.items() if value]
-    return "\n".join(["", *lines, f"[[{name}]]", *pairs, ""])
+    table = {key: _wrapped(value) for key, value in values.items() if value}
+    return "\n".join(["", *lines, tomlkit.dumps({name: [table]})])
 
 
 def _ceiling(relative: float) -> float:
-    """Return 1, 2 or 5 times a power of ten, so that like errors share an entry."""
+    """Return 1, 2 or 5 times a power of ten, so that similar errors share an entry."""
     if not math.isfinite(relative):
         return math.inf
     least = max(_HEADROOM * relative, 1e-300)
@@ -63,11 +63,11 @@ def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
     reasons = (row.reason,) if row.reason else ()
     if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
         words = max(
-            re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _TELLING_CHARACTERS]), key=len
+            re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _MESSAGE_LENGTH]), key=len
         )
-        return ("reasons", reasons), ("message", words[:_TELLING_CHARACTERS])
+        return ("reasons", reasons), ("message", words[:_MESSAGE_LENGTH])
     if math.isnan(row.relative):  # A shape or a dtype.
-        return ("reasons", reasons), ("message", row.detail[:_TELLING_CHARACTERS])
+        return ("reasons", reasons), ("message", row.detail[:_MESSAGE_LENGTH])
     if math.isfinite(row.relative):
         return (("relative", _ceiling(row.relative)),)
     if math.isfinite(row.excess):  # The true values are all zero.
@@ -77,7 +77,7 @@ def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
 
 
 def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[str]:
-    """Yield entries that cover these rows and no others, or else these in any case."""
+    """Yield entries that cover just these rows or, with ``everywhere``, their like in any case."""
     cases: dict[tuple[Any, ...], dict[str, None]] = defaultdict(dict)
     for r in rows:
         place = r.verdict, _bounds(r), r.device.partition(":")[0], r.mode, r.derivative, r.binding
@@ -95,11 +95,8 @@ def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[st
         setting = ", ".join(filter(None, (first.shapes, first.params, f"{first.family} inputs")))
         values = {"finding": name, "ops": [first.op], "dtypes": types, "tensors": names}
         values |= {"verdict": verdict, **dict(bounds), "devices": [device], "modes": [mode]}
-        values |= {
-            "derivatives": [derivative],
-            "bindings": [binding],
-            "cases": () if everywhere else chosen,
-        }
+        values |= {"derivatives": [derivative], "bindings": [binding]}
+        values["cases"] = () if everywhere else chosen
         such_as = f"{count(len(chosen), 'case')}, such as " if len(chosen) > 1 else ""
         yield _table("entry", such_as + setting, values)
 
@@ -107,6 +104,7 @@ def _entries(name: str, rows: Sequence[Result], everywhere: bool) -> Iterator[st
 def finding_text(
     finding: Finding, rows: Sequence[Result], reason: str, taken: set[str], everywhere: bool
 ) -> str:
+    """Return a finding's tables, under an id that is then added to ``taken``."""
     row = finding.row
     digest = hashlib.sha256(repr([(r.case, r.tensor, r.relative) for r in rows]).encode())
     while (name := f"{finding.backend}-{finding.op}-{digest.hexdigest()[:4]}") in taken:

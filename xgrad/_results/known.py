@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
 import fnmatch
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _expressions as expressions
 from .._dtypes import DTYPE_ALIASES, DTYPES
 from .._errors import UsageError, choose
-from .._files import read_toml
 from .._modes import COMPOSED, NATIVE, Derivative, Mode
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
 from .._reasons import Reason
 from .._specs.families import FAMILIES
+from .._toml import Tables, located, read_records, read_table, read_toml
 from . import format1
 from .rows import CLASSES, Result
-
-T = TypeVar("T", "KnownFinding", "MatchRule")
 
 FORMAT = 2
 KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
@@ -43,11 +40,11 @@ _CHOICES: dict[str, tuple[str, Iterable[str]]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class KnownFinding:
-    """A ``[[finding]]``. Its ``script`` shows it with the framework alone, by failing.
+    """A fault with a confirmed cause: one ``[[finding]]`` table.
 
-    ``truth`` gives the script's true value, found without xgrad. A finding that is the
-    ``same_as`` another has its root cause, in another op. An ``intermittent`` one moves from
-    case to case between like runs, as a read of unwritten memory does.
+    ``script`` shows it with the framework alone, by failing, and ``truth`` gives the script's
+    true value, found without xgrad. ``same_as`` names a finding in another op with the same root
+    cause. An ``intermittent`` one moves between cases from run to run.
     """
 
     id: str
@@ -68,7 +65,7 @@ class KnownFinding:
 
 @dataclass(frozen=True, kw_only=True)
 class MatchRule:
-    """An ``[[entry]]``: where a finding shows. An optional list that is empty puts no limit.
+    """The rows that a finding covers: one ``[[entry]]``. An empty optional list puts no limit.
 
     ``relative`` and ``excess`` are ceilings on those columns of the results; a row must be
     under one of them. A mismatch also covers the ``imprecise`` rows that the same cause
@@ -151,7 +148,7 @@ class MatchRule:
         try:
             return bool(expressions.evaluate(self.when, facts))
         except (NameError, TypeError, LookupError, ValueError, ArithmeticError):
-            # It speaks of what this case lacks, or has no value for it.
+            # The condition names a parameter that this case lacks, or is undefined for its value.
             return False
 
 
@@ -166,7 +163,7 @@ Content = tuple[Sequence[KnownFinding], Sequence[MatchRule]]
 
 
 class KnownFindings:
-    """The findings of some files, ``after`` others."""
+    """The findings and entries of some files, added to those of ``after``."""
 
     def __init__(
         self, contents: Iterable[Content] = (), after: KnownFindings | None = None
@@ -192,7 +189,7 @@ class KnownFindings:
         return self.causes[name]
 
     def _entries(self, backend: str, op: str) -> list[MatchRule]:
-        """A finding stays known in later versions, unless it names its release."""
+        """Return an op's entries. A finding holds for every release, unless it names one."""
         names = dict.fromkeys((backend.partition("@")[0], backend))
         return [entry for name in names for entry in self._places.get((name, op), ())]
 
@@ -200,54 +197,21 @@ class KnownFindings:
         return bool(self._entries(backend, op))
 
     def cause(self, row: Result, facts: Mapping[str, Any]) -> str:
-        """Return the id of a row's finding, or nothing."""
+        """Return the id of a row's finding, or an empty string."""
         entries = self._entries(row.backend, row.op)
         return next((entry.finding for entry in entries if entry.covers(row, facts)), "")
 
 
-def _checked(name: str, kind: str, value: Any) -> Any:
-    if kind == "float" and type(value) not in (int, float):
-        raise UsageError(f"{name} must be a number, not {value!r}")
-    if kind == "bool" and not isinstance(value, bool):
-        raise UsageError(f"{name} must be true or false, not {value!r}")
-    if kind == "str" and not isinstance(value, str):
-        raise UsageError(f"{name} must be a text in quotes, not {value!r}")
-    if kind == "Sequence[str]" and not (
-        isinstance(value, list) and all(isinstance(word, str) for word in value)
-    ):
-        raise UsageError(f"{name} must be a list of texts in quotes, not {value!r}")
-    return value
-
-
-def _records(kind: type[T], name: str, tables: Any) -> Iterator[T]:
-    if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
-        raise UsageError(f"write each {name} under [[{name}]]")
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    for number, table in enumerate(tables, start=1):
-        try:
-            values = {choose("key", key, fields): value for key, value in table.items()}
-            for key, field in fields.items():
-                if key not in values and field.default is dataclasses.MISSING:
-                    raise UsageError(f"the key {key} is missing")
-            yield kind(**{k: _checked(k, str(fields[k].type), v) for k, v in values.items()})
-        except UsageError as error:
-            raise UsageError(f"{name} {number}: {error}") from None
-
-
 def read(path: Path) -> Content:
-    content = read_toml(path)
-    try:
-        data = {choose("table", k, ("finding", "entry", "format")): v for k, v in content.items()}
+    """Return the findings and the entries of a file."""
+    document = read_toml(path)
+    with located(path):
+        data = read_table(document, {"finding": Tables, "entry": Tables, "format": float}, "table")
         if (version := data.get("format", format1.FORMAT)) not in (format1.FORMAT, FORMAT):
-            raise UsageError(f"its format is {data['format']}, and this xgrad reads {FORMAT}")
-        causes = list(_records(KnownFinding, "finding", data.get("finding", [])))
-        return causes, list(
-            _records(
-                MatchRule if version == FORMAT else _Format1Rule, "entry", data.get("entry", [])
-            )
-        )
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+            raise UsageError(f"its format is {version}, and this xgrad reads {FORMAT}")
+        findings = read_records(KnownFinding, "finding", data.get("finding", []))
+        rule = MatchRule if version == FORMAT else _Format1Rule
+        return list(findings), list(read_records(rule, "entry", data.get("entry", [])))
 
 
 @functools.cache
