@@ -11,8 +11,8 @@ import pytest
 
 import xgrad
 from xgrad import _limits as limits
-from xgrad._toml import read_toml
 from xgrad._specs.registry import catalogue
+from xgrad._toml import read_toml
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -17,7 +17,9 @@ from ._limits import read_text_file
 
 T = TypeVar("T")
 
-Names, WholeNumbers, Tables = str | Sequence[str], int | Sequence[int], Sequence[dict[str, Any]]
+Names = str | Sequence[str]
+WholeNumbers = int | Sequence[int]
+Tables = Sequence[dict[str, Any]]
 # The types that a value may have, and what a message calls them.
 _WANTED: dict[Any, str] = {
     str: "a text in quotes",
@@ -30,7 +32,7 @@ _WANTED: dict[Any, str] = {
     WholeNumbers: "one or more whole numbers",
     Tables: "written under [[{key}]]",
 }
-field_types = functools.cache(get_type_hints)
+field_types: Callable[[type], Mapping[str, Any]] = functools.cache(get_type_hints)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -57,7 +57,9 @@ def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
         prepared.reference, {k: dtype.round(y) for k, y in enumerate(outputs)}
     )
     with np.errstate(all="ignore"):
-        judgements |= {k: _differenced(prepared, k) for k in range(problem.primal, len(problem.tensors))}
+        judgements |= {
+            k: _differenced(prepared, k) for k in range(problem.primal, len(problem.tensors))
+        }
     return TargetJudgements(TARGET, NATIVE, judgements, tuple(seconds))
 
 

@@ -1,4 +1,4 @@
-"""A Dask cluster as a crew: batches of tasks go out, and rows come back."""
+"""Running tasks on a Dask cluster: batches of tasks go out, and rows come back."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ from . import dask_runner
 from .configuration import Matrix, fingerprint
 from .dask_runner import GPU, Job, TaskRef
 
-# Enough tasks for a station's backends to overlap, and few enough to lose with a worker.
+# Enough tasks for a worker's backends to overlap, and few enough to lose with a worker.
 _BATCH = 32
 # Batches under way for each worker. More would only take memory.
 _AHEAD = 2
-_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _SECONDS_PER_LOOK = 15, 60, 1
+_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS, _POLL_SECONDS = 15, 60, 1
 _SECONDS_FOR_A_FIRST_WORKER = 15
 
 
@@ -55,13 +55,14 @@ def _batches(tasks: Mapping[int, Task]) -> Iterator[dict[int, Task]]:
 
 
 class Cluster:
-    """Its workers are those that are there, or that join. It connects when it is entered."""
+    """A runner that uses a Dask scheduler's workers. It connects when it is entered."""
 
     def __init__(self, address: str, matrix: Matrix, baseline: Baseline | None) -> None:
         here, request = Path.cwd(), matrix.whole
         self.description = f"the backends of the cluster at {address}"
-        self._address, self._statuses = address, list[BackendStatus]()
-        self._needs = {_on_gpu(block.places()) for block in matrix.blocks}
+        self._address = address
+        self._releases: Mapping[str, str] | None = None
+        self._needs_gpu = {_on_gpu(block.places()) for block in matrix.blocks}
         request = replace(
             request,
             specs=[here / path for path in request.specs],
@@ -88,10 +89,10 @@ class Cluster:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._everywhere(dask_runner.close)
+        self._on_every_worker(dask_runner.close)
         self._client.close()
 
-    def _everywhere(self, function: Callable[[str], Any]) -> dict[str, Any]:
+    def _on_every_worker(self, function: Callable[[str], Any]) -> dict[str, Any]:
         with contextlib.suppress(Exception):  # The scheduler may be gone.
             if self._client.status == "running":
                 return dict(self._client.run(function, self._job.name, on_error="ignore"))
@@ -112,25 +113,28 @@ class Cluster:
         )
 
     def _next(self, pending: dict[Any, bool]) -> Any:
-        """Take out the first future to finish, and return its result. True marks a GPU's."""
+        """Remove the first future to finish, and return its result. True marks a GPU task."""
         served = time.monotonic()
         while not (done := [future for future in pending if future.done()]):
             if self._workers(gpu := all(pending.values())):
                 served = time.monotonic()
             elif time.monotonic() > served + _SECONDS_WITHOUT_WORKERS:
-                raise ConnectionError(f"the cluster has no {'GPU ' * gpu}worker left")
+                raise ConnectionError(
+                    f"the cluster has no {'GPU worker' if gpu else 'worker'} left"
+                )
             with contextlib.suppress(TimeoutError, CancelledError), self._client.as_current():
-                distributed.wait(list(pending), _SECONDS_PER_LOOK, "FIRST_COMPLETED")
+                distributed.wait(list(pending), _POLL_SECONDS, "FIRST_COMPLETED")
         del pending[done[0]]
         try:
             return done[0].result()
         except (CancelledError, distributed.KilledWorker) as error:
             raise ConnectionError(f"the cluster failed: {describe(error)}") from None
 
-    def _admit(self, status: BackendStatus) -> None:
-        """Rows of one run must come from one set of versions."""
-        self._statuses = self._statuses or [status]
-        first, this = self._statuses[0].releases, status.releases
+    def _check_versions(self, status: BackendStatus) -> None:
+        """Refuse a worker whose versions differ from the first one's."""
+        if self._releases is None:
+            self._releases = status.releases
+        first, this = self._releases, status.releases
         for name in {**first, **this}:
             if first.get(name) != this.get(name):
                 found = " and ".join(one.get(name, "none") for one in (first, this))
@@ -142,28 +146,28 @@ class Cluster:
     def status(self, command: str) -> BackendStatus:
         self._job = replace(self._job, command=command)
         deadline = time.monotonic() + _SECONDS_FOR_A_FIRST_WORKER
-        while not self._workers(gpu := any(self._needs)):
+        while not self._workers(gpu := any(self._needs_gpu)):
             if time.monotonic() > deadline:
-                option = f" --resources {GPU}=1" * gpu
+                option = f" --resources {GPU}=1" if gpu else ""
                 raise UsageError(
-                    f"the cluster has no {'GPU ' * gpu}worker. "
+                    f"the cluster has no {'GPU worker' if gpu else 'worker'}. "
                     f"Start one with: dask worker {self._address} --nthreads 1{option}"
                 )
-            time.sleep(_SECONDS_PER_LOOK)
-        gpu = all(self._needs)
+            time.sleep(_POLL_SECONDS)
+        gpu = all(self._needs_gpu)
         pending = {
             self._submit(dask_runner.status, gpu, workers=[address], allow_other_workers=True): gpu
             for address in self._workers(gpu)
         }
         statuses: list[BackendStatus] = [self._next(pending) for _ in range(len(pending))]
         for one in statuses:
-            self._admit(one)
+            self._check_versions(one)
         machines = {repr((e.cpu, e.backends)): e for one in statuses for e in one.environments}
         notes = dict.fromkeys(note for one in statuses for note in one.notes)
         return replace(statuses[0], environments=list(machines.values()), notes=list(notes))
 
     def count_earlier_crashes(self, results: pd.DataFrame) -> None:
-        """Each worker counts deaths for itself."""
+        """Do nothing: each Dask worker counts its own backends' crashes."""
 
     def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]:
         batches, pending = _batches(tasks), dict[Any, bool]()
@@ -176,15 +180,15 @@ class Cluster:
             if not pending:
                 return
             status, rows = self._next(pending)
-            self._admit(status)
+            self._check_versions(status)
             yield from rows
 
     def diagnose(self, tasks: Sequence[Task], findings: Sequence[Finding]) -> list[Diagnosis]:
         shown = {tuple(finding.row[name] for name in frames.TASK) for finding in findings}
         refs = [TaskRef.of(task) for task in tasks if task.key in shown]
-        gpu = any(self._needs)
+        gpu = any(self._needs_gpu)
         return list(self._next({self._submit(dask_runner.diagnose, gpu, refs, findings): gpu}))
 
     def logs(self) -> Mapping[str, str]:
-        found = self._everywhere(dask_runner.logs).items()
+        found = self._on_every_worker(dask_runner.logs).items()
         return {f"{label}.{address}": text for address, its in found for label, text in its.items()}

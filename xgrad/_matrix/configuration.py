@@ -60,7 +60,7 @@ def fingerprint(path: Path) -> str:
 
 def _fields(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Return a table as fields of a request. Its paths count from the file's folder."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in values.items():
         if value == []:
             raise UsageError(f"{key} is empty; leave it out to get the default")

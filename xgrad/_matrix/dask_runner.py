@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: one station for each job, kept between its batches."""
+"""What runs on a Dask worker: one LocalRunner for each job, kept between its batches."""
 
 from __future__ import annotations
 
@@ -25,13 +25,16 @@ from .._specs.cases import default_cases
 from .configuration import fingerprint
 
 GPU = "GPU"
-# A client that was killed says no goodbye.
+# Stop idle backends after this long, since a killed client never calls `close`.
 _IDLE_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Job:
-    """``files`` are the user's, with their fingerprints. ``accepted`` is the baseline's content."""
+    """What every batch of one run needs.
+
+    ``files`` are the user's, with their fingerprints. ``accepted`` is the baseline's content.
+    """
 
     name: str
     command: str
@@ -42,7 +45,7 @@ class Job:
 
 @dataclass(frozen=True)
 class TaskRef:
-    """A task by name, since a case holds functions that may not travel."""
+    """A task by name, since a case holds functions that may not be pickled."""
 
     key: TaskKey
     modes: tuple[Mode, ...]
@@ -56,6 +59,8 @@ class TaskRef:
 
 
 class DaskRunner:
+    """One job's backends on one Dask worker."""
+
     def __init__(self, job: Job, has_gpu: bool) -> None:
         for path, content in job.files.items():
             if fingerprint(Path(path)) != content:
@@ -86,14 +91,14 @@ class DaskRunner:
 
 
 _runners: dict[tuple[str, str], DaskRunner] = {}
-# A station's backends already work side by side, so a process does one batch at a time.
-_turn = threading.RLock()
+# A runner's backends already work in parallel, so a process does one batch at a time.
+_lock = threading.RLock()
 
 
 @contextlib.contextmanager
 def _runner(job: Job) -> Iterator[DaskRunner]:
     worker = get_worker()
-    with _turn, exits_refused():
+    with _lock, exits_refused():
         try:
             if not (runner := _runners.get((job.name, worker.address))):
                 has_gpu = bool(worker.state.total_resources.get(GPU))
@@ -129,15 +134,15 @@ def diagnose(job: Job, refs: Sequence[TaskRef], findings: Sequence[Finding]) -> 
 
 
 def logs(name: str) -> dict[str, str]:
-    stations = [runner.local for (job, _), runner in list(_runners.items()) if job == name]
-    return {label: text for local in stations for label, text in local.logs().items()}
+    runners = [runner.local for (job, _), runner in list(_runners.items()) if job == name]
+    return {label: text for local in runners for label, text in local.logs().items()}
 
 
 def close(name: str) -> None:
-    """End a job's frameworks, without keeping the Dask worker's event loop waiting."""
+    """Stop a job's backends, without blocking the Dask worker's event loop."""
 
     def end() -> None:
-        with _turn:
+        with _lock:
             for key in [key for key in _runners if key[0] == name]:
                 runner = _runners.pop(key)
                 if runner.timer:

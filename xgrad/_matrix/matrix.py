@@ -1,4 +1,4 @@
-"""Conducting a matrix: here or on a cluster, whole or in part, afresh or from where it stopped."""
+"""Running a matrix or one shard of it, locally or on a cluster, afresh or resumed."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MatrixRequest:
-    """``against`` is the run that changes are counted from."""
+    """What to run and where. ``against`` is the run that changes are counted from."""
 
     matrix: Matrix
     shard: Shard
@@ -54,35 +54,34 @@ def run_matrix(
     command: str,
     on_progress: ProgressCallback,
 ) -> RunData:
-    """With ``destination.resume``, a folder that holds no run yet is started afresh."""
-    request, shard, folder = matrix_request.matrix.whole, matrix_request.shard, destination.folder
+    """Run a matrix. With ``destination.resume``, a folder with no run yet is started afresh."""
+    matrix, shard, against = matrix_request.matrix, matrix_request.shard, matrix_request.against
+    request, folder = matrix.whole, destination.folder
     baseline = Baseline.chosen(request.baseline)
-    settings = resumption.settings_of(matrix_request.matrix, shard, baseline)
+    settings = resumption.settings_of(matrix, shard, baseline)
     destination.check()
     resume = destination.resume and (folder / layout.MANIFEST).exists()
     if stopped := store.read(folder) if resume else None:
         resumption.check_settings(stopped.manifest, settings, folder)
-    if matrix_request.against and matrix_request.against.resolve() == folder.resolve():
+    if against and against.resolve() == folder.resolve():
         raise UsageError(f"{folder} is the run to compare with; choose another --out")
-    if matrix_request.against:
-        store.read(matrix_request.against)  # Better to fail now than in the morning.
+    if against:
+        store.read(against)  # If it cannot be read, fail before the long run.
 
     with _runner(matrix_request, baseline) as runner:
-        everything = tasks_of(matrix_request.matrix)
+        everything = tasks_of(matrix)
         tasks = shard.share(everything)
         on_progress(0, len(tasks), f"starting {runner.description}")
         status = runner.status(command)
         name = digest(everything, status, request)
-        setup = resumption.setup_of(settings, status)
+        setup = {**settings.shared, **status.releases}
         part = ShardInfo(
             plan=name, shard=shard.number, shards=shard.of, setup=setup, tasks=len(tasks)
         )
         ops = {task.op for task in everything}
         manifest = manifest_of(request, request.selection(), ops, status, baseline, part)
-        requirements = [
-            block.requirement(block.selection()) for block in matrix_request.matrix.blocks
-        ]
-        manifest = replace(manifest, settings=settings, requirements=requirements)
+        requirements = [block.requirement(block.selection()) for block in matrix.blocks]
+        manifest = replace(manifest, settings=settings.values, requirements=requirements)
         done = frozenset[int]()
         if stopped:
             manifest = resumption.continued(stopped.manifest, manifest, folder)
@@ -94,13 +93,4 @@ def run_matrix(
             done = resumption.finished(stopped, tasks)
             runner.count_earlier_crashes(stopped.results)
             del stopped
-        return run_tasks(
-            runner,
-            tasks,
-            manifest,
-            destination,
-            baseline,
-            on_progress,
-            done,
-            matrix_request.against,
-        )
+        return run_tasks(runner, tasks, manifest, destination, baseline, on_progress, done, against)

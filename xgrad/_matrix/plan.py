@@ -20,6 +20,8 @@ _COMPILED_COST = 25
 
 @dataclass(frozen=True)
 class Shard:
+    """One of several parts of a matrix, counted from 1."""
+
     number: int = 1
     of: int = 1
 
@@ -34,7 +36,7 @@ class Shard:
         return f"{self.number}/{self.of}"
 
     def share(self, tasks: Sequence[Task]) -> list[Task]:
-        """Deal the settings out, the costliest first and each to the shard with the least."""
+        """Return this shard's tasks. Each setting, the costliest first, goes to the lightest."""
         costs = Counter[tuple[str, str, str]]()
         for task in tasks:
             cost = sum(_COMPILED_COST if mode is Mode.COMPILED else 1 for mode in task.modes)

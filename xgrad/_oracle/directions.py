@@ -116,7 +116,9 @@ class GradientCheck:
             Verdict.INCONCLUSIVE, Reason.KINK if kinked else Reason.UNRESOLVED
         )
 
-    def _passed(self, pairs: list[tuple[DirectionalCheck, Array]], kinked: bool) -> Judgement | None:
+    def _passed(
+        self, pairs: list[tuple[DirectionalCheck, Array]], kinked: bool
+    ) -> Judgement | None:
         """Return the judgement of checks with no mismatch, or None if they resolve nothing."""
         if not (pairs := [pair for pair in pairs if math.isfinite(pair[0].budget)]):
             return None
@@ -132,7 +134,9 @@ class GradientCheck:
             return replace(found, verdict=Verdict.SUBGRADIENT, reason=Reason.BESIDE_KINKS)
         return found
 
-    def _mismatch(self, claim: ComputedGradient, check: DirectionalCheck, direction: Array) -> Judgement:
+    def _mismatch(
+        self, claim: ComputedGradient, check: DirectionalCheck, direction: Array
+    ) -> Judgement:
         """Return a mismatch, which names a wrong element if differences can confirm one."""
         found = check.judgement(Verdict.MISMATCH, check.resolution)
         at = np.unravel_index(self._culprit(claim, direction), claim.gradient.shape)

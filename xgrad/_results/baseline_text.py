@@ -62,9 +62,7 @@ def _bounds(row: Result) -> tuple[tuple[str, Any], ...]:
     """Return the keys that keep an entry from covering more than this row's kind of fault."""
     reasons = (row.reason,) if row.reason else ()
     if row.verdict != Verdict.MISMATCH:  # Its numbers may be addresses, times or process ids.
-        words = max(
-            re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _MESSAGE_LENGTH]), key=len
-        )
+        words = max(re.split(r"0x[0-9a-f]+|\d+| \| ", row.detail[: 3 * _MESSAGE_LENGTH]), key=len)
         return ("reasons", reasons), ("message", words[:_MESSAGE_LENGTH])
     if math.isnan(row.relative):  # A shape or a dtype.
         return ("reasons", reasons), ("message", row.detail[:_MESSAGE_LENGTH])

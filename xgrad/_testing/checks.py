@@ -1,4 +1,4 @@
-"""``xgrad.check``, and its hold on random state, in the forms that tests want."""
+"""``xgrad.check`` as an assertion, and freezing the random state."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ _MOST_LINES = 10
 
 @dataclass(frozen=True)
 class _Difference:
-    """One that is neither ``in_form`` (structure or shape) nor ``in_value`` is a NaN."""
+    """A difference at one path: ``in_form`` (structure or shape), ``in_value``, or else a NaN."""
 
     path: str
     text: str
@@ -98,11 +98,11 @@ def _in_numbers(
             return
         worst = np.where(beyond, np.nan_to_num(gaps / allowed, nan=np.inf), -1).argmax()
     at = np.unravel_index(worst, a.shape)
-    text = f"got {a[at]!s}, expected {b[at]!s}" + f" ± {allowed[at]:.2g}" * bool(allowed[at])
+    text = f"got {a[at]!s}, expected {b[at]!s}" + (f" ± {allowed[at]:.2g}" if allowed[at] else "")
     if a.ndim:
         index = ",".join(map(str, at))
         text = f"{beyond.sum():,} of {a.size:,} elements differ; worst at [{index}]: {text}"
-    text += " (equal_nan=True accepts this)" * bool(both_nan[at])
+    text += " (equal_nan=True accepts this)" if both_nan[at] else ""
     yield _Difference(path, text, in_value=bool((beyond & ~np.isnan(a) & ~np.isnan(b)).any()))
 
 
@@ -175,7 +175,7 @@ def _compared(actual: Any, expected: Any, tolerance: _Tolerance) -> list[_Differ
 def _message(heading: str, differences: list[_Difference]) -> str:
     lines = [f"  {one.path}: {one.text}" for one in differences[:_MOST_LINES]]
     more = len(differences) - len(lines)
-    return "\n".join([heading, *lines, *[f"  and {more} more"] * bool(more)])
+    return "\n".join([heading, *lines, *([f"  and {more} more"] if more else [])])
 
 
 def assert_close(

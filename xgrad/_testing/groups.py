@@ -36,7 +36,7 @@ class Group:
         return self.options.get("seed")
 
     def members(self) -> list[Member]:
-        """Name the tests, without importing a framework or generating a case."""
+        """Return the tests, without importing a framework or generating a case."""
         request = Request(
             ops=self.ops,
             specs=several(self.options.get("spec")),
@@ -47,18 +47,10 @@ class Group:
             selection = request.selection()
         backends = request.select_backends(selection.ops)
         theirs = {s.label: s.implementation.names for s in backends.configs if s.implementation}
-        stock = [NUMPY] * backends.numpy + [
-            *(s.label for s in backends.configs),
-            *backends.missing,
-        ]
+        stock = [NUMPY] if backends.numpy else []
+        stock += [*(config.label for config in backends.configs), *backends.missing]
         return [
-            Member(
-                self,
-                spec,
-                label,
-                stock=not theirs,
-                absence=backends.missing.get(label, ""),
-            )
+            Member(self, spec, label, stock=not theirs, absence=backends.missing.get(label, ""))
             for spec in selection.specs
             # An op that none of the functions is for gets tests too, which fail.
             for label in [k for k, ops in theirs.items() if spec.name in ops] or theirs or stock
@@ -97,6 +89,7 @@ class Member:
         return f"{self.spec.name}-{self.backend}"
 
     def part_of(self, whole: Run) -> Run:
+        """Return this test's rows of the group's run."""
         record, tables = whole._record, {}
         for name, table in record.tables.items():
             ours = (table.filter(["backend", "other_backend"]) == self.backend).any(axis=1)
@@ -110,7 +103,7 @@ class Member:
         return Run(part, whole.folder)
 
     def excuse(self, whole: Run, part: Run) -> str:
-        """Say why there is nothing to judge. A user's function that refuses all has no excuse."""
+        """Return why the test is skipped, if it is. A user's function that refuses all fails."""
         results = part.results
         if reason := whole._record.manifest.missing.get(self.backend):
             return f"{self.backend} did not run: {reason}"
@@ -150,8 +143,9 @@ def parametrize(*ops: str | Spec | Iterable[str | Spec], **options: Any) -> pyte
         pytest.param(
             member,
             id=repr(member),
-            marks=[pytest.mark.skip(f"{member.backend} is {member.absence}")]
-            * bool(member.absence),
+            marks=pytest.mark.skip(f"{member.backend} is {member.absence}")
+            if member.absence
+            else (),
         )
         for member in group.members()
     ]
