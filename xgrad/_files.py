@@ -85,12 +85,11 @@ def modules_of(package: ModuleType) -> list[ModuleType]:
     return [package, *(importlib.import_module(f"{package.__name__}.{name}") for name in names)]
 
 
-def decoded(data: bytes) -> tuple[str, str]:
-    """Return a file's text and its encoding: UTF-8, or what a byte-order mark says."""
+def decoded(data: bytes) -> str:
+    """Return a file's text: UTF-8, or the encoding that its byte-order mark names."""
     import webencodings  # Not above, since workers import this module and may lack the package.
 
-    text, encoding = webencodings.decode(data, "utf-8", errors="strict")
-    return text, encoding.name
+    return str(webencodings.decode(data, "utf-8", errors="strict")[0])
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:

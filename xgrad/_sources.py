@@ -64,7 +64,7 @@ def _code_cells(path: Path, data: bytes) -> list[Cell]:
 
     try:
         # Not nbformat.reads, which also validates outputs and metadata that do not matter here.
-        notebook = nbformat.convert(nbformat.reader.reads(decoded(data)[0]), 4)
+        notebook = nbformat.convert(nbformat.reader.reads(decoded(data)), 4)
         return [
             Cell("".join(cell.source), f"cell {number}, line {{}}".format)
             for number, cell in enumerate(notebook.cells, 1)

@@ -38,7 +38,7 @@ field_types: Callable[[type], Mapping[str, Any]] = functools.cache(get_type_hint
 def read_toml(path: Path) -> dict[str, Any]:
     data = read_text_file(path)
     try:
-        return tomllib.loads(decoded(data)[0])
+        return tomllib.loads(decoded(data))
     except UnicodeDecodeError:
         raise UsageError(f"cannot read {path}: save it as UTF-8") from None
     except RecursionError:
@@ -72,16 +72,20 @@ def read_table(
     types: Mapping[str, Any],
     noun: str = "key",
     aliases: Mapping[str, str] | None = None,
+    required: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Return a table with its keys spelt as in ``types``, once each value has its key's type."""
     values: dict[str, Any] = {}
     for word, value in table.items():
         if (key := choose(noun, word, types, aliases)) in values:
             raise UsageError(f"{key} is given twice")
+        values[key] = value
+    if missing := [key for key in required if key not in values]:
+        raise UsageError(f"the key {missing[0]} is missing")
+    for key, value in values.items():
         if not _fits(value, types[key]):
             wrong = "" if types[key] == Tables else f", not {value!r}"
             raise UsageError(f"{key} must be {_WANTED[types[key]].format(key=key)}{wrong}")
-        values[key] = value
     return values
 
 
@@ -90,7 +94,4 @@ def read_records(record: type[T], name: str, tables: Tables) -> Iterator[T]:
     required = [k for k, p in inspect.signature(record).parameters.items() if p.default is p.empty]
     for number, table in enumerate(tables, start=1):
         with located(f"{name} {number}"):
-            values = read_table(table, field_types(record))
-            if missing := [key for key in required if key not in values]:
-                raise UsageError(f"the key {missing[0]} is missing")
-            yield record(**values)
+            yield record(**read_table(table, field_types(record), required=required))

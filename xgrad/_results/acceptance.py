@@ -125,12 +125,11 @@ def accept(
 
 
 def _append(baseline: Baseline, text: str) -> None:
-    """Add text to a baseline in the file's own encoding, and leave its bytes as they are."""
+    """Add text after what a baseline holds, and save it as UTF-8, as TOML requires."""
     path = baseline.path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     before = path.read_bytes() if path.exists() else HEADING.encode()
-    content, encoding = decoded(before)
-    after = before + (text if content.endswith("\n") else "\n" + text).encode(encoding)
+    after = (decoded(before).removesuffix("\n") + "\n" + text).encode()
 
     def write(temporary: Path) -> None:
         temporary.write_bytes(after)
