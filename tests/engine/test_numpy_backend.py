@@ -37,6 +37,11 @@ def test_steps_that_span_many_periods_decide_nothing():
     assert "mismatch" not in set(results["verdict"])
 
 
+def test_steps_that_are_lost_in_huge_inputs_decide_nothing():
+    run = xgrad.compare("sin", backend="numpy", family="huge", dtype="float64", derivative="all")
+    assert "mismatch" not in set(run.results["verdict"])
+
+
 def test_noise_that_dwarfs_a_half_precision_tensor_does_not_stop_the_run():
     results = xgrad.compare("logsigmoid", backend="numpy", family="huge", dtype="bfloat16").results
     assert "mismatch" not in set(results["verdict"])

@@ -91,10 +91,11 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
         wrong = check.verdict is Verdict.MISMATCH and math.isfinite(check.error)
         wrong = wrong and not _too_steep(line, expected)
         mismatch = check.judgement(Verdict.MISMATCH, resolution) if wrong else None
-    # A soft maximum rounds its corner off within a distance of about 1, which no step resolves
-    # among huge inputs. And where even zeros would pass, rounding may have swamped the rules.
+    # Steps of about 1 are lost in huge inputs. A soft maximum's corner needs such steps, and all
+    # but reverse mode take them. And where even zeros would pass, rounding may swamp the rules.
     largest = max(abs(finite(x)).max() for x in prepared.reals.values())
-    unresolved = one_sided and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
+    short_steps = one_sided or prepared.task.derivative is not Derivative.REVERSE
+    unresolved = short_steps and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
     if mismatch and not (unresolved or reference.zeros_would_pass(k)):
         return mismatch
     return Judgement(Verdict.INCONCLUSIVE, Reason.UNRESOLVED)
