@@ -53,6 +53,15 @@ def test_entries_are_narrow_and_the_user_s_own_text_stays(night, xg, tmp_path):
     assert night("second", "bad", baseline=path).ok
 
 
+def test_a_utf_16_baseline_takes_a_reason_with_control_characters(night, xg, tmp_path):
+    path, reason = tmp_path / "ours.toml", "\x1b[1m é \x7f"
+    path.write_bytes("# Café\n".encode("utf-16"))
+    night("first", "bad")
+    xg("accept", "first", "--baseline", path, "--reason", reason)
+    assert path.read_text().startswith("# Café\n")
+    assert tomllib.loads(path.read_text())["finding"][0]["cause"] == reason
+
+
 def test_a_case_that_is_no_longer_judged_fails_until_it_is_accepted(night, xg):
     night("first")
     xg("accept", "first")
@@ -103,7 +112,7 @@ def test_a_finding_that_is_fixed_is_pointed_out(night, xg):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "its format is 2"),
+        ("format = 3", "its format is 3"),
         ("[[entry]]\nfinding = 3", "entry 1: the key ops is missing"),
         ("[finding]", r"under \[\[finding\]\]"),
         ("[[", "cannot read"),

@@ -67,7 +67,9 @@ def test_junit_fails_where_the_run_does(night, xg, tmp_path, fault, failures):
         case.get("name") for case in root.iter("testcase") if case.find("failure") is not None
     ]
     assert failed == ["mine"] * failures
-    assert (root.get("tests"), root.get("failures")) == ("3", str(failures))
+    refusals = int(fault == "refuse")  # Refused tensors are one more test, which is skipped.
+    counts = [int(root.get(name)) for name in ("tests", "failures", "skipped")]
+    assert counts == [3 + refusals, failures, refusals]
 
 
 def test_a_hostile_message_breaks_neither_xml_nor_markdown(night, write, tmp_path):

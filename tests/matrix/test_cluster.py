@@ -156,6 +156,7 @@ def test_gpu_work_goes_to_the_workers_that_offer_one(cluster, xg, write, tmp_pat
         """
         ops = "tanh"
         backends = "toy"
+        derivatives = "none"
         seed = [0, 1, 2]
 
         [[include]]
