@@ -72,13 +72,13 @@ def _draws_ignore_what_is_imported():
 @pytest.fixture
 def steady_fuzzer(monkeypatch, tmp_path):
     """Each case takes 20 ms of the fuzzer's time on any machine, and no earlier run counts."""
-    clock, outcome = [time.monotonic() + 3600], RowBuilder.outcome
+    clock, outcome = [time.monotonic() + 3600], RowBuilder.rows
 
     def ticking(*arguments):
         clock[0] += 0.02
         return outcome(*arguments)
 
-    monkeypatch.setattr(RowBuilder, "outcome", ticking)
+    monkeypatch.setattr(RowBuilder, "rows", ticking)
     monkeypatch.setattr(Rerunner, "now", lambda self: clock[0])
     monkeypatch.setattr("xgrad._fuzzing.earlier_failures.cache", lambda: tmp_path / "cache")
 

@@ -33,7 +33,7 @@ import xgrad
         ("compare relu --shape input=99999x99999", "the limit is"),
         ("compare relu --inputs broken.py", "not a readable .npz"),
         ("compare relu --inputs pickled.npz", "holds object values"),
-        ("compare relu --impl broken.py", "write FILE.py:NAME"),
+        ("compare relu --impl broken.py", "broken.py, line 1"),
         ("compare relu --impl absent.py:f", "there is no file"),
         ("compare relu --impl broken.py:f", "broken.py, line 1"),
         ("compare relu --impl kernel.py:rleu", "Did you mean 'relu'"),

@@ -33,11 +33,11 @@ def test_a_result_on_another_device_is_an_error(needs, write, name):
     assert outputs.to_dict() == {name: {""}, "f": {"is on cpu, not on cpu:1"}}
 
 
-def test_running_out_of_memory_is_neither_a_failure_nor_a_pass(write):
+def test_running_out_of_memory_on_a_small_case_is_an_error(write):
     kernel = write("k.py", "import numpy as np\nf = lambda x: np.empty(2**58)")
     run = xgrad.compare("relu", impl=f"{kernel}:f", family="normal")
     rows = run.results.query("backend == 'f'")
-    assert set(rows["verdict"]) == {"inconclusive"}
+    assert set(rows["verdict"]) == {"error"}
     assert rows["message"].str.startswith("out of memory").all()
     assert not run.ok
 

@@ -104,7 +104,7 @@ def test_a_named_op_that_was_not_judged_is_no_pass(write, needs):
     needs("torch")
     kernel = write("kernel.py", "import torch\ndef relu(x): return torch.relu(x)")
     run = xgrad.compare("relu", "softmax", impl=f"{kernel}:relu", family="normal")
-    assert "softmax gave no conclusive result" in repr(run)
+    assert "none of your functions is for softmax" in repr(run)
     assert not run.ok
 
 

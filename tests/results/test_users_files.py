@@ -11,7 +11,7 @@ import xgrad
 from xgrad._cli.app import app
 
 QUICK = {"backend": "numpy", "family": "normal", "dtype": "float64"}
-FORMAT_1 = Path(__file__).with_name("formats") / "1"
+FORMAT_1 = Path(__file__).parents[1] / "tables" / "formats" / "1"
 MATRIX = 'ops = "relu"\nbackends = "numpy"\nfamilies = "normal"\ndtypes = "float64"'
 
 

@@ -45,10 +45,16 @@ def refuse_two_meanings(tested: FunctionUnderTest, function: Callable[..., Any],
     inputs = tested.inputs
     try:
         with warnings.catch_warnings(action="ignore"):
-            original = in_framework(tested, tested.adapter, function, tested.differentiable)
-            theirs = [*filter(None, original.run(inputs, None, FLOAT64.name)[1].tensors)]
+            # NumPy's own functions take PyTorch's tensors too, unless those are differentiated.
+            original = in_framework(tested, tested.adapter, function, differentiable=True)
+            problem, run = original.run(
+                inputs, lambda ys, _: [*map(np.ones_like, ys)], FLOAT64.name
+            )
+            theirs = [y for y in run.tensors[: problem.primal] if y]
             ours = numpy_outputs(tested, function, [*map(np.array, inputs)]).values()
     except Exception:  # It runs in one of them at most.
+        return
+    if run.failures:
         return
     share = max(SAME_FUNCTION, *(_ROUNDOFFS * DTYPES[y.dtype].roundoff for y in theirs))
     if not same_results(

@@ -131,7 +131,7 @@ class LocalRunner:
     def rows_of(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> frames.Rows:
         if limits := self._limits:
             answers = [approximated(prepared, answer, limits) for answer in answers]
-        return frames.rows_of(self.row_builder.outcome(prepared, answers))
+        return frames.rows_of(self.row_builder.rows(prepared, answers))
 
     def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]:
         for number, (prepared, answers) in zip(tasks, self.pool.run(tasks.values()), strict=True):

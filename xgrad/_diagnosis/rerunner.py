@@ -132,5 +132,5 @@ class Rerunner:
         inheritable = self.row_builder.known.concerns(target.framework, prepared.task.op)
         if not target.stock and inheritable and verdicts - PASSES:
             beside = self._answers(prepared, replace(target, backend=target.framework, stock=True))
-        outcome = self.row_builder.outcome(prepared, [*answers, *beside])
+        outcome = self.row_builder.rows(prepared, [*answers, *beside])
         return RerunResult(rerun, prepared, answers, outcome)

@@ -35,7 +35,7 @@ class RowBuilder:
     arguments: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
     backend_options: Mapping[str, str] = field(default_factory=dict)
 
-    def outcome(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> TaskRows:
+    def rows(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> TaskRows:
         results = [row for answer in answers for row in self._results(prepared, answer, answers)]
         judgements = (j for answer in answers for j in answer.judgements.values())
         pairs, timings = list(_pairs(prepared, answers)), timings_of(prepared.task, answers)

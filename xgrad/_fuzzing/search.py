@@ -114,7 +114,7 @@ class Search:
         self, prepared: PreparedTask, answers: Sequence[TargetJudgements]
     ) -> list[RerunResult]:
         """Store a task's rows, apart from those that a shrunk case has already brought."""
-        outcome, results, rows = self._rerunner.row_builder.outcome(prepared, answers), [], []
+        outcome, results, rows = self._rerunner.row_builder.rows(prepared, answers), [], []
         for target in dict.fromkeys(answer.target for answer in answers):
             own = [answer for answer in answers if answer.target == target]
             result = RerunResult(Rerun(prepared.task, target), prepared, own, outcome)

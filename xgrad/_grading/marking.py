@@ -137,7 +137,7 @@ def graded_rows(
             f"{k}={shape_text(arranged_shape(shapes[k], layer.order(k)))}" for k in shapes
         )
         rows = []
-        for k, row in enumerate(row_builder.outcome(prepared, [answer]).results):
+        for k, row in enumerate(row_builder.rows(prepared, [answer]).results):
             cause, hint = causes.get((number, k), ""), given.get(k, "")
             evidence = row.evidence and replace(row.evidence, rerun=rerun)
             rows.append(replace(row, shapes=text, explanation=cause, hint=hint, evidence=evidence))

@@ -64,7 +64,7 @@ def _cases(record: RunData) -> Iterator[TestCase]:
             failure.text = _xml("\n\n".join(stories))
             case.result = [failure]
         elif gaps:
-            case.result = [Error(_xml(gaps[0].sentence))]
+            case.result = [Error(_xml(f"{gaps[0].sentence}.{record.advice_on(gaps)}"))]
         elif not share.judged:
             case.result = [Skipped("unsupported" if share.refused else "inconclusive")]
         case.system_out = _xml("\n\n".join([f"{column} {share}.", *others.get((op, column), ())]))

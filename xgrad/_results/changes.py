@@ -93,7 +93,8 @@ def _verdicts(record: RunData, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
         (rows["verdict"] != Verdict.AGREE) | among(rows, old[old["verdict"] != Verdict.AGREE], ROW)
     ]
     rows = _with_earlier_verdicts(rows, old[among(old, rows, _TENSOR)])
-    passing = rows["verdict"].isin(PASSES) & rows["old_cause"].isin(intermittent)
+    choices = PASSES | {Verdict.NONFINITE}
+    passing = rows["verdict"].isin(choices) & rows["old_cause"].isin(intermittent)
     rows = rows[~rows["cause"].isin(intermittent) & ~passing]
     now, then, same, known = rows["verdict"], rows["old_verdict"], rows["same"], rows["known"]
     failed = then.isin(FAILURES)
@@ -103,7 +104,6 @@ def _verdicts(record: RunData, old: pd.DataFrame) -> Iterator[pd.DataFrame]:
     familiar = ~same & among(rows, old, ["op", "backend", "cause"])
     new = now.isin(FAILURES) & ((known & ~failed & ~familiar) | (~known & (~failed | worse)))
     warned = same & then.isin(PASSES) & now.isin([Verdict.IMPRECISE, Verdict.OVERFLOW])
-    choices = PASSES | {Verdict.NONFINITE}
     other_rule = (now == Verdict.SUBGRADIENT) & (rows["reason"] != rows["old_reason"])
     convention = same & now.isin(choices) & then.isin(choices) & ((now != then) | other_rule)
     rows = rows.assign(before=_states(rows, "old_"), after=_states(rows), fails=False)

@@ -18,11 +18,15 @@ _LONGEST_REASON = 200
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that was asked for and never judged, on one op and backend or on them all."""
+    """Something that was asked for and never judged, on one op and backend or on them all.
+
+    ``forward_only`` marks derivatives that were refused.
+    """
 
     sentence: str
     op: str = ""
     backend: str = ""
+    forward_only: bool = False
 
     def concerns(self, op: str, backend: str) -> bool:
         return self.op in ("", op) and self.backend in ("", backend)
@@ -166,8 +170,8 @@ class Coverage:
             if _lacks_derivatives(kinds):
                 where = (f" of {op}" if op else "") + (f" on {backend}" if backend else "")
                 why = self._why(op=op, backend=backend)
-                sentence = f"no derivative{where} was judged{why}. {forward_only_advice(manifest)}"
-                yield Gap(sentence, op, backend)
+                refused = any(k.verdict == Verdict.UNSUPPORTED for k in kinds)
+                yield Gap(f"no derivative{where} was judged{why}", op, backend, refused)
 
     def _unmet(self) -> Iterator[Gap]:
         for requirement in self._manifest.requirements:

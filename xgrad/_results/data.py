@@ -20,7 +20,7 @@ from .manifest import Manifest, RunSummary, merged
 BASELINE, EARLIER = "baseline", "earlier run"
 # The last line names this many gaps or partly judged functions.
 _MOST_NAMED = 3
-_NO_BACKWARD = (Reason.EXCEPTION, Reason.MISSING)
+_NO_BACKWARD = (Reason.EXCEPTION, Reason.MISSING, Reason.OUT_OF_MEMORY)
 
 
 class Status(IntEnum):
@@ -93,7 +93,11 @@ class RunData:
             return Status.INCOMPLETE, f"Incomplete: {self._progress()}; {found}."
         if gaps := self.gaps:
             also = f" Also {found}." if new or lost else ""
-            return Status.BAD_USAGE, f"Not tested: {_some([g.sentence for g in gaps])}.{also}"
+            advice = self.advice_on(gaps)
+            return (
+                Status.BAD_USAGE,
+                f"Not tested: {_some([g.sentence for g in gaps])}.{advice}{also}",
+            )
         partial = {k: v for k, v in self._shares.items() if v.judged < v.total}
         extent = f" {_some([f'{k} {v}' for k, v in partial.items()])}." if partial else ""
         if new or lost:
@@ -106,6 +110,10 @@ class RunData:
     def gaps(self) -> list[Gap]:
         """What was asked for and never judged."""
         return Coverage(self.manifest, self._kinds, lambda: self.results).gaps()
+
+    def advice_on(self, gaps: Sequence[Gap]) -> str:
+        forward_only = any(gap.forward_only for gap in gaps)
+        return f" {forward_only_advice(self.manifest)}." if forward_only else ""
 
     @cached_property
     def _shares(self) -> dict[str, Share]:

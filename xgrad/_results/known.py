@@ -156,7 +156,9 @@ class _Format1Rule(MatchRule):
     """An entry of a file in format 1, whose ``message`` is a part of that format's message."""
 
     def _has_message(self, row: Result) -> bool:
-        return not self.message or format1.entry_message(self.message) in format1.message_of(row)
+        # `xgrad accept` may since have added entries that quote the detail.
+        quoted = format1.entry_message(self.message)
+        return super()._has_message(row) or quoted in format1.message_of(row)
 
 
 Content = tuple[Sequence[KnownFinding], Sequence[MatchRule]]
