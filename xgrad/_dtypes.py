@@ -34,6 +34,14 @@ class Dtype:
         return self.name in ("float16", "bfloat16")
 
     @property
+    def noise(self) -> float:
+        """The relative spread that is allowed for one rounding, whose real one is 0.43 roundoffs.
+
+        Wide dtypes get more, since kernels may take more steps in them than a formula has.
+        """
+        return self.roundoff / 2 if self.half else self.roundoff
+
+    @property
     def accumulator(self) -> Dtype:
         """The format in which sums are expected to be held."""
         return FLOAT32 if self.half else self
@@ -57,6 +65,14 @@ BFLOAT16 = Dtype("bfloat16", 2.0**-8, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
 TF32 = replace(FLOAT32, operands=2.0**-10)
 
 DTYPES = {dtype.name: dtype for dtype in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
+# What a function may compute in, from the finest to the coarsest.
+PRECISIONS = {
+    "float64": FLOAT64,
+    "float32": FLOAT32,
+    "tf32": TF32,
+    "float16": FLOAT16,
+    "bfloat16": BFLOAT16,
+}
 DTYPE_ALIASES = {
     **dict.fromkeys(("fp64", "f64", "double"), "float64"),
     **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
@@ -67,6 +83,11 @@ DTYPE_ALIASES = {
 
 def coarsest(names: Iterable[str]) -> Dtype:
     return max((DTYPES[name] for name in names), key=lambda dtype: dtype.roundoff)
+
+
+def is_exact(array: Array) -> bool:
+    """Say whether an array holds only 0, 1, -1 and infinities, as masks and labels do."""
+    return all(np.isin(abs(part), (0, 1, np.inf)).all() for part in (array.flat[:16], array))
 
 
 def is_real(value: object) -> bool:

@@ -27,6 +27,7 @@ class Reason(StrEnum):
     BEYOND_BUDGET = "beyond_budget", "{0} of {1} beyond budget ({element})"
     AT_ANY_TIE = "at_any_tie", "{0} of {1} beyond budget, however the ties are broken ({element})"
     ERROR_NORM = "error_norm", "too far off as a whole ({element})"
+    LINE = "line", "{1} of {2} lines too far off as a whole, above all [{0}] ({element})"
     SCALED = "scaled", "scaled by {0} as a whole ({element})"
     MISSING = "missing", "is missing, although the true derivative is not zero"
     UNTRACED_OVERFLOW = (

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._files import modules_of
+from ._program.capture import Recording
 
 __all__ = [
     "Adapter",
@@ -28,6 +29,7 @@ __all__ = [
     "Options",
     "Phrases",
     "Pullback",
+    "Recording",
     "Tensor",
     "bindings_in",
     "per_axis",
@@ -249,6 +251,19 @@ class Adapter(ABC):
     def random_state(self) -> Callable[[], None]:
         """Return a function that puts the framework's random numbers back as they are now."""
         return lambda: None
+
+    def capture(
+        self,
+        function: Function,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[Any],
+        recording: Recording,
+    ) -> list[Any]:
+        """Run a reference on some tensors, and repeat each of its ops on their recording arrays.
+
+        Return the arrays of its outputs. The function may itself call ``vjp``.
+        """
+        raise NotImplementedError("xgrad cannot look into this framework's functions")
 
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         """Return a model's parameters, and it as a function of them and its inputs.

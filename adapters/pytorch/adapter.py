@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from xgrad import UsageError
-from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
+from xgrad.adapter import Adapter, Function, Options, Pullback, Recording, Tensor, bindings_in
 
 from . import models
 from .phrases import PHRASES
@@ -169,6 +169,17 @@ class PyTorch(Adapter):
             torch.cuda.set_rng_state_all(gpus)
 
         return restore
+
+    def capture(
+        self,
+        function: Function,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[Any],
+        recording: Recording,
+    ) -> list[Any]:
+        from .capture.recorder import capture  # Its imports are slow, and workers need none.
+
+        return capture(function, tensors, arrays, recording)
 
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         return models.functional(model) if isinstance(model, torch.nn.Module) else None

@@ -6,14 +6,13 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import DTYPE_ALIASES, DTYPES, Array, Dtype, coarsest
-from .._engine.request import PathLike, name_of
+from .._dtypes import Array, Dtype
+from .._engine.request import PathLike
 from .._errors import UsageError, choose
 from .._exits import exits_refused
 from .._explain.failing_case import FailingCase
@@ -23,7 +22,7 @@ from .._observation import Observation
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import judge, values_in
 from .._oracle.judgement import Judgement
-from .._oracle.problem import Problem, cotangents_of
+from .._oracle.problem import cotangents_of
 from .._oracle.verdicts import Verdict
 from .._reasons import Reason
 from .._results.writer import Destination
@@ -33,6 +32,7 @@ from .._specs.spec import Spec
 from . import frameworks, models
 from .explanations import explanations
 from .function_under_test import Arguments, Cotangents, FunctionUnderTest
+from .precisions import precision_named, with_dtypes, with_dtypes_judged
 from .randomness import frozen, make_repeatable
 from .references import Chosen, choose_reference, refuse_two_meanings
 from .rows import CheckInfo, record
@@ -86,7 +86,7 @@ def check(
             on the first argument.
         rate: Their learning rate.
         precision: The dtype that the function computes in, if that is coarser than its
-            inputs', as under autocast.
+            inputs', as under autocast; or "tf32".
         approximate: Limits under which to judge statistically, against the reference.
         seed: Picks the cotangent and the directions.
         strict: Whether warnings also make ``ok`` false.
@@ -131,13 +131,13 @@ def check(
         if reference is None or burn_in:
             make_repeatable(tested, seed)
         random = np.random.RandomState([seed % 2**32, 1])
-        stated = precision and choose("precision", name_of(precision), DTYPES, DTYPE_ALIASES)
+        stated = precision_named(precision) if precision else None
 
         def run(
             inputs: Sequence[Array], cotangents: Cotangents, candidates: Sequence[str]
         ) -> tuple[Observation, Chosen, FailingCase]:
             problem, observation = tested.run(inputs, cotangents)
-            problem = _with_dtypes(problem, tested, stated, isinstance(reference, Spec))
+            problem = with_dtypes(problem, observation, tested, stated, isinstance(reference, Spec))
             chosen = choose_reference(tested, problem, observation, reference, candidates, random)
             actual = values_in(chosen.reference.problem, observation)
             return observation, chosen, FailingCase(chosen.reference, actual, chosen.variants)
@@ -162,30 +162,11 @@ def check(
     notes = [chosen.note] if chosen.note else []
     if tested.unjudged:
         notes.append(f"only floats are judged, and not {', '.join(tested.unjudged)}")
-    judgements = [
-        *map(_with_advice, judgements[: case.problem.primal]),
-        *judgements[case.problem.primal :],
-    ]
+    judgements = with_dtypes_judged(judgements, observation, chosen, stated)
     dtype = case.problem.dtypes_of(0)[0]
     info = CheckInfo(_name(fn), framework, dtype, name, seed, strict, notes)
     data = record(info, tested, chosen.reference, observation, judgements, causes, destination)
     return Run(data, folder)
-
-
-def _with_dtypes(
-    problem: Problem, tested: FunctionUnderTest, stated: str | None, has_spec: bool
-) -> Problem:
-    """Set the precision, and the dtypes that each tensor may have.
-
-    A gradient has its input's. An output has an input's or the stated one; unless the reference
-    is a spec, which promises that, it may also have any finer one.
-    """
-    given = [slot.dtype for slot in tested.slots.values()]
-    named = [*(given or [problem.dtype.name]), *([stated] if stated else [])]
-    dtype = coarsest(named)
-    finer = [name for name, one in DTYPES.items() if one.roundoff < dtype.roundoff and not has_spec]
-    outputs = [[dtype.name, *named, *finer]] * problem.primal
-    return replace(problem, dtype=dtype, allowed_dtypes=[*outputs, *([name] for name in given)])
 
 
 def _true_outputs_if_lost(case: FailingCase) -> Sequence[Array]:
@@ -194,12 +175,6 @@ def _true_outputs_if_lost(case: FailingCase) -> Sequence[Array]:
     pairs = [(case.actual[k], y) for k, y in enumerate(true) if k in case.actual]
     lost = len(pairs) == len(true) and any((np.isinf(a) & ~np.isinf(y)).any() for a, y in pairs)
     return true if lost else ()
-
-
-def _with_advice(output: Judgement) -> Judgement:
-    if output.reason is not Reason.DTYPE:
-        return output
-    return replace(output, notes=(f"if that is meant, pass precision={output.details[0]!r}",))
 
 
 def _validate(

@@ -1,22 +1,33 @@
-"""A reference that is written in a framework."""
+"""A reference that is written in a framework: captured as a program, or else sampled."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array
+from .._dtypes import FLOAT32, FLOAT64, Array
 from .._errors import describe
 from .._nests import rebuilt
-from .._oracle.judge import values_in
+from .._oracle.judge import judge_values, values_in
+from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.sampled_reference import SampledReference
-from ..adapter import Adapter
+from .._oracle.traced_reference import TracedReference
+from .._oracle.verdicts import FAILURES, Verdict
+from .._program.capture import Recording
+from .._program.graph import Builder, Program
+from .._program.traced import lift, placeholder
+from .._reasons import Reason
+from ..adapter import Adapter, Tensor
 from .function_under_test import Arguments, FunctionUnderTest
 from .outputs import ReferenceFailed, matched
+
+_SAMPLED = "the reference's budget was sampled, which sees less than running it op by op"
 
 
 def in_framework(
@@ -24,14 +35,18 @@ def in_framework(
 ) -> FunctionUnderTest:
     """Return the reference with the same arguments, as tensors of its own framework."""
     source, arguments = tested.adapter, tested.arguments
+    same = type(source) is type(adapter)
 
-    def moved(x: Any) -> Any:
-        same = type(source) is type(adapter)  # A random key has no NumPy form.
-        return x if same else adapter.tensor(np.array(source.numpy(x)), source.dtype_of(x))
+    def tensor(values: Array, dtype: str, device: str = "cpu") -> Tensor:
+        adapter.device = device if same else "cpu"
+        with adapter.allowing(dtype):
+            return adapter.tensor(np.array(values), dtype)
 
-    with adapter.allowing(FLOAT64.name):
-        floats = [adapter.tensor(np.array(x), FLOAT64.name) for x in tested.inputs]
-        values = tested.with_inputs(floats, moved)
+    def moved(x: Tensor) -> Tensor:  # A random key has no NumPy form.
+        return x if same else tensor(source.numpy(x), source.dtype_of(x))
+
+    slots = zip(tested.inputs, tested.slots.values(), strict=True)
+    values = tested.with_inputs([tensor(x, slot.dtype, slot.device) for x, slot in slots], moved)
     positional, keywords = rebuilt((arguments.positional, dict(arguments.keywords)), values)
     arguments = Arguments(positional, keywords, arguments.names)
     return FunctionUnderTest(
@@ -39,54 +54,144 @@ def in_framework(
     )
 
 
-def framework_reference(
-    tested: FunctionUnderTest,
-    problem: Problem,
-    adapter: Adapter,
-    function: Callable[..., Any],
-    has_gradients: bool,
-    random: np.random.RandomState,
-) -> tuple[Reference, str]:
-    """Return the reference and a note. Its gradients are taken only if there are some to judge.
+class FrameworkReference:
+    """Makes the reference of a problem from a framework's function, or raises ReferenceFailed.
 
-    It gives the true values in float64, and the rounding in the dtype under test.
+    Its gradients are taken only if the function under test has some.
+
+    Attributes:
+        output_dtypes: Those that it gives for the user's own inputs, if it takes them.
     """
-    failures = []
-    for widest in dict.fromkeys((FLOAT64.name, problem.dtype.name)):
-        try:
-            original = in_framework(tested, adapter, function, tested.differentiable)
-            own, first = original.run(problem.inputs, None, widest)
-            break
-        except Exception as error:
-            failures.append(error)
-    else:
-        raise ReferenceFailed(describe(failures[0])) from failures[0]
-    scalars = adapter.has_scalars and tested.adapter.has_scalars
-    problem, order = matched(problem, own.outputs, own.output_shapes, scalars)
-    seeds = dict(zip(order, problem.cotangents, strict=False))
-    cotangents = [seeds[k].reshape(shape) for k, shape in enumerate(own.output_shapes) if seeds]
 
-    def tensors(inputs: Sequence[Array], dtype: str) -> list[Array]:
-        run = original.run(inputs, (lambda *_: cotangents) if has_gradients else None, dtype)
-        if run[1].failures:
-            raise ReferenceFailed(run[1].failures[0].message)
-        found = values_in(*run)
-        places = [*order, *range(own.primal, len(run[0].tensors))]
-        return [found[k].reshape(shape) for k, shape in zip(places, problem.shapes, strict=False)]
-
-    dtypes = [problem.dtype.name]
-
-    def rounded(inputs: Sequence[Array]) -> list[Array]:
-        try:
-            return tensors(inputs, dtypes[0])
-        except Exception:
+    def __init__(
+        self,
+        tested: FunctionUnderTest,
+        problem: Problem,
+        adapter: Adapter,
+        function: Callable[..., Any],
+        has_gradients: bool,
+    ) -> None:
+        failures = []
+        for dtype in (None, FLOAT64.name, FLOAT32.name):
             try:
-                tensors(problem.inputs, dtypes[0])
-            except Exception:  # It lacks the dtype under test, so only its conditioning shows.
-                dtypes[0] = widest
-            return tensors(inputs, dtypes[0])
+                self._original = in_framework(tested, adapter, function, tested.differentiable)
+                own, first = self._original.run(problem.inputs, None, dtype)
+                break
+            except Exception as error:
+                failures.append(error)
+        else:
+            raise ReferenceFailed(describe(failures[0])) from failures[0]
+        scalars = adapter.has_scalars and tested.adapter.has_scalars
+        self._problem, self._order = matched(problem, own.outputs, own.output_shapes, scalars)
+        self._dtype, self._own = dtype, [y for y in first.tensors if y]
+        self.output_dtypes = [] if dtype else [self._own[k].dtype for k in self._order]
+        seeds = dict(zip(self._order, self._problem.cotangents, strict=False))
+        shapes = enumerate(own.output_shapes) if seeds and has_gradients else ()
+        self._cotangents = [seeds[k].reshape(shape) for k, shape in shapes]
 
-    narrow = failures or any(y and y.dtype != FLOAT64.name for y in first.tensors)
-    note = "the reference does not run in float64, so its own rounding widens the budget"
-    values = tensors(problem.inputs, widest)
-    return SampledReference(problem, values, rounded, random), note if narrow else ""
+    def _run(self, inputs: Sequence[Array], dtype: str | None) -> list[Array]:
+        """Return the tensors that the framework itself gives, as far as it has derivatives."""
+        cotangents = (lambda *_: self._cotangents) if self._cotangents else None
+        found = values_in(*self._original.run(inputs, cotangents, dtype))
+        places = zip(
+            [*self._order, *range(len(self._own), len(found))], self._problem.shapes, strict=False
+        )
+        return [found[k].reshape(shape) for k, shape in places]
+
+    def _program(self, backward: bool) -> Program:
+        """Capture the outputs, and with ``backward`` the framework's own gradients too."""
+        problem, adapter, builder = self._problem, self._original.adapter, Builder()
+        arrays = [placeholder(builder, x.shape) for x in problem.inputs]
+        cotangents = problem.cotangents if backward else ()
+        seeds = dict(
+            zip(self._order, (placeholder(builder, g.shape) for g in cotangents), strict=False)
+        )
+        with self._original.opened(problem.inputs, self._dtype) as (function, tensors):
+            count = len(tensors)
+            for k in sorted(seeds):
+                arrays.append(seeds[k].reshape(self._cotangents[k].shape))
+                tensors.append(self._original.tensor_like(self._cotangents[k], self._own[k]))
+
+            def with_gradients(*xs: Tensor) -> list[Tensor]:
+                outputs, pullback = adapter.vjp(function, xs[:count], len(seeds))
+                zeros = adapter.primitives["zeros_like"]
+                pairs = zip(pullback(xs[count:]), xs, strict=False)
+                return [*outputs, *(zeros(x) if g is None else g for g, x in pairs)]
+
+            recording = Recording(builder, with_dtypes=not self._dtype)
+            with np.errstate(all="ignore"):
+                found = adapter.capture(
+                    with_gradients if backward else function, tensors, arrays, recording
+                )
+        places = zip(
+            [*self._order, *range(len(self._own), len(found))], problem.shapes, strict=False
+        )
+        return builder.finish([lift(builder, found[k]).reshape(shape).index for k, shape in places])
+
+    def _captured(self) -> Reference:
+        """Return the first program that the framework's own results bear out.
+
+        With xgrad's derivatives, ties can be judged. The framework's own serve a function that
+        defines its backward pass itself. A run in float64 counts too, since the function may be
+        inaccurate or overflow in the user's dtypes.
+        """
+        problem, forward = self._problem, self._program(backward=False)
+
+        def references() -> Iterator[Reference]:
+            yield TracedReference(problem, forward)
+            if self._cotangents:
+                with contextlib.suppress(Exception):
+                    yield TracedReference(problem, forward, program=self._program(backward=True))
+
+        made, unmade, doubtful = list[Reference](), references(), list[Reference]()
+        for dtype in dict.fromkeys((self._dtype, FLOAT64.name)):
+            try:
+                own = dict(enumerate(self._run(problem.inputs, dtype)))
+            except Exception:
+                continue
+            for reference in made.copy() or unmade:
+                made.append(reference)
+                judgements = judge_values(reference, own).values()
+                if all(map(_bears_out, judgements)):
+                    return reference
+                if not any(one.verdict in FAILURES for one in judgements):
+                    doubtful.append(reference)
+        if not doubtful:
+            raise NotImplementedError("its results differ from those of its ops in float64")
+        return doubtful[0]
+
+    def _sampled(self, random: np.random.RandomState) -> tuple[Reference, str]:
+        problem, note = self._problem, ""
+        try:
+            wide = self._original.run(problem.inputs, None, FLOAT64.name)[1].tensors
+            values = self._run(problem.inputs, FLOAT64.name)
+        except Exception:
+            wide, values = [*self._own], self._run(problem.inputs, self._dtype)
+        if self._cotangents and len(values) < len(problem.tensors):
+            failures = self._original.run(problem.inputs, lambda *_: self._cotangents, self._dtype)[
+                1
+            ].failures
+            raise ReferenceFailed(
+                failures[0].message if failures else "it has no gradient in float64"
+            )
+        if any(y and y.dtype != FLOAT64.name for y in wide):
+            note = "; it does not run in float64, so its own rounding widens the budget"
+        rounded = functools.partial(self._run, dtype=self._dtype)
+        return SampledReference(problem, values, rounded, random), note
+
+    def reference(self, random: np.random.RandomState) -> tuple[Reference, str]:
+        """Return the reference and a note."""
+        try:
+            return self._captured(), ""
+        except NotImplementedError as error:
+            why = str(error)
+        except Exception as error:  # The plain run worked, so the fault is the capture's.
+            why = describe(error)
+        reference, note = self._sampled(random)
+        return reference, f"{_SAMPLED}: {why[:200]}{note}"
+
+
+def _bears_out(own: Judgement) -> bool:
+    """Say whether the framework's own tensor shows nothing that the program lacks."""
+    lacking = own.verdict in FAILURES or own.verdict is Verdict.INCONCLUSIVE
+    return not lacking or own.reason is Reason.ZEROS_WOULD_PASS

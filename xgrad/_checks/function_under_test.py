@@ -97,6 +97,7 @@ class FunctionUnderTest:
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
+        self._output_names: list[TensorId] = []
         self.unjudged: list[str] = []  # The outputs that hold integers or booleans.
         self.slots: dict[int, FloatInput] = {}
         prefixes = [_prefixes(name) for name, _ in self._leaves]
@@ -161,10 +162,30 @@ class FunctionUnderTest:
 
         The problem has the output shapes that the function itself gave.
         """
+        with self.opened(inputs, dtype) as (function, primals):
+            return self._run(inputs, function, primals, cotangents)
+
+    @contextlib.contextmanager
+    def opened(
+        self, inputs: Sequence[Array], dtype: str | None = None
+    ) -> Iterator[tuple[Function, list[Tensor]]]:
+        """Yield it as a function from float tensors to float tensors, and those of the inputs."""
+
+        def function(*floats: Tensor) -> list[Tensor]:
+            outputs = self._float_outputs(floats)
+            self._output_names = list(outputs)
+            return list(outputs.values())
+
         self.rewind()
-        self._dtype = dtype
-        with self.adapter.allowing(dtype) if dtype else contextlib.nullcontext():
-            return self._run(inputs, cotangents)
+        self._dtype, slots = dtype, self.slots.values()
+        with contextlib.ExitStack() as stack:
+            for name in {dtype or slot.dtype for slot in slots} or {dtype or ""}:
+                stack.enter_context(self.adapter.allowing(name))
+            pairs = zip(inputs, slots, strict=True)
+            yield function, [self._tensor(x, dtype or slot.dtype, slot.device) for x, slot in pairs]
+
+    def tensor_like(self, array: Array, observed: Observed) -> Tensor:
+        return self._tensor(array, observed.dtype, observed.device)
 
     def _float_outputs(self, floats: Sequence[Tensor]) -> dict[TensorId, Tensor]:
         adapter = self.adapter
@@ -182,17 +203,14 @@ class FunctionUnderTest:
         return found
 
     def _run(
-        self, inputs: Sequence[Array], cotangents: Cotangents | None
+        self,
+        inputs: Sequence[Array],
+        function: Function,
+        primals: Sequence[Tensor],
+        cotangents: Cotangents | None,
     ) -> tuple[Problem, Observation]:
-        adapter, slots, names = self.adapter, list(self.slots.values()), list[TensorId]()
+        adapter, slots = self.adapter, list(self.slots.values())
         dtypes = [self._dtype or slot.dtype for slot in slots]
-        primals = [*map(self._tensor, inputs, dtypes, (slot.device for slot in slots))]
-
-        def function(*floats: Tensor) -> list[Tensor]:
-            outputs = self._float_outputs(floats)
-            names[:] = outputs
-            return list(outputs.values())
-
         before = [self._array(x) for x in primals] if cotangents else []
         started = time.perf_counter()
         results, pullback = self._forward(function, primals)
@@ -203,7 +221,7 @@ class FunctionUnderTest:
             inputs=inputs,
             names=[slot.name for slot in slots],
             dtype=coarsest(dtypes or [y.dtype for y in outputs]),
-            outputs=names,
+            outputs=self._output_names,
             output_shapes=[y.values.shape for y in outputs],
         )
         gradients: Sequence[Observed | None] | Failure = ()
@@ -212,9 +230,7 @@ class FunctionUnderTest:
             problem = replace(
                 problem, derivative=Derivative.REVERSE, wrt=range(len(slots)), cotangents=given
             )
-            seeds = [
-                self._tensor(g, y.dtype, y.device) for g, y in zip(given, outputs, strict=True)
-            ]
+            seeds = [*map(self.tensor_like, given, outputs)]
             started = time.perf_counter()
             try:
                 found = pullback(seeds)

@@ -38,6 +38,8 @@ def matched(
         problem,
         outputs=own if len(names) == len(own) else names,
         output_shapes=true,
+        input_dtypes=(),
+        result_dtypes=(),
         cotangents=[np.zeros(shape) for shape in true] if problem.cotangents else (),
         allowed_dtypes=[*[problem.dtypes_of(0)] * len(true), *problem.allowed_dtypes[len(own) :]],
     ), order

@@ -18,7 +18,7 @@ from .._oracle.differenced_reference import SelfReference
 from .._oracle.problem import SAME_FUNCTION, Problem, same_results
 from .._oracle.reference import Reference
 from . import frameworks
-from .framework_reference import framework_reference, in_framework
+from .framework_reference import FrameworkReference, in_framework
 from .function_under_test import FunctionUnderTest
 from .numpy_reference import NumPyReference, numpy_outputs
 from .outputs import ReferenceFailed
@@ -35,6 +35,7 @@ class Chosen:
     note: str = ""
     framework: str = ""
     variants: Sequence[Variant] = ()
+    output_dtypes: Sequence[str] = ()
 
 
 def refuse_two_meanings(tested: FunctionUnderTest, function: Callable[..., Any], own: str) -> None:
@@ -89,9 +90,8 @@ def choose_reference(
                 maker = NumPyReference(tested, problem, function)
                 return Chosen(*maker.reference(run, random), name, list(maker.variants()))
             adapter, gradients = frameworks.adapter_named(name), not observation.failures
-            return Chosen(
-                *framework_reference(tested, problem, adapter, function, gradients, random), name
-            )
+            port = FrameworkReference(tested, problem, adapter, function, gradients)
+            return Chosen(*port.reference(random), name, (), port.output_dtypes)
         except ReferenceFailed as error:
             failures[name] = error
     reasons = "".join(f"\n  on {name} arrays: {str(e)[:300]}" for name, e in failures.items())

@@ -67,6 +67,7 @@ class PreparedTask:
             wrt=[list(self.reals).index(name) for name in case.differentiable],
             cotangents=self._cotangents(forward, count) if derivative.reverse else [],
             tangents=self._tangents() if derivative.takes_tangents else [],
+            generated=not case.given,
             has_nonfinite_inputs=case.family == "nonfinite",
         )
 

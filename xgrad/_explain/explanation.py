@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._dtypes import Array
-from .._oracle.budget import classify_errors, difference
+from .._oracle.budget import difference, signed
 from .._oracle.evaluation import finite, norm
-from .._oracle.verdicts import Verdict
 from . import arithmetic, backward, constants, formulas, patterns
 from .failing_case import FailingCase, Hypotheses, Hypothesis, WorkLimitReached
 
@@ -82,7 +81,9 @@ def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
     size, true_size = norm(finite(predicted)), norm(finite(expected))
     sigma = failing.reference.sigma(k) * (max(1, size / true_size) if true_size else 1)
     sigma = np.maximum(sigma, 2 * failing.dtype.roundoff * abs(finite(predicted)))
-    return classify_errors(residual, np.asarray(sigma, np.float64)) is not Verdict.MISMATCH
+    sigma = np.maximum(sigma, norm(sigma) / sigma.size**0.5)  # Its errors may lie elsewhere.
+    budget = replace(failing.reference.budget(k), values=predicted, sigma=sigma)
+    return not budget.fault(signed(residual, actual, predicted))
 
 
 def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._dtypes import Array, Dtype
 from .._modes import Derivative
-from .._oracle.budget import classify_errors, difference
+from .._oracle.budget import difference, signed
 from .._oracle.judge import judge_values
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
@@ -153,8 +153,10 @@ class FailingCase:
         )
 
     def is_wrong(self, k: int) -> bool:
-        errors = difference(self.actual[k], self.expected(k))
-        return classify_errors(errors, self.reference.sigma(k)) is not Verdict.AGREE
+        actual, expected = self.actual[k], self.expected(k)
+        errors = signed(difference(actual, expected), actual, expected)
+        with np.errstate(all="ignore"):
+            return not self.reference.budget(k).covers(errors)
 
     def only_derivative_is_wrong(self, k: int) -> bool:
         """Say whether a wrong tensor is a derivative, and all the outputs are right."""

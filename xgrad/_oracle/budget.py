@@ -1,45 +1,166 @@
-"""The thresholds that turn a tensor's error and its sigma into a verdict."""
+"""The tests that hold a tensor's errors to its rounding spread.
+
+Rounding errors are scattered and faults are coherent, so averages over a line or the whole
+tensor see far below one element's budget. All tests work on errors in sigmas, so that no
+element is excused by a large one elsewhere.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._dtypes import Array
+from .._reasons import Reason
 from .evaluation import finite, norm
-from .verdicts import Verdict
 
-# An element's budget, in sigmas.
+# An element's budget, in sigmas. The fitted scale has as many of its own.
 SIGMAS = 8
-# An error is a mismatch beyond this many times the tensor's largest budget, or if its
-# norm is beyond this many times the norm of sigma. Correct kernels reach about 2.
+# An element is wrong beyond this many budgets.
+ELEMENT_LIMIT = 2
+# The errors' norm may be this many times that of sigma, however they are spread.
 MISMATCH_FACTOR = 4
-# The rules on a whole tensor need this many elements to average over.
-ENOUGH_ELEMENTS = 16
+# That rule needs this many elements to average over, and the test of a line this many.
+ENOUGH_ELEMENTS, _SHORTEST_LINE = 16, 4
+# How much wider a line's limit gets, for each unit of scatter in its mean square. That scatter
+# is about 1 where all its elements err together, which makes the limit one element's.
+_PER_SCATTER = 3
+# A tensor may be scaled by this many of its roundoffs, as by two truncations.
+_SCALE_ROUNDOFFS = 1.5
+# Sigma is an estimate, and a function's own rounding may cancel a part of a fault.
+_RESOLUTION_MARGIN = 1.5
+# Larger errors, in sigmas, are capped so that their squares do not overflow.
+_CAP = 1e100
 
 
-def classify_errors(error: Array, sigma: Array) -> Verdict:
-    """Judge absolute errors."""
-    if error.max(initial=0) > MISMATCH_FACTOR * SIGMAS * sigma.max():
-        return Verdict.MISMATCH
-    if error.size >= ENOUGH_ELEMENTS and norm(error) > MISMATCH_FACTOR * norm(sigma):
-        return Verdict.MISMATCH
-    return Verdict.IMPRECISE if (error > SIGMAS * sigma).any() else Verdict.AGREE
+class Limits(NamedTuple):
+    """In sigmas: the root mean square of a long line's errors, and their systematic part."""
+
+    mean: float
+    systematic: float
 
 
-def resolution(values: Array, sigma: Array) -> float:
-    """Return the least relative error that, made in every element, is a mismatch."""
-    size = abs(finite(values))
-    if not size.any():
-        return math.inf
-    sigma, size = sigma / size.max(), size / size.max()  # Either may lie beyond float64's range.
-    least = float(MISMATCH_FACTOR * SIGMAS * sigma.max())
-    return (
-        min(least, MISMATCH_FACTOR * norm(sigma) / norm(size))
-        if size.size >= ENOUGH_ELEMENTS
-        else least
-    )
+# In 16 bits, the probes round every step, which is the worst that a right kernel does. In wider
+# dtypes, kernels also differ by their math libraries, whose errors are smooth and not scattered.
+HALF_LIMITS, WIDE_LIMITS = Limits(2.0, 0.5), Limits(3.0, 2.5)
+
+
+class Fault(NamedTuple):
+    """The outcome of one test: its ``ratio`` to the limit, and what to say if that exceeds 1."""
+
+    ratio: float
+    reason: Reason
+    details: tuple[object, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """What rounding may do to one tensor, which is stored with the given ``roundoff``.
+
+    ``probes`` holds, for each algorithm, the deviations of its noisy runs. They show which
+    elements err together; without them, all are taken to be independent, which is stricter.
+    """
+
+    values: Array
+    sigma: Array
+    roundoff: float
+    limits: Limits = WIDE_LIMITS
+    probes: Sequence[Sequence[Array]] = ()
+
+    def with_sigma(self, sigma: Array) -> Budget:
+        return replace(self, sigma=sigma)
+
+    def fault(self, errors: Array) -> Fault | None:
+        """Return the first test that some signed errors fail."""
+        return next((one for one in self.tests(errors) if one.ratio > 1), None)
+
+    def covers(self, errors: Array) -> bool:
+        """Say whether every element is within its budget, and every test passes."""
+        worst = abs(self._in_sigmas(errors)).max(initial=0)
+        return worst <= self.limits.systematic or (worst <= SIGMAS and not self.fault(errors))
+
+    def tests(self, errors: Array) -> Iterator[Fault]:
+        """Yield the tests of the elements, the norm, the scale, the tensor and its lines."""
+        z = self._in_sigmas(errors)
+        yield Fault(abs(z).max(initial=0) / (ELEMENT_LIMIT * SIGMAS), Reason.BEYOND_BUDGET)
+        # What is rightly zero says nothing, and would only dilute the averages.
+        active = (finite(self.values) != 0) | (z != 0)
+        yield self._scale(z, int(active.sum()))
+        yield Fault(self._norm_ratio(errors), Reason.ERROR_NORM)
+        squares = z * z
+        yield self._mean_square(squares, active, None)
+        axes = [axis for axis, size in enumerate(z.shape) if _SHORTEST_LINE <= size < z.size]
+        yield from (self._mean_square(squares, active, axis) for axis in axes)
+
+    def resolution(self) -> float:
+        """Return the least relative error that, made in every element, is sure to fail."""
+        signal = abs(self._signal)
+        if not (count := int(np.count_nonzero(signal))):
+            return math.inf
+        mean = norm(signal) / math.sqrt(count)
+        least = min(ELEMENT_LIMIT * SIGMAS / signal.max(), self._scale_limit(count) / mean)
+        return float(_RESOLUTION_MARGIN * least)
+
+    def too_far_in_norm(self, errors: Array) -> bool:
+        return self._norm_ratio(errors) > 1
+
+    def _norm_ratio(self, errors: Array) -> float:
+        enough = errors.size >= ENOUGH_ELEMENTS
+        return norm(errors) / (MISMATCH_FACTOR * norm(self.sigma)) if enough else 0.0
+
+    def _in_sigmas(self, x: Array) -> Array:
+        return np.asarray(np.clip(x / self.sigma, -_CAP, _CAP), np.float64)
+
+    @cached_property
+    def _signal(self) -> Array:
+        return self._in_sigmas(finite(self.values))
+
+    def _along_values(self, z: Array, count: int) -> float:
+        """Return the root mean square of the part of some errors that only scales the tensor."""
+        length = norm(self._signal)
+        return float(np.vdot(z, self._signal / length)) / math.sqrt(count) if length else 0.0
+
+    def _scale_limit(self, count: int) -> float:
+        spreads = [
+            norm(np.array([self._along_values(self._in_sigmas(d), count) for d in runs]))
+            / math.sqrt(len(runs))
+            for runs in self.probes
+        ]
+        rounding = _SCALE_ROUNDOFFS * self.roundoff * norm(self._signal) / math.sqrt(count)
+        return max(SIGMAS * max([count**-0.5, *spreads]), self.limits.systematic, rounding)
+
+    def _scale(self, z: Array, count: int) -> Fault:
+        part = self._along_values(z, count)
+        if abs(part) <= self.limits.systematic:
+            return Fault(abs(part) / self._scale_limit(count) if part else 0.0, Reason.SCALED)
+        factor = part * math.sqrt(count) / norm(self._signal)
+        digits = max(2, 2 - math.floor(math.log10(abs(factor) or 1)))
+        return Fault(
+            abs(part) / self._scale_limit(count), Reason.SCALED, (f"{1 + factor:.{digits}g}",)
+        )
+
+    def _mean_square(self, squares: Array, active: Array, axis: int | None) -> Fault:
+        """Test each line along an axis, or the whole tensor."""
+        counts = np.maximum(active.sum(axis), 1)
+        size, scatter = np.sqrt(squares.sum(axis) / counts), np.sqrt(2 / counts)
+        if np.any(size > self.limits.mean * (1 + _PER_SCATTER * scatter)):
+            for runs in self.probes:
+                powers = np.stack([np.square(self._in_sigmas(d)).sum(axis) for d in runs])
+                own = finite(powers.std(0) / powers.mean(0))
+                # One line's estimate is rough, so it is at least that of all the lines.
+                scatter = np.maximum(scatter, np.maximum(own, np.sqrt(np.mean(own * own))))
+        ratios = size / (self.limits.mean * (1 + _PER_SCATTER * scatter))
+        if axis is None:
+            return Fault(float(ratios), Reason.ERROR_NORM)
+        place = [*map(str, np.unravel_index(ratios.argmax(), ratios.shape))]
+        place.insert(axis, ":")
+        details = ",".join(place), int((ratios > 1).sum()), ratios.size
+        return Fault(float(ratios.max()), Reason.LINE, details)
 
 
 def difference(actual: Array, expected: Array) -> Array:
@@ -49,3 +170,8 @@ def difference(actual: Array, expected: Array) -> Array:
         return error
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     return np.where(same, 0, np.where(np.isnan(error), np.inf, error))
+
+
+def signed(errors: Array, actual: Array, expected: Array) -> Array:
+    """Give absolute errors their signs."""
+    return np.where(actual < expected, -errors, errors)

@@ -67,6 +67,8 @@ def reached(node: Node, values: Sequence[Array], marked: Sequence[Array]) -> Arr
         found = first.any(-1, keepdims=True) | last.any(-2, keepdims=True)
     elif node.op in ("max", "winner", "argsort"):
         found = first.any(-1, keepdims=True)
+    elif node.op == "opaque" and not (node.attrs["elementwise"] and node.shape == first.shape):
+        found = np.bool_(any(x.any() for x in marked))
     elif node.op == "solve":
         found = first.any((-2, -1), keepdims=True) | last.any(-2, keepdims=True)
     elif node.op in LINEAR_ALGEBRA:

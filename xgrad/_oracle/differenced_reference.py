@@ -12,11 +12,11 @@ from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype, coarsest
 from .._observation import Failure, Observation
 from .._reasons import Reason
 from .directions import ComputedGradient, GradientCheck, LossFunction
-from .evaluation import finite, norm
+from .evaluation import finite, norm, root_mean_square
 from .judge import judge_values, values_in
 from .judgement import Judgement
 from .problem import Problem
-from .sampled_reference import Function, SampledReference, sampled_sigma, spreads
+from .sampled_reference import Function, SampledReference, deviations, sampled_sigma
 from .verdicts import Verdict
 
 # Runs the function under test on some inputs, in a dtype or else their own. The last argument
@@ -78,7 +78,10 @@ class DifferencedReference(SampledReference):
     ) -> None:
         coarser = coarsest([problem.dtype.name, precision.name])
         allowed = [problem.dtypes_of(k) for k in range(len(problem.tensors))]
-        problem = replace(problem, dtype=coarser, allowed_dtypes=allowed)
+        if coarser.roundoff > problem.dtype.roundoff:
+            problem = replace(
+                problem, dtype=coarser, allowed_dtypes=allowed, input_dtypes=(), result_dtypes=()
+            )
         super().__init__(problem, exact(problem.inputs), rounded, random)
         self.precision, self._exact, self._run = precision, exact, run
 
@@ -106,12 +109,12 @@ class DifferencedReference(SampledReference):
             found = self._gradients(inputs)
             return [found.get(k, x) for k, x in own.items()]
 
-        found = spreads(again, self.problem, list(own.values()), self._random)
-        return {k: one.elements for k, one in zip(own, found, strict=True)}
+        found = deviations(again, self.problem, list(own.values()), self._random)
+        return {k: root_mean_square(runs) for k, runs in zip(own, found, strict=True)}
 
     def _computed(self, k: int, actual: Array) -> ComputedGradient:
         spread = self._gradient_spreads.get(k, np.zeros(actual.shape))
-        return ComputedGradient(actual, sampled_sigma(spread, actual, self.dtype)[0], self.dtype)
+        return ComputedGradient(actual, sampled_sigma(spread, actual, self.dtype), self.dtype)
 
     def judge_otherwise(self, k: int, actual: Array) -> Judgement:
         return self._check(k, self._exact, self.precision).judge(self._computed(k, actual))
@@ -165,7 +168,7 @@ class SelfReference(DifferencedReference):
         gradient = self._wide_gradients[k]
         spread = computed.sigma * FLOAT32.roundoff / self.dtype.roundoff
         other = widely.judge(
-            ComputedGradient(gradient, sampled_sigma(spread, gradient, FLOAT32)[0], FLOAT32)
+            ComputedGradient(gradient, sampled_sigma(spread, gradient, FLOAT32), FLOAT32)
         )
         rounds_inside = self.dtype.half and np.array_equal(self.dtype.round(gradient), gradient)
         wrong = other.verdict is Verdict.MISMATCH and not rounds_inside

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array, Dtype
+from .._dtypes import FLOAT64, Array, Dtype, is_exact
 from .._program.composites import composites
 from .._program.graph import BRANCHES, Node, Program
+from .._program.precision import node_dtypes
 from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
-from .._program.rounding import ROUNDING, Formats, Step
-from .noise import draw, node_keys
+from .._program.rounding import CANCELLING, ROUNDING, Formats, Step
+from .noise import draw, groups_of_equals, node_keys
 
 # Probes in a full estimate, and in the rough one that is enough for most passes.
 PROBES, FIRST_PROBES = 16, 4
@@ -25,31 +26,44 @@ Masks = Mapping[int, Array]
 Watcher = Callable[[int, Node, list[Array], Array], None]
 
 
+@dataclass(frozen=True)
+class Precision:
+    """The dtypes of a program's inputs and results. Without them, all have the one ``dtype``."""
+
+    dtype: Dtype
+    inputs: Sequence[Dtype] = ()
+    results: Sequence[Dtype] = ()
+
+
 class Evaluation:
     """A program's values on some inputs, and their spread over probes: runs with rounding noise.
 
     ``masks`` overrule some branch nodes. Every probe keeps the branches of the run without
     noise, so that a kink cannot inflate the spread. With ``fused``, only the inputs are
-    rounded to the dtype, and all else to its accumulator.
+    rounded to 16 bits, and all else to the accumulator. The first ``data`` inputs get no noise
+    if they are exact, as masks are.
     """
 
     def __init__(
         self,
         program: Program,
         inputs: Sequence[Array],
-        dtype: Dtype,
+        precision: Precision | Dtype,
         masks: Masks | None = None,
         *,
         fused: bool = False,
+        data: int = 0,
         watch: Watcher | None = None,
     ) -> None:
-        self.program, self.inputs, self.dtype = program, inputs, dtype
+        self.precision = precision if isinstance(precision, Precision) else Precision(precision)
+        self.program, self.inputs, self.dtype = program, inputs, self.precision.dtype
         extended = np.finfo(inputs[0].dtype).eps < FLOAT64.roundoff if inputs else False
-        self.gain = 1.0 if extended else max(1.0, _LEAST_NOISE / dtype.roundoff)
-        self._input_formats = Formats.of(dtype, self.gain)
-        self._formats = Formats.of(dtype.accumulator if fused else dtype, self.gain)
-        self.masks = dict(masks or {})
+        self.gain = 1.0 if extended else max(1.0, _LEAST_NOISE / self.dtype.roundoff)
+        self._fused, self.masks = fused, dict(masks or {})
+        exact = zip(program.inputs[:data], inputs, strict=False)
+        self._exact = {index: x for index, x in exact if is_exact(x)}
         self._mirrored: dict[int, Array] = {}
+        self._repeats: dict[int, Array] = {}
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
             value = self.step(index, node, operands)
@@ -57,16 +71,15 @@ class Evaluation:
                 self.masks[index] = value
             elif node.op == "mirror":
                 self._mirrored[index] = value
+            elif node.op not in EXACT and (groups := groups_of_equals(value)) is not None:
+                self._repeats[index] = groups
             if watch:
                 watch(index, node, operands, value)
             return value
 
         self.values = program.run(inputs, step)
-        self._norms = [
-            np.zeros(np.shape(value), np.result_type(value, np.float64)) for value in self.values
-        ]
-        self._slopes = np.zeros(len(self.values))
-        self._estimates: dict[int, list[Array]] = {}
+        self._runs: dict[bool, list[list[Array]]] = {False: [], True: []}
+        self._spreads: dict[tuple[int, bool], list[Array]] = {}
 
     def step(self, index: int, node: Node, operands: list[Array]) -> Array:
         return self.masks[index] if index in self.masks else compute(index, node, operands)
@@ -85,61 +98,106 @@ class Evaluation:
     def _keys(self) -> list[str]:
         return node_keys(self.program)
 
-    def probe(self, number: int, watch: Watcher | None = None) -> list[Array]:
-        """Run once with rounding noise. The same number always gives the same noise."""
+    @cached_property
+    def _node_dtypes(self) -> dict[Dtype, Mapping[int, Dtype]]:
+        """For each dtype among the results, coarsest first, that of every node on the way."""
+        program, dtype = self.program, self.dtype
+        if not (dtype.half or self.precision.inputs or any(node.dtype for node in program.nodes)):
+            return {dtype: dict.fromkeys(range(len(program.nodes)), dtype)}
+        inputs = self.precision.inputs or [dtype] * len(program.inputs)
+        found = {}
+        for stored in sorted(set(self._stored), key=lambda one: -one.roundoff):
+            results = [
+                i for i, its in zip(program.outputs, self._stored, strict=True) if its == stored
+            ]
+            found[stored] = node_dtypes(program, inputs, results, stored)
+        return found
 
-        def step(index: int, node: Node, operands: list[Array]) -> Array:
+    @cached_property
+    def _stored(self) -> Sequence[Dtype]:
+        count = len(self.values)
+        return self.precision.results[:count] or [self.dtype] * count
+
+    @cached_property
+    def in_half(self) -> list[bool]:
+        """Whether some step on the way to each result is rounded to 16 bits."""
+
+        def step(dtypes: Mapping[int, Dtype], index: int, node: Node, operands: list[bool]) -> bool:
+            return dtypes[index].half or any(operands)
+
+        reached = {
+            stored: self.program.run([False] * len(self.inputs), partial(step, dtypes))
+            for stored, dtypes in self._node_dtypes.items()
+        }
+        return [stored.half or reached[stored][k] for k, stored in enumerate(self._stored)]
+
+    @cached_property
+    def may_cancel(self) -> bool:
+        return any(node.op in CANCELLING for node in self.program.nodes)
+
+    def probe(
+        self, number: int, watch: Watcher | None = None, cancels: bool = False
+    ) -> list[Array]:
+        """Run with rounding noise. The same number always gives the same noise."""
+
+        def step(
+            dtypes: Mapping[int, Dtype], index: int, node: Node, operands: list[Array]
+        ) -> Array:
             if index in self.masks:
                 value = self.masks[index]
+            elif index in self._exact:
+                value = self._exact[index]
             else:
-                value = self._rounded(number, index, node, operands)
+                dtype = dtypes[index]
+                dtype = dtype.accumulator if self._fused and node.op != "input" else dtype
+                value = self._rounded(
+                    number, index, node, operands, _formats(dtype, self.gain, cancels)
+                )
             if watch:
                 watch(index, node, operands, value)
             return value
 
-        return self._with_composites.run(self.inputs, step)
+        runs = {
+            stored: self._with_composites.run(self.inputs, partial(step, dtypes))
+            for stored, dtypes in self._node_dtypes.items()
+        }
+        return [runs[stored][k] for k, stored in enumerate(self._stored)]
 
-    def _rounded(self, probe: int, index: int, node: Node, operands: list[Array]) -> Array:
+    def _rounded(
+        self, probe: int, index: int, node: Node, operands: list[Array], formats: Formats
+    ) -> Array:
         written = self.program.nodes[index]
         step = Step(
             node,
             partial(PRIMITIVES[written.op], written),
             [*operands, self._mirrored[index]] if node.op == "mirror" else operands,
-            self._input_formats if node.op == "input" else self._formats,
-            partial(draw, probe, self._keys[index]),
+            formats,
+            partial(draw, probe, self._keys[index], self._repeats.get(index)),
         )
         return np.asarray(ROUNDING[node.op](step))
 
-    def spread(self, probes: int) -> list[Array]:
-        """Return each element's root-mean-square deviation over 4 or 16 probes."""
-        if probes not in self._estimates:
-            if probes > FIRST_PROBES:
-                self.spread(FIRST_PROBES)
-            for number in range(max(self._estimates, default=0), probes):
-                for k, noisy in enumerate(self.probe(number)):
-                    self._add_deviation(k, noisy)
-                    if self.dtype.half:
-                        deviation = finite((noisy - self.values[k]) / self.gain)
-                        scaling = slope(deviation, self.values[k])
-                        self._slopes[k] = np.hypot(self._slopes[k], scaling)
-            self._estimates[probes] = [np.asarray(norm / probes**0.5) for norm in self._norms]
-        return self._estimates[probes]
+    def deviations(self, probes: int, cancels: bool = False) -> list[list[Array]]:
+        """Return, for each of the first probes, how far it moves every result."""
+        runs = self._runs[cancels]
+        for number in range(len(runs), probes):
+            pairs = zip(self.probe(number, cancels=cancels), self.values, strict=True)
+            with np.errstate(all="ignore"):
+                moved = ((noisy - values) / self.gain for noisy, values in pairs)
+                runs.append(
+                    [finite(x.astype(np.float32) if self._is_compact(x) else x) for x in moved]
+                )
+        return runs[:probes]
 
-    def _add_deviation(self, k: int, noisy: Array) -> None:
-        noisy, values, norms = np.ravel(noisy), np.ravel(self.values[k]), self._norms[k].reshape(-1)
-        for at in range(0, norms.size, BLOCK):
-            block = slice(at, at + BLOCK)
-            so_far, deviation = norms[block], finite((noisy[block] - values[block]) / self.gain)
-            try:
-                with np.errstate(over="raise", under="raise"):
-                    np.sqrt(so_far * so_far + deviation * deviation, out=so_far)
-            except FloatingPointError:  # hypot has the range, but takes ten times as long.
-                np.hypot(so_far, deviation, out=so_far)
+    def _is_compact(self, deviation: Array) -> bool:
+        """Say whether a deviation is large enough to be worth keeping in float32, and fits it."""
+        return self.dtype is not FLOAT64 and deviation.size > BLOCK
 
-    def slope_spread(self, k: int) -> float:
-        """Return how far rounding scales a half-precision tensor as a whole."""
-        self.spread(PROBES)
-        return float(self._slopes[k] / PROBES**0.5)
+    def spread(self, probes: int, cancels: bool = False) -> list[Array]:
+        """Return each element's root-mean-square deviation over the first probes."""
+        if (probes, cancels) not in self._spreads:
+            by_result = zip(*self.deviations(probes, cancels), strict=True)
+            self._spreads[probes, cancels] = [*map(root_mean_square, by_result)]
+        return self._spreads[probes, cancels]
 
     @cached_property
     def within_range(self) -> list[list[Array]]:
@@ -174,6 +232,23 @@ class Evaluation:
             return value
 
         return self.program.run(self.inputs, step)
+
+
+_formats = cache(Formats.of)
+
+
+def root_mean_square(arrays: Sequence[Array]) -> Array:
+    """Return it element by element, safe from overflow and underflow."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.asarray(
+                np.sqrt(
+                    sum(np.square(x, dtype=np.result_type(x, np.float64)) for x in arrays)
+                    / len(arrays)
+                )
+            )
+    except FloatingPointError:  # hypot has the range, but takes ten times as long.
+        return np.asarray(reduce(np.hypot, arrays, np.zeros(())) / len(arrays) ** 0.5)
 
 
 def finite(values: Array) -> Array:

@@ -12,8 +12,8 @@ import numpy as np
 from .._dtypes import Array, shape_text
 from .._observation import Failure, Observation, Observed
 from .._reasons import CRASHES, NOT_RUN, Reason
-from .budget import ENOUGH_ELEMENTS, MISMATCH_FACTOR, SIGMAS, classify_errors, difference
-from .evaluation import finite, slope
+from .budget import SIGMAS, Budget, Fault, difference, signed
+from .coarser import coarser_precisions
 from .judgement import Comparison, Judgement
 from .problem import Problem
 from .reference import Exemption, Reference, TieResolution
@@ -58,6 +58,8 @@ def judge(
     for k, one in judge_values(reference, values).items():
         missing = tensors[k] is None and one.verdict in FAILURES
         found[k] = replace(one, reason=Reason.MISSING) if missing else one
+        if one.verdict is Verdict.MISMATCH and k < len(reference.values) and not stock:
+            found[k] = _with_precision_noted(reference, k, values[k], found[k])
     if observation.changed:
         found[0] = overruled(found[0], Reason.OVERWRITES, ", ".join(observation.changed))
     return [found[k] for k in range(len(problem.tensors))]
@@ -77,6 +79,19 @@ def overruled(judgement: Judgement, reason: Reason, *details: object) -> Judgeme
     """Return a mismatch for another reason. What else was wrong becomes a note."""
     notes = () if judgement.verdict in PASSES else (judgement.message,)
     return Judgement(Verdict.MISMATCH, reason, details, notes=notes)
+
+
+def _with_precision_noted(
+    reference: Reference, k: int, actual: Array, wrong: Judgement
+) -> Judgement:
+    with np.errstate(all="ignore"):
+        names = coarser_precisions(reference, k, actual)
+    if not names:
+        return wrong
+    note = f"its errors have the size of rounding in {' or '.join(names)}"
+    if not reference.problem.generated:
+        note += f"; if that is meant, pass precision={names[0]!r} to xgrad.check"
+    return replace(wrong, notes=(*wrong.notes, note))
 
 
 def _of_failure(problem: Problem, failure: Failure, stock: bool) -> Judgement:
@@ -128,45 +143,43 @@ def _severity(judgements: Sequence[Judgement]) -> int:
 def _against_true_values(reference: Reference, k: int, actual: Array) -> Judgement:
     expected = reference.values[k]
     errors = difference(actual, expected)
-    fits = classify_errors(errors, reference.least_sigma(k)) is Verdict.AGREE
-    if not fits or _scale_error(reference, k, actual):
+    if not reference.least_budget(k).covers(signed(errors, actual, expected)):
         return _compared(reference, k, actual, None)
     # The errors fit a lower bound on the budget, so its rough estimate is enough to report.
-    comparison = Comparison(actual, expected, SIGMAS * reference.rough_sigma(k), errors)
+    comparison = Comparison(actual, expected, SIGMAS * reference.rough_budget(k).sigma, errors)
     return _measured(reference, k, Verdict.AGREE, Reason.NONE, (), comparison)
 
 
 def _compared(reference: Reference, k: int, actual: Array, ties: TieResolution | None) -> Judgement:
     """Judge a tensor by its whole budget, under one way of breaking the ties if that is given."""
-    expected, sigma = (
-        (ties.values[k], ties.sigmas[k]) if ties else (reference.values[k], reference.sigma(k))
-    )
-    dtype, budget = reference.dtype, SIGMAS * sigma
-    rightly_infinite = (abs(expected) + budget > dtype.largest) & (actual == expected * np.inf)
+    budget, stored = reference.budget(k), reference.problem.stored_in(k)
+    if ties:
+        budget = replace(budget, values=ties.values[k], sigma=ties.sigmas[k])
+    expected, bounds = budget.values, SIGMAS * budget.sigma
+    rightly_infinite = (abs(expected) + bounds > stored.largest) & (actual == expected * np.inf)
     errors = np.where(rightly_infinite, 0, difference(actual, expected))
-    remaining, exemption = _exempted(
-        reference, k, Comparison(actual, expected, budget, errors), ties
+    whole = Comparison(actual, expected, bounds, errors)
+    # What has no true value in the dtype must not count among the tensor's sigmas.
+    fits = abs(expected) <= stored.largest
+    budget = replace(
+        budget, values=np.where(fits, expected, 0), sigma=np.where(fits, budget.sigma, stored.tiny)
     )
-    verdict = classify_errors(
-        remaining, np.where(abs(expected) <= dtype.largest, sigma, dtype.tiny)
-    )
-    comparison = Comparison(actual, expected, budget, errors, exemption.mask if exemption else None)
+    remaining, exemption = _exempted(reference, k, whole, budget, ties)
+    verdict, fault = _verdict(reference, k, budget, signed(remaining, actual, expected))
+    comparison = replace(whole, decisive=exemption.mask if exemption else None)
     reason, details = Reason.NONE, tuple[object, ...]()
-    if verdict is not Verdict.AGREE:
-        comparison, beyond = Comparison(actual, expected, budget, remaining), remaining > budget
-        reason, details = Reason.ERROR_NORM, (int(beyond.sum()), errors.size)
-        if ties and (expected != reference.values[k])[beyond].any():
-            reason = Reason.AT_ANY_TIE
-        elif beyond.any():
-            reason = reference.failure_reason(actual, beyond)
-    elif exemption:
+    if exemption and SEVERITY[exemption.verdict] > SEVERITY[verdict]:
         verdict, reason, details = exemption.verdict, exemption.reason, exemption.details
+    elif verdict is not Verdict.AGREE:
+        comparison, beyond = replace(whole, errors=remaining), remaining > bounds
+        reason, details = fault.reason, fault.details
+        counts = int(beyond.sum()), errors.size
+        if ties and (expected != reference.values[k])[beyond].any():
+            reason, details = Reason.AT_ANY_TIE, counts
+        elif reason is Reason.BEYOND_BUDGET:
+            reason, details = reference.failure_reason(actual, beyond), counts
     elif ties:
         verdict, reason = Verdict.SUBGRADIENT, ties.reason
-    elif abs(factor := _scale_error(reference, k, actual)) and (
-        abs(factor) > MISMATCH_FACTOR * reference.scale_spread(k)
-    ):
-        verdict, reason, details = Verdict.IMPRECISE, Reason.SCALED, (f"{1 + factor:.4g}",)
     found = _measured(reference, k, verdict, reason, details, comparison)
     near = ties and ties.near and found.verdict is Verdict.SUBGRADIENT
     return (
@@ -174,35 +187,33 @@ def _compared(reference: Reference, k: int, actual: Array, ties: TieResolution |
     )
 
 
+def _verdict(reference: Reference, k: int, budget: Budget, errors: Array) -> tuple[Verdict, Fault]:
+    """Judge signed errors. Those that a standard formula's cancellation explains are imprecise."""
+    if budget.covers(errors):
+        return Verdict.AGREE, Fault(0.0, Reason.NONE)
+    if not (fault := budget.fault(errors)):
+        return Verdict.IMPRECISE, Fault(0.0, Reason.BEYOND_BUDGET)
+    if wrong := reference.with_cancellation(k, budget).fault(errors):
+        return Verdict.MISMATCH, fault if fault.reason is Reason.BEYOND_BUDGET else wrong
+    return (Verdict.MISMATCH if budget.too_far_in_norm(errors) else Verdict.IMPRECISE), fault
+
+
 def _exempted(
-    reference: Reference, k: int, whole: Comparison, ties: TieResolution | None
+    reference: Reference, k: int, whole: Comparison, budget: Budget, ties: TieResolution | None
 ) -> tuple[Array, Exemption | None]:
     """Return the errors that no exemption covers, and the most severe exemption that was used."""
-    remaining, sigma, used = whole.errors, whole.budget / SIGMAS, list[Exemption]()
+    remaining, used = whole.errors, list[Exemption]()
     exemptions = itertools.chain(
         reference.exemptions(k, whole.actual, whole.expected, whole.budget),
         [Exemption(ties.undecided[k], Verdict.INCONCLUSIVE, Reason.TIES_UNDECIDED)] if ties else [],
     )
-    while classify_errors(remaining, sigma) is not Verdict.AGREE and (
-        one := next(exemptions, None)
-    ):
-        if (mask := one.mask & (remaining > sigma)).any():
+    covered = budget.covers(signed(remaining, whole.actual, whole.expected))
+    while not covered and (one := next(exemptions, None)):
+        if (mask := one.mask & (remaining > budget.sigma)).any():
             used.append(replace(one, mask=mask))
             remaining = np.where(one.mask, 0, remaining)
+            covered = budget.covers(signed(remaining, whole.actual, whole.expected))
     return remaining, max(used, key=lambda one: SEVERITY[one.verdict], default=None)
-
-
-def _scale_error(reference: Reference, k: int, actual: Array) -> float:
-    """Return by how much a 16-bit tensor is scaled, if by more than its last rounding.
-
-    Their budgets are wide enough to hide a factor of a few percent.
-    """
-    expected, dtype = reference.values[k], reference.dtype
-    if not dtype.half or expected.size < ENOUGH_ELEMENTS or reference.resolution(k) >= 1:
-        return 0.0
-    factor = slope(finite(actual - expected), expected)
-    floor = dtype.roundoff + dtype.tiny / float(abs(finite(expected)).max())
-    return factor if abs(factor) > MISMATCH_FACTOR * floor else 0.0
 
 
 def _measured(
@@ -215,4 +226,5 @@ def _measured(
 ) -> Judgement:
     if verdict in PASSES and reference.zeros_would_pass(k):
         verdict, reason, details = Verdict.INCONCLUSIVE, Reason.ZEROS_WOULD_PASS, ()
-    return Judgement.measured(verdict, reason, details, comparison, reference.resolution(k))
+    found = Judgement.measured(verdict, reason, details, comparison, reference.resolution(k))
+    return replace(found, error_ratio=comparison.error_ratio(reference.problem.stored_in(k)))

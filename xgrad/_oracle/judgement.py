@@ -9,10 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._dtypes import Array
+from .._dtypes import FLOAT64, Array, Dtype
 from .._reasons import Reason
-from .evaluation import finite
+from .evaluation import finite, norm
 from .verdicts import Verdict
+
+# The root mean square of one rounding's relative error, in roundoffs.
+_ROUNDING_ERROR = 0.43
+# A rounding error below this share of the usual one means that the values fit the dtype.
+_EXACT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,21 @@ class Comparison:
             score = np.where(beyond, errors, 0) if beyond.any() else errors / self.budget
         return tuple(int(i) for i in np.unravel_index(np.nanargmax(score), np.shape(score)))
 
+    def error_ratio(self, dtype: Dtype) -> float:
+        """Return the errors' norm over the least possible: that of the true values, rounded once.
+
+        Where that is zero, as in float64, the usual error of one rounding stands in for it.
+        """
+        with np.errstate(all="ignore"):
+            true = finite(self.expected)
+            best, error = norm(finite(dtype.round(true) - true)), norm(self.errors)
+            usual = _ROUNDING_ERROR * dtype.roundoff * norm(true)
+        if error == best:
+            return 1.0
+        # True values that fit the dtype still differ from it by their own rounding in float64.
+        best = best if best > _EXACT * usual and dtype is not FLOAT64 else usual
+        return error / best if best else math.inf
+
     @property
     def element(self) -> Element:
         at = self.worst
@@ -89,6 +109,7 @@ class Judgement:
     resolution: float = math.nan
     comparison: Comparison | None = field(default=None, repr=False)
     statistics: Statistics | None = None
+    error_ratio: float = math.nan
     call: str = ""
     notes: tuple[str, ...] = ()
     text: str = ""

@@ -15,6 +15,8 @@ from .._program.rewrite import as_multiple
 
 # Each run of this many elements is one slice of a pool, which is cheaper than fresh draws.
 _RUN = 2**18
+# Equal values are looked for among this many of the first elements, and as many spaced ones.
+_SAMPLE = 16
 
 
 @functools.cache
@@ -34,7 +36,7 @@ def node_keys(program: Program) -> list[str]:
     """
     formulas, keys, seen = list[int](), list[str](), Counter[int]()
     for index, node in enumerate(program.nodes):
-        if (copy := as_multiple(program, node)) and abs(copy.factor) == 1:
+        if (copy := as_multiple(program, node)) and abs(copy.factor) == 1 and node.op != "cast":
             formulas.append(formulas[copy.of])
             keys.append("")  # It is exact, and draws nothing.
             continue
@@ -50,10 +52,32 @@ def node_keys(program: Program) -> list[str]:
     return keys
 
 
-def draw(probe: int, key: str, purpose: str, shape: Shape, first: int = 0) -> Array:
-    """Return uniform noise of variance 1 for a node's elements, from a flat position on."""
+def groups_of_equals(values: Array) -> Array | None:
+    """Number the elements by their value, if a sample of them shows many that are equal."""
+    if values.size < _SAMPLE // 2:
+        return None
+    spaced = values.flat[:: max(values.size // _SAMPLE, 1) | 1]
+    samples = ([x for x in part.tolist() if x] for part in (values.flat[:_SAMPLE], spaced))
+    if all(2 * len({*sample}) >= len(sample) for sample in samples):
+        return None
+    # Without its last bits, a value is the same on every machine.
+    bits = np.array(values, np.float64, order="C").ravel().view(np.uint64) >> np.uint64(8)
+    return (bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(48)).astype(np.uint16)
+
+
+def draw(
+    probe: int, key: str, groups: Array | None, purpose: str, shape: Shape, first: int = 0
+) -> Array:
+    """Return noise of variance 1 for a node's elements, from a flat position on.
+
+    Equal values round alike, so half of a result's variance is common to each of its ``groups``.
+    """
     end, parts = first + math.prod(shape), []
     for run in range(first - first % _RUN, max(end, first + 1), _RUN):
         numbers = _pool()[_digest(f"{probe} {key} {purpose} {run}") % _RUN :][:_RUN]
         parts.append(numbers[max(first - run, 0) : end - run])
-    return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(shape)
+    noise = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if groups is not None and purpose in ("result", "sum"):
+        common = _pool()[_digest(f"{probe} {key} {purpose}") % _RUN :]
+        noise = (noise + common[groups[first:end]]) * math.sqrt(0.5)
+    return noise.reshape(shape)

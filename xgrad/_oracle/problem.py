@@ -13,7 +13,7 @@ from .._modes import Derivative
 from .._program.derivatives import differentiate
 from .._program.graph import Program
 from .._tensors import TensorId
-from .evaluation import finite, norm
+from .evaluation import Precision, finite, norm
 
 Loss = Callable[[Array, np.random.RandomState], Array]
 
@@ -29,13 +29,16 @@ class Problem:
     Attributes:
         inputs: The float inputs, held as float64.
         names: Their names.
-        dtype: The precision whose rounding is allowed.
+        dtype: The coarsest precision whose rounding is allowed.
         outputs: The names of the outputs. The last ``state`` of them have no derivative.
         output_shapes: Their true shapes.
         wrt: Which of the inputs are differentiated.
         cotangents: One for each differentiated output, if the derivative takes them.
         tangents: One for each differentiated input, likewise.
         allowed_dtypes: For each tensor, the dtypes that it may have. By default, only ``dtype``.
+        input_dtypes: The precision of each input. By default, ``dtype``.
+        result_dtypes: That of each tensor, likewise. A cotangent has its output's.
+        generated: Whether xgrad drew the inputs, which may then overflow a right kernel.
         has_nonfinite_inputs: Whether xgrad put NaNs and infinities among the inputs.
     """
 
@@ -50,6 +53,9 @@ class Problem:
     cotangents: Sequence[Array] = ()
     tangents: Sequence[Array] = ()
     allowed_dtypes: Sequence[Sequence[str]] = ()
+    input_dtypes: Sequence[Dtype] = ()
+    result_dtypes: Sequence[Dtype] = ()
+    generated: bool = False
     has_nonfinite_inputs: bool = False
 
     @property
@@ -89,6 +95,16 @@ class Problem:
 
     def dtypes_of(self, k: int) -> Sequence[str]:
         return self.allowed_dtypes[k] if self.allowed_dtypes else [self.dtype.name]
+
+    def stored_in(self, k: int) -> Dtype:
+        return self.result_dtypes[k] if self.result_dtypes else self.dtype
+
+    @property
+    def precision(self) -> Precision:
+        if not self.input_dtypes:
+            return Precision(self.dtype)
+        seeds = [self.stored_in(k) for k in range(len(self.cotangents))]
+        return Precision(self.dtype, [*self.input_dtypes, *seeds], self.result_dtypes)
 
     def differentiate(self, forward: Program, derivative: Derivative | None = None) -> Program:
         """Return the program of all the tensors, given that of the outputs."""

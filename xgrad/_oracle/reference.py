@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._dtypes import Array
+from .._dtypes import Array, Dtype
 from .._reasons import Reason
-from .budget import resolution
+from .budget import Budget
 from .judgement import Judgement
 from .problem import Problem
 from .verdicts import Verdict
@@ -60,20 +60,28 @@ class Reference(ABC):
         self._resolutions: dict[int, float] = {}
 
     @abstractmethod
+    def budget(self, k: int) -> Budget:
+        """Return what rounding may do to a tensor."""
+
     def sigma(self, k: int) -> Array:
         """Return the standard deviation of each element's rounding error."""
+        return self.budget(k).sigma
 
-    def rough_sigma(self, k: int) -> Array:
-        """Return a cheaper estimate of sigma."""
-        return self.sigma(k)
+    def rough_budget(self, k: int) -> Budget:
+        """Return a cheaper estimate of the budget."""
+        return self.budget(k)
 
-    def least_sigma(self, k: int) -> Array:
-        """Return a cheap bound that sigma cannot fall below."""
-        return self.sigma(k)
+    def least_budget(self, k: int) -> Budget:
+        """Return a cheap bound that the budget cannot fall below."""
+        return self.budget(k)
 
-    @abstractmethod
-    def scale_spread(self, k: int) -> float:
-        """Return how far rounding scales a tensor as a whole."""
+    def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
+        """Widen a budget by what standard formulas that cancel may lose."""
+        return budget
+
+    def rounded_in(self, dtype: Dtype) -> Reference | None:
+        """Return the reference for a function that computes in another precision, if any."""
+        return None
 
     @abstractmethod
     def vanishes(self, k: int) -> bool:
@@ -105,15 +113,16 @@ class Reference(ABC):
         """Mark what has no true value in the dtype. An output may be truly infinite."""
         values = self.values[k]
         infinite = np.isinf(values) & ~self.overflowed(k) & (k < self.problem.primal)
-        return np.asarray(~(abs(values) <= self.dtype.largest) & ~infinite)
+        return np.asarray(~(abs(values) <= self.problem.stored_in(k).largest) & ~infinite)
 
     def resolution(self, k: int) -> float:
         """Return the least relative error that, made in every element, is a mismatch."""
         if k not in self._resolutions:
             with np.errstate(all="ignore"):
-                fits = abs(self.values[k]) <= self.dtype.largest
-                sigma = np.where(fits, self.rough_sigma(k), self.dtype.tiny)
-                self._resolutions[k] = resolution(np.where(fits, self.values[k], 0), sigma)
+                fits = abs(self.values[k]) <= self.problem.stored_in(k).largest
+                budget = self.with_cancellation(k, self.rough_budget(k), rough=True)
+                values = np.where(fits, self.values[k], 0)
+                self._resolutions[k] = replace(budget, values=values).resolution()
         return self._resolutions[k]
 
     def zeros_would_pass(self, k: int) -> bool:

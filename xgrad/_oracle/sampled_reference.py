@@ -6,17 +6,15 @@ conditioning. It sees one algorithm only, so it is widened to allow for others.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .._dtypes import Array, Dtype
+from .._dtypes import Array, Dtype, is_exact
 from .._reasons import Reason
-from .budget import MISMATCH_FACTOR, SIGMAS, difference
-from .evaluation import finite, norm, slope
+from .budget import HALF_LIMITS, MISMATCH_FACTOR, SIGMAS, Budget, difference
+from .evaluation import finite, norm, root_mean_square
 from .problem import Problem
 from .reference import Exemption, Reference
 from .verdicts import Verdict
@@ -32,7 +30,12 @@ _JUMP = 30
 
 
 def nudged(x: Array, dtype: Dtype, random: np.random.RandomState, across: bool) -> Array:
-    """Move each element by a few roundoffs. Only ``across`` parts ties and moves zeros."""
+    """Move each element by a few roundoffs. Only ``across`` parts ties and moves zeros.
+
+    A mask or an array of labels stays as it is.
+    """
+    if is_exact(x) and x.any():
+        return x
     noise = random.uniform(-3, 3, x.shape) * dtype.roundoff
     if not across:
         return dtype.round(x * (1 + together(noise, x)))
@@ -46,52 +49,41 @@ def together(values: Array, x: Array) -> Array:
     return np.asarray(np.ravel(values)[first][group]).reshape(x.shape)
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """How far a tensor moves on nudged inputs: each element, and its scale as a whole."""
-
-    elements: Array
-    scale: float
-
-
-def spreads(
+def deviations(
     function: Function,
     problem: Problem,
     centres: Sequence[Array],
     random: np.random.RandomState,
     *,
     across: bool = False,
-) -> list[Spread]:
-    """Return the root-mean-square distance of each result from its centre."""
-    inputs, dtype = problem.inputs, problem.dtype
-    totals, scales = [np.zeros(np.shape(centre)) for centre in centres], [0.0] * len(centres)
+) -> list[Sequence[Array]]:
+    """Return, for each result, how far each run on nudged inputs is from its centre."""
+    inputs, runs = problem.inputs, []
+    dtypes = problem.input_dtypes or [problem.dtype] * len(inputs)
     with np.errstate(all="ignore"):
         for _ in range(_PROBES):
-            moved = [nudged(x, dtype, random, across) for x in inputs]
+            moved = [nudged(x, one, random, across) for x, one in zip(inputs, dtypes, strict=True)]
             try:
                 results = function(moved)
-            except Exception:  # A label of 1, say, left its domain. Move only toward zero.
-                pairs = zip(inputs, moved, strict=True)
+            except Exception:  # A probability of 1, say, left its domain. Move only toward zero.
+                steps = zip(inputs, moved, dtypes, strict=True)
                 results = function(
-                    [dtype.round(x - np.sign(x) * finite(abs(y - x))) for x, y in pairs]
+                    [d.round(x - np.sign(x) * finite(abs(y - x))) for x, y, d in steps]
                 )
-            for k, (y, centre) in enumerate(zip(results, centres, strict=True)):
-                deviation = finite(np.reshape(y, totals[k].shape) - centre)
-                totals[k] = np.hypot(totals[k], deviation)
-                scales[k] = math.hypot(scales[k], slope(deviation, centre)) if dtype.half else 0.0
-    root = math.sqrt(_PROBES)
-    return [Spread(np.asarray(x / root), s / root) for x, s in zip(totals, scales, strict=True)]
+            pairs = zip(results, centres, strict=True)
+            runs.append([finite(np.reshape(y, np.shape(centre)) - centre) for y, centre in pairs])
+    return [*zip(*runs, strict=True)]
 
 
-def sampled_sigma(spread: Array, values: Array, dtype: Dtype) -> tuple[Array, Array]:
-    """Return a sigma for each element, and which elements jump."""
+def sampled_sigma(spread: Array, values: Array, dtype: Dtype) -> Array:
+    """Return a sigma for each element. One that jumps may be off by a few such jumps."""
     size = abs(finite(values))
     # Quantiles, so that a few huge elements, such as a mask's, do not loosen the others.
     usual = float(np.quantile(size[size > 0], 0.25)) if size.any() else 0.0
     typical = max(float(np.quantile(spread, 0.5, method="lower")), 2 * dtype.roundoff * usual)
     jumps = spread > _JUMP * np.maximum(typical, dtype.roundoff * size)
-    sigma = np.maximum(np.where(jumps, 0, spread), np.maximum(typical, dtype.roundoff * size))
-    return np.asarray(_OTHER_ALGORITHMS * sigma + dtype.tiny), np.asarray(jumps)
+    sigma = _OTHER_ALGORITHMS * np.maximum(typical, dtype.roundoff * size) + dtype.tiny
+    return np.asarray(np.maximum(sigma, spread * np.where(jumps, 0.5, _OTHER_ALGORITHMS)))
 
 
 class SampledReference(Reference):
@@ -108,26 +100,33 @@ class SampledReference(Reference):
         self._function, self._random = function, random
 
     @cached_property
-    def _spreads(self) -> list[Spread]:
-        return spreads(self._function, self.problem, self.values, self._random)
+    def _deviations(self) -> list[Sequence[Array]]:
+        return deviations(self._function, self.problem, self.values, self._random)
 
     @cached_property
-    def _sigmas(self) -> list[tuple[Array, Array]]:
-        pairs = zip(self._spreads, self.values, strict=True)
-        return [sampled_sigma(one.elements, y, self.dtype) for one, y in pairs]
+    def _budgets(self) -> list[Budget]:
+        # The spread is widened already, so the limits for the roughest kernels are enough.
+        return [
+            Budget(
+                y,
+                sampled_sigma(root_mean_square(runs), y, self.dtype),
+                self.dtype.roundoff,
+                HALF_LIMITS,
+                [runs],
+            )
+            for runs, y in zip(self._deviations, self.values, strict=True)
+        ]
 
     @cached_property
-    def _across_kinks(self) -> list[Spread]:
-        return spreads(self._function, self.problem, self.values, self._random, across=True)
+    def _across_kinks(self) -> list[Array]:
+        runs = deviations(self._function, self.problem, self.values, self._random, across=True)
+        return [*map(root_mean_square, runs)]
 
-    def sigma(self, k: int) -> Array:
-        return self._sigmas[k][0]
-
-    def scale_spread(self, k: int) -> float:
-        return _OTHER_ALGORITHMS * self._spreads[k].scale
+    def budget(self, k: int) -> Budget:
+        return self._budgets[k]
 
     def vanishes(self, k: int) -> bool:
-        return norm(finite(self.values[k])) <= norm(self._spreads[k].elements)
+        return norm(finite(self.values[k])) <= norm(root_mean_square(self._deviations[k]))
 
     def overflowed(self, k: int) -> Array:
         """Without a trace, an overflow looks like any other infinity."""
@@ -140,10 +139,8 @@ class SampledReference(Reference):
             yield Exemption(np.isnan(expected), Verdict.NONFINITE, Reason.NONFINITE_INPUT)
         name = (self.dtype.name,)
         yield Exemption(self.out_of_range(k), Verdict.INCONCLUSIVE, Reason.NO_TRUE_VALUE, name)
-        errors, beside = difference(actual, expected), self._across_kinks[k].elements
-        jumps = self._sigmas[k][1] | (beside > SIGMAS * self.sigma(k))
-        reach = MISMATCH_FACTOR * np.maximum(self._spreads[k].elements, beside)
-        across = jumps & (errors > budget) & (errors <= reach)
+        errors, beside = difference(actual, expected), self._across_kinks[k]
+        across = (beside > SIGMAS * self.sigma(k)) & (errors <= MISMATCH_FACTOR * beside)
         yield Exemption(across, Verdict.SUBGRADIENT, Reason.NEAR_JUMP)
 
     def failure_reason(self, actual: Array, beyond: Array) -> Reason:

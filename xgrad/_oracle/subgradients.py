@@ -11,19 +11,20 @@ import numpy as np
 
 from .._dtypes import Array
 from .._reasons import Reason
-from .budget import MISMATCH_FACTOR, classify_errors, difference
+from .budget import MISMATCH_FACTOR, difference, signed
 from .dependence import AMBIGUOUS
 from .evaluation import PROBES, Evaluation, finite, norm
 from .reference import TieResolution
 from .shares import fit_shares
 from .ties import Ties
-from .verdicts import Verdict
 
 if TYPE_CHECKING:
     from .traced_reference import TracedReference
 
 # Fitted shares are found by iteration, to this part of what the ties can move.
 _FIT_PRECISION = 1e-3
+# The fit goes on until every element is within this many sigmas.
+_FIT_SIGMAS = 2
 # A mixture moves every tied element, but an order may leave one where it was.
 _RANDOM_MIXTURES, _RANDOM_ORDERS = 2, 16
 # Directions are tried until this many in a row show no further kink.
@@ -78,7 +79,7 @@ class Subgradients:
             # Within each element's budget is not enough: the errors' norm is judged too.
             weights = {
                 k: (self._spans[k] > 0)
-                / (_FIT_PRECISION * self._spans[k] + MISMATCH_FACTOR * self._sigma(chosen, k))
+                / (_FIT_PRECISION * self._spans[k] + _FIT_SIGMAS * self._sigma(chosen, k))
                 for k in actual
             }
             masks, final = fit_shares(self._ties, actual, weights)
@@ -100,7 +101,7 @@ class Subgradients:
         )
 
     def _sigma(self, chosen: Evaluation, k: int) -> Array:
-        own = self._reference.floored(chosen.spread(PROBES)[k], chosen.values[k])
+        own = self._reference.floored(k, chosen.spread(PROBES)[k], chosen.values[k])
         return np.maximum(own, self._reference.sigma(k))
 
     def _distance(self, candidate: Evaluation, actual: Mapping[int, Array]) -> float:
@@ -108,13 +109,12 @@ class Subgradients:
         return math.hypot(*(norm(finite(gap)) for gap in gaps))
 
     def _fits(self, chosen: Evaluation, actual: Mapping[int, Array]) -> bool:
-        errors = {
-            k: finite(difference(x, chosen.values[k])) * (self._spans[k] > 0)
-            for k, x in actual.items()
-        }
-        return all(
-            classify_errors(e, self._sigma(chosen, k)) is Verdict.AGREE for k, e in errors.items()
-        )
+        def fits(k: int, x: Array) -> bool:
+            errors = finite(difference(x, chosen.values[k])) * (self._spans[k] > 0)
+            budget = self._reference.budget(k).with_sigma(self._sigma(chosen, k))
+            return budget.covers(signed(errors, x, chosen.values[k]))
+
+        return all(fits(k, x) for k, x in actual.items())
 
     def _at_true_kinks(self, chosen: Evaluation, moved: Mapping[int, Array]) -> dict[int, Array]:
         """Keep the elements whose derivative depends on the direction of approach.

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array
+from .._dtypes import FLOAT64, Array, Dtype
 from .._modes import Derivative
-from .._program.composites import constant_shift
+from .._program.composites import constant_shift, dividing_last
 from .._program.graph import BRANCHES, Algorithm, Node, Program
 from .._program.primitives import compute
 from .._reasons import Reason
-from .budget import MISMATCH_FACTOR, SIGMAS, difference
+from .budget import HALF_LIMITS, MISMATCH_FACTOR, SIGMAS, WIDE_LIMITS, Budget, difference
 from .dependence import AMBIGUOUS, DEPENDENT, propagate, reached
 from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
 from .problem import Problem
@@ -27,6 +28,16 @@ from .verdicts import Verdict
 _ORDINARY = (1e-60, 1e60)
 
 
+def _typical_of_lines(sigma: Array, known: Array) -> Array:
+    """Return, for each element, the least geometric mean of the known sigmas in its lines."""
+    logs = np.log(np.where(known, sigma, 1))
+    means = (
+        logs.sum(axis, keepdims=True) / known.sum(axis, keepdims=True) for axis in range(logs.ndim)
+    )
+    least = reduce(np.fmin, means, np.nan)
+    return np.asarray(np.exp(np.where(np.isnan(least), logs.sum() / known.sum(), least)))
+
+
 def _extreme(x: Array) -> bool:
     size = abs(finite(x))
     return bool(((size > _ORDINARY[1]) | (size < _ORDINARY[0]) & (size > 0)).any())
@@ -36,41 +47,46 @@ class TracedReference(Reference):
     """The true values of a ``forward`` program and of its derivatives.
 
     The rounding of its other algorithms is allowed too, and that of any more ``algorithms``.
-    ``program`` computes all the tensors from ``inputs``.
+    ``program`` computes all the tensors from ``inputs``; it is derived unless it is given.
     """
 
     def __init__(
-        self, problem: Problem, forward: Program, algorithms: Mapping[str, Program] | None = None
+        self,
+        problem: Problem,
+        forward: Program,
+        algorithms: Mapping[str, Program] | None = None,
+        program: Program | None = None,
     ) -> None:
-        self.forward, self.program = forward, problem.differentiate(forward)
+        self.problem, self._given = problem, (forward, algorithms, program)
+        self.forward = dividing_last(forward) if problem.dtype.half else forward
+        self.program = program or problem.differentiate(self.forward)
         self._algorithms = [
             *forward.algorithms,
             *(Algorithm((name,), program) for name, program in (algorithms or {}).items()),
             *(constant_shift(forward) if problem.derivative.takes_tangents else ()),
         ]
+        self._rounded: dict[Dtype, Reference] = {}
         self._places: dict[int, Array] = {}
         self._overflows: dict[int, Array] = {}
         extreme = any(map(_extreme, problem.arrays))
-        written = self._evaluate(problem, np.longdouble if extreme else np.float64)
+        written = self._evaluate(np.longdouble if extreme else np.float64)
         if self._overflows and not extreme:
-            written = self._evaluate(problem, np.longdouble)
+            written = self._evaluate(np.longdouble)
         self.inputs, self._written = written.inputs, written.masks
         self.ties = (
             Ties(self.program, self.inputs, written.masks, self._places) if self._places else None
         )
         with np.errstate(all="ignore"):
             masks = self.ties.downhill() if self.ties else None
-            self.evaluation = (
-                Evaluation(self.program, self.inputs, problem.dtype, masks) if masks else written
-            )
+            self.evaluation = self.under(masks) if masks else written
         # At a jump, an output has the value that the spec writes.
         values = [*written.values[: problem.primal], *self.evaluation.values[problem.primal :]]
         names = {node.op for node in self.evaluation.composites.values()}
         names.update(name for algorithm in self._algorithms for name in algorithm.names)
         super().__init__(problem, values, sorted(names))
-        self._sigmas: dict[tuple[int, int], Array] = {}
+        self._budgets: dict[tuple[int, int], Budget] = {}
 
-    def _evaluate(self, problem: Problem, real: type[np.floating]) -> Evaluation:
+    def _evaluate(self, real: type[np.floating]) -> Evaluation:
         """Evaluate as written, noting ties and overflows. Extended range avoids most of those."""
         self._places.clear()
         self._overflows.clear()
@@ -84,46 +100,71 @@ class TracedReference(Reference):
                 self._places[index] = place
             raised.clear()
 
-        inputs = [np.asarray(x, real) for x in problem.arrays]
+        inputs = [np.asarray(x, real) for x in self.problem.arrays]
         with np.errstate(all="ignore", over="call", call=lambda kind, flag: raised.append(kind)):
-            return Evaluation(self.program, inputs, problem.dtype, watch=watch)
+            return self._evaluation(self.program, inputs, watch=watch)
 
     def under(self, masks: Masks) -> Evaluation:
         """Return the evaluation in which some branches take other sides."""
-        return Evaluation(self.program, self.inputs, self.dtype, masks)
+        return self._evaluation(self.program, self.inputs, masks=masks)
+
+    def _evaluation(self, program: Program, inputs: Sequence[Array], **options: Any) -> Evaluation:
+        problem = self.problem
+        return Evaluation(program, inputs, problem.precision, data=len(problem.inputs), **options)
+
+    def rounded_in(self, dtype: Dtype) -> Reference:
+        if dtype not in self._rounded:
+            problem = replace(self.problem, dtype=dtype, input_dtypes=(), result_dtypes=())
+            self._rounded[dtype] = TracedReference(problem, *self._given)
+        return self._rounded[dtype]
 
     # The rounding spread.
 
     @cached_property
     def _others(self) -> list[Evaluation]:
         programs = (self.problem.differentiate(program) for _, program in self._algorithms)
-        return [Evaluation(program, self.inputs, self.dtype, fused=True) for program in programs]
+        return [self._evaluation(program, self.inputs, fused=True) for program in programs]
 
-    def floored(self, spread: Array, values: Array) -> Array:
+    def floored(self, k: int, spread: Array, values: Array) -> Array:
         """Return a spread as a sigma: at least the rounding of the result itself."""
-        floor = self.dtype.roundoff * abs(finite(values))
-        return np.asarray(np.maximum(spread, floor) + self.dtype.tiny)
+        stored = self.problem.stored_in(k)
+        return np.asarray(np.maximum(spread, stored.noise * abs(finite(values))) + stored.tiny)
 
-    def sigma(self, k: int, probes: int = PROBES) -> Array:
-        if (k, probes) not in self._sigmas:
-            spread = self.evaluation.spread(probes)[k]
-            for other in self._others:
-                spread = np.maximum(spread, other.spread(probes)[k])
-            self._sigmas[k, probes] = self.floored(spread, self.values[k])
-        return self._sigmas[k, probes]
+    def budget(self, k: int, probes: int = PROBES) -> Budget:
+        if (k, probes) not in self._budgets:
+            evaluations, values = [self.evaluation, *self._others], self.values[k]
+            spread = reduce(np.maximum, (one.spread(probes)[k] for one in evaluations))
+            sigma = self.floored(k, spread, values)
+            zeros = (spread == 0) & (values == 0) if probes == PROBES else np.False_
+            if zeros.any() and (others := np.isfinite(values) & ~zeros).any():
+                # Another algorithm need not cancel exactly where this one has no term.
+                sigma = np.where(zeros, _typical_of_lines(sigma, others), sigma)
+            self._budgets[k, probes] = Budget(
+                values,
+                sigma,
+                self.problem.stored_in(k).roundoff,
+                HALF_LIMITS if self.evaluation.in_half[k] else WIDE_LIMITS,
+                [[run[k] for run in one.deviations(probes)] for one in evaluations],
+            )
+        return self._budgets[k, probes]
 
-    def rough_sigma(self, k: int) -> Array:
-        return self.sigma(k, FIRST_PROBES)
+    def rough_budget(self, k: int) -> Budget:
+        return self.budget(k, FIRST_PROBES)
 
-    def least_sigma(self, k: int) -> Array:
-        least = self.rough_sigma(k) * (FIRST_PROBES / PROBES) ** 0.5 - self.dtype.tiny
-        return self.floored(least, self.values[k])
+    def least_budget(self, k: int) -> Budget:
+        rough, tiny = self.rough_budget(k), self.problem.stored_in(k).tiny
+        least = rough.sigma * (FIRST_PROBES / PROBES) ** 0.5 - tiny
+        return replace(rough, sigma=self.floored(k, least, self.values[k]), probes=())
 
-    def scale_spread(self, k: int) -> float:
-        return self.evaluation.slope_spread(k)
+    def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
+        if not self.evaluation.may_cancel:
+            return budget
+        spread = self.evaluation.spread(FIRST_PROBES if rough else PROBES, cancels=True)[k]
+        # A formula that cancels for the whole tensor, as exp(x) - 1 does near 0, is a fault.
+        return budget.with_sigma(np.clip(spread, budget.sigma, 2 * budget.sigma.max()))
 
     def vanishes(self, k: int) -> bool:
-        sigma = self.rough_sigma(k) * (FLOAT64.roundoff / self.dtype.accumulator.roundoff)
+        sigma = self.rough_budget(k).sigma * (FLOAT64.roundoff / self.dtype.accumulator.roundoff)
         limit = MISMATCH_FACTOR * SIGMAS * (sigma + self.dtype.tiny)
         return bool(np.all(abs(finite(self.values[k])) <= limit))
 
@@ -190,10 +231,13 @@ class TracedReference(Reference):
             yield Exemption(spread, Verdict.NONFINITE, Reason.NONFINITE_SPREADS)
         dependent = (marks == AMBIGUOUS) | (marks > 0) & (broken | ~np.isfinite(expected))
         yield Exemption(dependent, Verdict.NONFINITE, Reason.NONFINITE_INPUT)
-        yield Exemption(self.out_of_range(k), Verdict.INCONCLUSIVE, Reason.NO_TRUE_VALUE, name)
+        stored = (problem.stored_in(k).name,)
+        yield Exemption(self.out_of_range(k), Verdict.INCONCLUSIVE, Reason.NO_TRUE_VALUE, stored)
         yield Exemption(self.overflowed(k), Verdict.INCONCLUSIVE, Reason.REFERENCE_OVERFLOW)
         lost = self._lost(k, broken, budget) & np.isfinite(expected)
-        yield Exemption(lost, Verdict.OVERFLOW, Reason.OVERFLOW, name)
+        # Only in a case that xgrad made extreme is that no failure.
+        verdict = Verdict.OVERFLOW if problem.generated else Verdict.MISMATCH
+        yield Exemption(lost, verdict, Reason.OVERFLOW, name)
         if problem.derivative.takes_tangents and k >= problem.primal:
             yield Exemption(self._without_derivative[k], Verdict.INCONCLUSIVE, Reason.NO_DERIVATIVE)
             if problem.derivative is not Derivative.FORWARD:

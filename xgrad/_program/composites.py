@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from .graph import Algorithm, Node, Program
 from .moves import MOVES
-from .rewrite import Multiple, holding, multiples, terms
+from .numpy_linalg import stacked_matmul
+from .rewrite import Edit, Multiple, edited, holding, multiples, terms
+from .traced import Traced
 
 Found = Iterator[tuple[int, Node]]
 
@@ -19,7 +21,7 @@ def composites(program: Program) -> dict[int, Node]:
     A stand-in has the same value. Its ``op`` names the algorithm, and its rounding rule.
     """
     normal, products = multiples(program), _products_behind(program)
-    found = _biases(program, normal, products), _attention_sums(program, normal, products)
+    found = _biases(program, normal, products), _softmax_sums(program, normal, products)
     return dict(itertools.chain(*found, _log_sums(program)))
 
 
@@ -81,12 +83,50 @@ def _shifts(program: Program, normal: Sequence[Multiple]) -> dict[int, Multiple]
     return shifts
 
 
-def _attention_sums(program: Program, normal: Sequence[Multiple], products: Sequence[int]) -> Found:
-    """Find each ``sum(exp(s - max(s)))`` whose scores are computed from a matrix product."""
-    shifts = _shifts(program, normal)
-    for index, node in enumerate(program.nodes):
+def _softmax_sums(program: Program, normal: Sequence[Multiple], products: Sequence[int]) -> Found:
+    """Find each ``sum(exp(s - max(s)))`` whose log is taken, or whose scores are products."""
+    nodes, shifts = program.nodes, _shifts(program, normal)
+    logged = {normal[node.args[0]].of for node in nodes if node.op == "log"}
+    for index, node in enumerate(nodes):
         if node.op == "sum" and (shift := shifts.get(normal[node.args[0]].of)):
             factor, top = shift
-            if products[top] and program.nodes[top].size == node.size:
-                args = (*node.args, top)
-                yield index, Node("saved_log_sum", args, node.shape, {"factor": factor})
+            if (products[top] or index in logged) and nodes[top].size == node.size:
+                attrs = {"factor": factor, "stored": index in logged}
+                yield index, replace(node, op="saved_log_sum", args=(*node.args, top), attrs=attrs)
+
+
+def dividing_last(program: Program) -> Program:
+    """Return the program with each ``(e / sum(e)) @ v`` as ``(e @ v) / sum(e)``.
+
+    Fused attention does that, and so takes its backward row sums from its rounded output.
+    """
+    nodes, edits = program.nodes, dict[int, Edit]()
+
+    def source(index: int) -> Node:
+        node, size = nodes[index], nodes[index].size
+        while node.op in ("reshape", "broadcast", "cast") and "held" not in node.attrs:
+            if nodes[node.args[0]].size != size:
+                break
+            node = nodes[node.args[0]]
+        return node
+
+    def edit(exponentials: int, total: int) -> Edit:
+        def product(node: Node, operands: list[Traced], earlier: Sequence[Traced]) -> Traced:
+            weights, values = operands
+            whole = stacked_matmul(earlier[exponentials].reshape(weights.shape), values)
+            result: Traced = whole / earlier[total].reshape(*weights.shape[:-1], 1)
+            return result
+
+        return product
+
+    for index, node in enumerate(nodes):
+        if node.op == "matmul" and (weights := source(node.args[0])).op == "divide":
+            exponentials, total = weights.args
+            rows = (*weights.shape[:-1], 1)
+            if (
+                nodes[exponentials].op == "exp"
+                and (source(total).op, source(total).args) == ("sum", (exponentials,))
+                and (nodes[total].shape, weights.shape[-1]) == (rows, nodes[node.args[0]].shape[-1])
+            ):
+                edits[index] = edit(exponentials, total)
+    return replace(edited(program, edits), algorithms=program.algorithms) if edits else program

@@ -11,13 +11,15 @@ from .._modes import Derivative
 from .graph import Builder, Node, Program
 from .numpy_reductions import total
 from .numpy_shapes import broadcast_to, reshape
-from .rules import RULES, Rule, concat_rule
+from .rules import RULES, Rule, concat_rule, opaque_rule
 from .traced import Traced, lift, placeholder
 
 
 def _rule(node: Node, position: int) -> Rule | None:
     if node.op == "concat":
         return concat_rule(position)
+    if node.op == "opaque":
+        return opaque_rule(position) if node.attrs["gradients"][position] else None
     return RULES[node.op][position] if node.op in RULES and "held" not in node.attrs else None
 
 
@@ -53,10 +55,11 @@ def pull_back(
     for i in reversed(range(len(nodes))):
         if i not in sums:
             continue
-        operands = [Traced(builder, a) for a in nodes[i].args]
+        operands, builder.dtype = [Traced(builder, a) for a in nodes[i].args], nodes[i].dtype
         for k, arg in enumerate(nodes[i].args):
             if arg in active and (rule := _rule(nodes[i], k)):
                 accumulate(arg, rule(sums[i], Traced(builder, i), *operands, **nodes[i].attrs))
+    builder.dtype = ""
     return [sums[i] if i in sums else _zeros(builder, builder.nodes[i].shape) for i in wrt]
 
 

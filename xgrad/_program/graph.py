@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,12 +19,16 @@ BRANCHES = frozenset({"greater", "winner", "argsort"})
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One primitive applied to the results of earlier nodes."""
+    """One primitive applied to the results of earlier nodes.
+
+    ``dtype`` is the one in which a framework computed it, if it was captured from one.
+    """
 
     op: str
     args: tuple[int, ...]
     shape: Shape
     attrs: Mapping[str, Any]
+    dtype: str = ""
 
     @property
     def size(self) -> int:
@@ -101,12 +105,13 @@ class Builder:
 
     With ``keep_calls``, a call of another spec stays one node, which an adapter can
     hand to its framework's own op. Otherwise ``calls`` lists each call's other algorithms.
+    New nodes get the ``dtype``, if one is set.
     """
 
     def __init__(self, start: Program | None = None, *, keep_calls: bool = False) -> None:
         self.nodes = list(start.nodes) if start else []
         self.inputs = list(start.inputs) if start else []
-        self.keep_calls = keep_calls
+        self.keep_calls, self.dtype = keep_calls, ""
         self.calls: list[list[Substitution]] = []
         self._branches = {
             self._identity(node): i for i, node in enumerate(self.nodes) if node.op in BRANCHES
@@ -127,7 +132,7 @@ class Builder:
         if node.op in BRANCHES:
             index = self._branches.setdefault(self._identity(node), index)
         if index == len(self.nodes):
-            self.nodes.append(node)
+            self.nodes.append(replace(node, dtype=self.dtype) if self.dtype else node)
         if node.op == "input":
             self.inputs.append(index)
         return index
@@ -142,7 +147,7 @@ class Builder:
                 live.update(self.nodes[i].args)
         place = {old: new for new, old in enumerate(sorted(live))}
         nodes = tuple(
-            Node(node.op, tuple(place[a] for a in node.args), node.shape, node.attrs)
+            Node(node.op, tuple(place[a] for a in node.args), node.shape, node.attrs, node.dtype)
             for node in (self.nodes[old] for old in place)
         )
         return Program(

@@ -121,6 +121,17 @@ def _per_matrix(function: Callable[..., Array]) -> Callable[..., Array]:
     return apply
 
 
+def _opaque(node: Node, *xs: Array) -> Array:
+    """Let a framework compute a step. Operands that it refuses give NaN."""
+    try:
+        result = node.attrs["function"](*(np.array(x, np.float64) for x in xs))
+    except Exception:
+        return np.full(node.shape, np.nan)
+    # The shape of a result may depend on the operands' values.
+    fits = np.shape(result) == node.shape
+    return np.asarray(result if fits else np.full(node.shape, np.nan), np.result_type(*xs))
+
+
 def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda node, *xs: function(*xs)
 
@@ -133,6 +144,8 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     "erfc": _in_float64(special.erfc),
     "input": lambda node, x: x,
     "constant": lambda node: node.attrs["value"],
+    "cast": lambda node, x: x,
+    "opaque": _opaque,
     "mirror": lambda node, x: x,
     "frozen": lambda node, x: x,  # It has no derivative, and rounding noise does not move it.
     "scale": _scale,

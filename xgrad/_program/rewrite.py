@@ -17,6 +17,7 @@ def edited(program: Program, edits: dict[int, Edit]) -> Program:
     """Return the program with some nodes computed otherwise."""
     builder, values = Builder(), list[Traced]()
     for index, node in enumerate(program.nodes):
+        builder.dtype = node.dtype if index in edits else ""
         if index in edits:
             values.append(lift(builder, edits[index](node, [values[a] for a in node.args], values)))
         else:
@@ -68,7 +69,7 @@ def multiples(program: Program) -> list[Multiple]:
 
 def as_multiple(program: Program, node: Node) -> Multiple | None:
     """Return a node as a multiple of one of its operands, if it is one."""
-    if node.op in ("reshape", "transpose", "broadcast", "negative"):
+    if node.op in ("reshape", "transpose", "broadcast", "negative", "cast"):
         return Multiple(-1.0 if node.op == "negative" else 1.0, node.args[0])
     if node.op in ("multiply", "scale", "divide"):
         a, b = node.args

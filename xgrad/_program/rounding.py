@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._dtypes import BFLOAT16, Array, Dtype, Shape
+from .._dtypes import BFLOAT16, Array, Dtype, Shape, is_exact
 from .graph import Node
 from .moves import ADJOINTS
 from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
@@ -24,24 +24,29 @@ _LIBRARY_ROUNDOFFS = 3
 _COHERENT_FROM = 32
 # Underflow is left out where it is this many times smaller than every element's rounding.
 _NEGLIGIBLE = 16
+# Standard formulas for these add or subtract 1, as exp(x) - 1 and (1 + tanh(x / 2)) / 2 do.
+CANCELLING = TRANSCENDENTAL.keys() - {"exp", "power", "cosh", "arctan2"}
 
 
 class Formats(NamedTuple):
-    """The unit roundoffs of a step's result, of its sums, and of a product's operands.
+    """The relative noise of a step's result, of its sums, and of a product's operands.
 
-    A result below ``tiny`` may be lost.
+    A result below ``tiny`` may be lost. With ``cancels``, a function that is often computed as
+    a difference of terms near 1 has the rounding of those.
     """
 
     result: float
     accumulator: float
     operands: float
     tiny: float
+    cancels: bool = False
 
     @classmethod
-    def of(cls, dtype: Dtype, gain: float = 1.0) -> Formats:
+    def of(cls, dtype: Dtype, gain: float = 1.0, cancels: bool = False) -> Formats:
         """Return a dtype's formats, with all errors magnified by ``gain``."""
-        sizes = dtype.roundoff, dtype.accumulator.roundoff, dtype.operands, dtype.tiny
-        return cls(*(gain * size for size in sizes))
+        sizes = dtype.noise, dtype.accumulator.roundoff, dtype.operands, dtype.tiny
+        result, accumulator, operands, tiny = (gain * size for size in sizes)
+        return cls(result, accumulator, operands, tiny, cancels)
 
 
 class Noise(Protocol):
@@ -126,7 +131,26 @@ def _product(step: Step) -> Array:
 
 
 def _library_function(step: Step) -> Array:
-    return _stored(step, _exact(step), _LIBRARY_ROUNDOFFS * step.formats.accumulator)
+    more = _LIBRARY_ROUNDOFFS * step.formats.accumulator
+    value = _stored(step, _exact(step), more)
+    if step.formats.cancels and step.node.op in CANCELLING:
+        return value + (step.formats.result + more) * step.noise("cancellation", step.node.shape)
+    return value
+
+
+def _opaque(step: Step) -> Array:
+    """Round a step of unknown arithmetic, as the exact result for operands that are a little off.
+
+    They are off by a step's rounding, a library function's, and that of a sum term by term.
+    """
+    formats = step.formats
+    steps = _LIBRARY_ROUNDOFFS + math.sqrt(step.node.attrs["terms"])
+    more = steps * formats.accumulator + formats.operands
+    moved = [
+        x if is_exact(x) else x * (1 + (formats.result + more) * step.noise(f"{k}", x.shape))
+        for k, x in enumerate(step.operands)
+    ]
+    return _stored(step, step.compute(*moved), more)
 
 
 def _sum(step: Step) -> Array:
@@ -188,19 +212,22 @@ def _running_log_sum(step: Step) -> Array:
 def _saved_log_sum(step: Step) -> Array:
     """Round a softmax's denominator as if it were kept as ``max + log(sum)``.
 
-    That gives the sum a relative error in proportion to the max, the second operand.
+    That gives the sum a relative error in proportion to the max, the second operand. Attention
+    keeps it in the accumulator's format, and a log-sum that is ``stored`` is rounded as a result.
     """
     exponentials, top = step.operands
     shift = np.nan_to_num(abs(step.node.attrs["factor"] * top), posinf=0).reshape(step.node.shape)
-    error = step.formats.accumulator * shift * step.noise("shift", shift.shape)
-    total = _sum(step._replace(operands=[exponentials]))
+    total, unit = _sum(step._replace(operands=[exponentials])), step.formats.accumulator
+    if step.node.attrs["stored"]:
+        shift, unit = shift + np.nan_to_num(abs(np.log(total)), posinf=0), step.formats.result
+    error = unit * shift * step.noise("shift", shift.shape)
     # An error beyond 1 would say no more, and its exponential may overflow.
     return np.asarray(total * np.exp(np.clip(error, -1, 1)))
 
 
 ROUNDING: dict[str, Callable[[Step], Array]] = {
     **dict.fromkeys(EXACT, _exact),
-    **dict.fromkeys(("input", *ARITHMETIC), _rounded_once),
+    **dict.fromkeys(("input", "cast", *ARITHMETIC), _rounded_once),
     **dict.fromkeys(("multiply", "divide", "scale"), _product),
     **dict.fromkeys(TRANSCENDENTAL, _library_function),
     **dict.fromkeys(("sum", "cumsum", *ADJOINTS), _sum),
@@ -208,6 +235,7 @@ ROUNDING: dict[str, Callable[[Step], Array]] = {
     "constant": _constant,
     "matmul": _matmul,
     "mirror": _mirror,
+    "opaque": _opaque,
     # The composites.
     "fused_bias": _fused_bias,
     "running_log_sum": _running_log_sum,

@@ -77,6 +77,18 @@ def concat_rule(position: int) -> Rule:
     return rule
 
 
+def opaque_rule(position: int) -> Rule:
+    """The framework that computes an opaque step differentiates it too, but only once."""
+
+    def rule(g: Any, y: Any, *xs: Traced, gradients: Any, **attrs: Any) -> Any:
+        attrs |= {"function": gradients[position], "gradients": [None] * (len(xs) + 1)}
+        if xs[position].size < y.size:  # A shared operand, such as a weight, sums over its uses.
+            attrs["terms"] = max(attrs["terms"], y.size // max(min(y.shape[1:2] or (1,)), 1))
+        return emit("opaque", [g, *xs], xs[position].shape, **attrs)
+
+    return rule
+
+
 def _overwritten(g: Any, y: Any, x: Any, part: Any, key: Any) -> Any:
     rest = g.copy()
     rest[key] = 0
@@ -102,6 +114,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         _slope(lambda y, a, b: b / (a * a + b * b)),
         _slope(lambda y, a, b: -a / (a * a + b * b)),
     ),
+    "cast": (lambda g, y, x: elementwise("cast", g),),
     "negative": (lambda g, y, x: -g,),
     "sqrt": (_slope(lambda y, x: 0.5 / y),),
     "exp": (_slope(lambda y, x: y),),

@@ -1,0 +1,36 @@
+"""Telling when a wrong tensor is only as inaccurate as a coarser dtype makes it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._dtypes import PRECISIONS, Array
+from .evaluation import norm, slope
+from .reference import Reference
+
+# The errors' norm is at least this share of a precision's sigma, and at most as large.
+_LEAST_SHARE = 0.02
+# Where a factor explains all but this share of the errors, they are not rounding.
+_SCATTERED = 0.3
+
+
+def coarser_precisions(reference: Reference, k: int, actual: Array) -> list[str]:
+    """Name the finest precisions whose rounding explains a tensor that its own does not."""
+    stored, expected = reference.problem.stored_in(k), reference.values[k]
+    errors = actual - expected
+    size = norm(errors)
+    if stored.half or not np.isfinite(size) or np.count_nonzero(errors) < errors.size / 4:
+        return []
+    if errors.size > 1 and norm(errors - slope(errors, expected) * expected) < _SCATTERED * size:
+        return []
+    names: list[str] = []
+    for name, dtype in PRECISIONS.items():
+        unit = max(dtype.roundoff, dtype.operands)
+        is_coarser = unit > max(stored.roundoff, stored.operands)
+        # Rounding a result is the least that a precision does, and seldom a thousandth of it all.
+        plausible = _LEAST_SHARE < size / (unit * norm(expected) or np.inf) < 1e3
+        if is_coarser and plausible and not (names and name == "bfloat16"):
+            other = reference.rounded_in(dtype)
+            if other and not (budget := other.budget(k)).fault(errors):
+                names += [name] if size > _LEAST_SHARE * norm(budget.sigma) else []
+    return names

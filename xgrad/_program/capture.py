@@ -1,0 +1,86 @@
+"""What an adapter needs to turn a framework's function into a program, op by op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import Array, Shape
+from .graph import Builder
+from .traced import Traced, emit, lift
+
+
+class Recording:
+    """A program that an adapter is writing down.
+
+    The adapter repeats each op of its framework in NumPy, on arrays that record what is done
+    with them. An op that it cannot spell in NumPy becomes ``opaque``. Every method returns such
+    an array.
+    """
+
+    def __init__(self, builder: Builder, *, with_dtypes: bool = True) -> None:
+        self._builder, self._with_dtypes = builder, with_dtypes
+
+    def computing_in(self, dtype: str) -> None:
+        """Say in which dtype the framework computes the steps that follow."""
+        self._builder.dtype = dtype if self._with_dtypes else ""
+
+    def constant(self, values: Any) -> Any:
+        """Return values that do not depend on the inputs, so that steps on them are recorded."""
+        return lift(self._builder, values)
+
+    def cast(self, x: Any) -> Any:
+        """Round to the dtype that was last given to ``computing_in``."""
+        return emit("cast", [self.constant(x)], np.shape(x)) if self._builder.dtype else x
+
+    def apply(self, name: str, x: Any) -> Any:
+        """Apply "sigmoid", "erf", "erfc", "floor" or "round" to each element.
+
+        The last two jump, so a value within rounding of a jump may take either side.
+        """
+        x = self.constant(x)
+        if name == "floor":
+            nearest = np.floor(x + 0.5)
+            return np.where(x >= nearest, nearest, nearest - 1)
+        if name == "round":  # A half goes to the even neighbour.
+            below = np.floor(x)
+            rest, is_odd = x - below, np.floor(below / 2) != below / 2
+            return np.where(np.where(is_odd, rest >= 0.5, rest > 0.5), below + 1, below)
+        return emit(name, [x], x.shape)
+
+    def held(self, x: Any) -> Any:
+        """Return the same values with no derivative."""
+        node = emit("reshape", [self.constant(x)], np.shape(x))
+        nodes = self._builder.nodes
+        nodes[node.index] = replace(nodes[node.index], attrs={"held": True})
+        return node
+
+    def opaque(
+        self,
+        function: Callable[..., Array],
+        gradient: Callable[..., Array] | None,
+        operands: Sequence[Any],
+        shape: Shape,
+        *,
+        terms: int = 1,
+        elementwise: bool = False,
+    ) -> Any:
+        """Record one step that the framework computes itself, on float64 NumPy arrays.
+
+        Args:
+            function: Takes the operands, and returns the result.
+            gradient: Takes an operand's position, the result's cotangent and the operands, and
+                returns that operand's cotangent. With None, the result has no derivative.
+            operands: The float arrays that the result depends on.
+            shape: The result's shape.
+            terms: About how many terms the longest sum in the op has.
+            elementwise: Whether each element depends only on those at its own place.
+        """
+        arrays: list[Traced] = [self.constant(x) for x in operands]
+        gradients = [gradient and functools.partial(gradient, k) for k in range(len(arrays))]
+        attrs = {"function": function, "gradients": gradients}
+        return emit("opaque", arrays, shape, **attrs, terms=terms, elementwise=elementwise)
