@@ -117,6 +117,7 @@ def test_paths_may_have_spaces_and_accents(command, tmp_path):
     (home / "noyau à.py").write_text(kernel)
     np.savez(home / "entrée 1.npz", input=np.linspace(-1, 1, 20))
     words = ["compare", "Tanh", "--impl", f"{home}/noyau à.py:f", "--inputs", home / "entrée 1.npz"]
+    (home / "acceptées.toml").touch()
     words += ["--baseline", home / "acceptées.toml"]
     done = command(*words, "--out", home / "résultat 1")
     assert done.returncode == 1

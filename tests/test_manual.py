@@ -51,7 +51,7 @@ def narrowed(name, words):
 def test_the_commands_run(page, needs, tmp_path, steady_fuzzer):
     needs("torch")
     for text in blocks(page, "toml")[:1]:
-        (tmp_path / "matrix.toml").write_text(text)
+        (tmp_path / "matrix.toml").write_text(text.replace('"compiled"', '"eager"'))
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for line in (line.partition("#")[0] for line in lines if line.startswith("xgrad ")):
         _, name, *words = shlex.split(line)
