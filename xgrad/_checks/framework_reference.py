@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOAT32, FLOAT64, Array
+from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, coarsest
 from .._errors import describe
 from .._nests import rebuilt
 from .._oracle.judge import judge_values, values_in
@@ -85,6 +86,7 @@ class FrameworkReference:
         self._problem, self._order = matched(problem, own.outputs, own.output_shapes, scalars)
         self._dtype, self._own = dtype, [y for y in first.tensors if y]
         self.output_dtypes = [] if dtype else [self._own[k].dtype for k in self._order]
+        self._problem = _allowing(self._problem, self.output_dtypes)
         seeds = dict(zip(self._order, self._problem.cotangents, strict=False))
         shapes = enumerate(own.output_shapes) if seeds and has_gradients else ()
         self._cotangents = [seeds[k].reshape(shape) for k, shape in shapes]
@@ -189,6 +191,22 @@ class FrameworkReference:
             why = describe(error)
         reference, note = self._sampled(random)
         return reference, f"{_SAMPLED}: {why[:200]}{note}"
+
+
+def _allowing(problem: Problem, outputs: Sequence[str]) -> Problem:
+    """Allow the outputs a coarser dtype than the inputs', if the reference gives that too."""
+    dtype = coarsest([problem.dtype.name, *outputs])
+    if dtype.roundoff <= problem.dtype.roundoff:
+        return problem
+    tensors = range(len(problem.tensors))
+    stored = [*(DTYPES[name] for name in outputs), *map(problem.stored_in, tensors[len(outputs) :])]
+    return replace(
+        problem,
+        dtype=dtype,
+        allowed_dtypes=[[stored[k].name, *problem.dtypes_of(k)] for k in tensors],
+        input_dtypes=problem.input_dtypes or [problem.dtype] * len(problem.inputs),
+        result_dtypes=stored,
+    )
 
 
 def _bears_out(own: Judgement) -> bool:

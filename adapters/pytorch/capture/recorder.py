@@ -27,7 +27,7 @@ _UNSEEN = "a part of it is not computed by PyTorch's ops"
 # These read only the shape and dtype of their operand.
 _FACTORIES = ("_like", "new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full")
 # Decomposed, these would be slow, or no better understood.
-_KEPT_WHOLE = ("convolution", "pool", "upsample", "grid_sampler", "fft", "rnn", "col2im")
+_KEPT_WHOLE = ("convolution", "pool", "fft", "rnn", "col2im")
 
 
 def _tensors(*values: Any) -> list[Tensor]:
