@@ -44,9 +44,9 @@ def _positive_definite(matrices: Array, names: Mapping[str, Any]) -> Array:
 
 
 def _sum_of_log_pivots(A: Array) -> Array:
-    """The determinant through its logarithm, as NumPy, JAX and TensorFlow compute it."""
-    value = np.linalg.det(A)
-    return np.sign(value) * np.exp(np.log(abs(value)))
+    """The determinant through its logarithm. Its gradient is then ``det(A) * inv(A).T``."""
+    sign, logarithm = np.linalg.slogdet(A)
+    return sign * np.exp(logarithm)
 
 
 # Orders 2 and 3 often have formulas of their own. At high orders a determinant overflows.

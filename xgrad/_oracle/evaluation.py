@@ -9,11 +9,11 @@ from functools import cache, cached_property, partial, reduce
 import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype, is_exact
-from .._program.composites import composites
+from .._program.composites import cancelling, composites
 from .._program.graph import BRANCHES, Node, Program
 from .._program.precision import node_dtypes
 from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
-from .._program.rounding import CANCELLING, ROUNDING, Formats, Step
+from .._program.rounding import ROUNDING, Formats, Step
 from .noise import draw, groups_of_equals, node_keys
 
 # Probes in a full estimate, and in the rough one that is enough for most passes.
@@ -132,8 +132,8 @@ class Evaluation:
         return [stored.half or reached[stored][k] for k, stored in enumerate(self._stored)]
 
     @cached_property
-    def may_cancel(self) -> bool:
-        return any(node.op in CANCELLING for node in self.program.nodes)
+    def cancelling(self) -> set[int]:
+        return cancelling(self.program)
 
     def probe(
         self, number: int, watch: Watcher | None = None, cancels: bool = False
@@ -151,7 +151,7 @@ class Evaluation:
                 dtype = dtypes[index]
                 dtype = dtype.accumulator if self._fused and node.op != "input" else dtype
                 value = self._rounded(
-                    number, index, node, operands, _formats(dtype, self.gain, cancels)
+                    number, index, node, operands, _formats(dtype, self.gain, cancels and index in self.cancelling)
                 )
             if watch:
                 watch(index, node, operands, value)

@@ -157,7 +157,7 @@ class TracedReference(Reference):
         return replace(rough, sigma=self.floored(k, least, self.values[k]), probes=())
 
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
-        if not self.evaluation.may_cancel:
+        if not self.evaluation.cancelling:
             return budget
         spread = self.evaluation.spread(FIRST_PROBES if rough else PROBES, cancels=True)[k]
         # A formula that cancels for the whole tensor, as exp(x) - 1 does near 0, is a fault.

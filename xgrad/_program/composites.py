@@ -9,10 +9,12 @@ from dataclasses import replace
 from .graph import Algorithm, Node, Program
 from .moves import MOVES
 from .numpy_linalg import stacked_matmul
+from .primitives import TRANSCENDENTAL
 from .rewrite import Edit, Multiple, edited, holding, multiples, terms
 from .traced import Traced
 
 Found = Iterator[tuple[int, Node]]
+_NEAR_ONE = TRANSCENDENTAL.keys() - {"exp", "power", "cosh", "arctan2"}
 
 
 def composites(program: Program) -> dict[int, Node]:
@@ -33,6 +35,21 @@ def constant_shift(program: Program) -> list[Algorithm]:
     """
     held = {shift.of for shift in _shifts(program, multiples(program)).values()}
     return [Algorithm(("constant_shift",), holding(program, held))] if held else []
+
+
+def cancelling(program: Program) -> set[int]:
+    """Return the library functions whose standard formulas add or subtract 1, and so may cancel.
+
+    ``exp(x) - 1`` and ``(1 + tanh(x / 2)) / 2`` are such formulas. An exponential counts only as
+    a part of a sigmoid or a softplus.
+    """
+    nodes = program.nodes
+    added = {arg for node in nodes if node.op in ("add", "log1p") for arg in node.args}
+    return {
+        index
+        for index, node in enumerate(nodes)
+        if node.op in _NEAR_ONE or (node.op == "exp" and index in added)
+    }
 
 
 def _products_behind(program: Program) -> list[int]:

@@ -24,15 +24,13 @@ _LIBRARY_ROUNDOFFS = 3
 _COHERENT_FROM = 32
 # Underflow is left out where it is this many times smaller than every element's rounding.
 _NEGLIGIBLE = 16
-# Standard formulas for these add or subtract 1, as exp(x) - 1 and (1 + tanh(x / 2)) / 2 do.
-CANCELLING = TRANSCENDENTAL.keys() - {"exp", "power", "cosh", "arctan2"}
 
 
 class Formats(NamedTuple):
     """The relative noise of a step's result, of its sums, and of a product's operands.
 
-    A result below ``tiny`` may be lost. With ``cancels``, a function that is often computed as
-    a difference of terms near 1 has the rounding of those.
+    A result below ``tiny`` may be lost. With ``cancels``, a library function is taken as a
+    difference of terms near 1, and has the rounding of those.
     """
 
     result: float
@@ -133,9 +131,12 @@ def _product(step: Step) -> Array:
 def _library_function(step: Step) -> Array:
     more = _LIBRARY_ROUNDOFFS * step.formats.accumulator
     value = _stored(step, _exact(step), more)
-    if step.formats.cancels and step.node.op in CANCELLING:
-        return value + (step.formats.result + more) * step.noise("cancellation", step.node.shape)
-    return value
+    if not step.formats.cancels:
+        return value
+    # As in x + log1p(exp(-x)), a log-sum may be the difference of terms as large as its own.
+    terms = map(abs, step.operands) if step.node.op == "logaddexp" else ()
+    size = np.nan_to_num(sum(terms, np.ones(())), posinf=1)
+    return value + (step.formats.result + more) * size * step.noise("cancellation", step.node.shape)
 
 
 def _opaque(step: Step) -> Array:
