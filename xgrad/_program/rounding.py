@@ -179,8 +179,8 @@ def _factorisation(step: Step) -> Array:
     if step.node.op == "cholesky":
         root = np.sqrt(np.diagonal(abs(matrix), 0, -2, -1))
         scale = root[..., :, None] * root[..., None, :]
-    else:  # Partial pivoting mixes the rows of a column.
-        scale = abs(matrix).max(-2, keepdims=True)
+    else:  # Partial pivoting mixes the rows of a column, of the matrix or of its transpose.
+        scale = np.maximum(abs(matrix).max(-2, keepdims=True), abs(matrix).max(-1, keepdims=True))
     unit = step.formats.accumulator * math.sqrt(matrix.shape[-1])
     moved = matrix + unit * scale * step.noise("matrix", matrix.shape)
     return _stored(step, step.compute(moved, *others))
