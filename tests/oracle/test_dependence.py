@@ -30,6 +30,7 @@ def reference_of(function, x, *spellings, dtype=FLOAT32, **options):
         derivative=Derivative.REVERSE,
         wrt=[0],
         cotangents=[np.ones(forward.output_shapes[0])],
+        generated=True,
         **options,
     )
     return TracedReference(problem, forward, {str(k): one for k, one in enumerate(others)})

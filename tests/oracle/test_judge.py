@@ -15,7 +15,7 @@ X = np.random.RandomState(0).standard_normal((8, 16))
 G = np.random.RandomState(1).standard_normal((8, 16))
 
 
-def reference_of(function, x, cotangent, dtype=FLOAT32, **options):
+def reference_of(function, x, cotangent, dtype=FLOAT32, generated=True, **options):
     x = dtype.round(x)
     forward = trace(lambda x: function(x), {"x": x})  # noqa: PLW0108
     problem = Problem(
@@ -27,6 +27,7 @@ def reference_of(function, x, cotangent, dtype=FLOAT32, **options):
         derivative=Derivative.REVERSE,
         wrt=[0],
         cotangents=[dtype.round(cotangent)],
+        generated=generated,
         **options,
     )
     return TracedReference(problem, forward)
@@ -62,7 +63,7 @@ def test_the_stated_resolution_is_what_is_caught(dtype):
     right = reference.values[1]
     resolution = on_gradient(reference, right).resolution
     assert resolution < 30 * dtype.roundoff
-    assert on_gradient(reference, right * (1 + 1.5 * resolution)).verdict == "mismatch"
+    assert on_gradient(reference, right * (1 + resolution)).verdict == "mismatch"
     assert on_gradient(reference, right * (1 + resolution / 20)).verdict == "agree"
 
 
@@ -79,10 +80,10 @@ def test_a_float32_constant_in_float64_fails():
     assert on_output(reference, float(np.float32(0.1)) * X).verdict == "mismatch"
 
 
-def test_an_error_in_a_small_element_is_imprecise():
+def test_a_small_element_is_not_excused_by_large_ones():
     reference = reference_of(lambda x: 3 * x, np.r_[X[0], 1e-6], np.ones(17))
     wrong = reference.values[0] * np.r_[np.ones(16), 1.01]
-    assert on_output(reference, wrong).verdict == "imprecise"
+    assert on_output(reference, wrong).verdict == "mismatch"
 
 
 @pytest.mark.parametrize(("dtype", "stalled"), [(FLOAT16, 2048), (BFLOAT16, 256)])
@@ -127,6 +128,12 @@ def test_an_overflow_that_the_spec_shares_is_a_warning():
     reference = reference_of(lambda x: np.sqrt(np.sum(x * x)), [3e20, 4e20], np.ones(()))
     assert on_output(reference, 5e20).verdict == "agree"
     assert on_output(reference, np.inf).verdict == "overflow"
+
+
+def test_on_the_users_own_inputs_a_lost_result_is_a_failure():
+    length = reference_of(lambda x: np.sqrt(np.sum(x * x)), [3e20, 4e20], 1.0, generated=False)
+    found = on_output(length, np.inf)
+    assert (found.verdict, found.reason) == ("mismatch", "overflow")
 
 
 def test_an_overflow_excuses_only_what_depends_on_it():
@@ -205,3 +212,71 @@ def test_a_derivative_of_a_lost_output_may_be_lost_too():
     reference = reference_of(lambda x: 1e-10 * np.sum(x * x), [3e20, 4e20], np.ones(()))
     assert on_gradient(reference, [np.nan, np.nan]).verdict == "overflow"
     assert on_gradient(reference, [1, 1]).verdict == "mismatch"
+
+
+WIDE = np.random.RandomState(2).standard_normal((64, 256))
+NARROW_DTYPES = pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=lambda dtype: dtype.name)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "place", "roundoffs", "reason"),
+    [
+        *((dtype, np.s_[:], 2, "scaled") for dtype in (FLOAT16, BFLOAT16)),
+        *((dtype, np.s_[40], 6, "line") for dtype in (FLOAT16, BFLOAT16)),
+        *((dtype, np.s_[:, 7], 6, "line") for dtype in (FLOAT16, BFLOAT16)),
+        *((dtype, np.s_[40, 7], 24, "beyond_budget") for dtype in (FLOAT16, BFLOAT16)),
+        (FLOAT32, np.s_[:], 8, "scaled"),
+        (FLOAT32, np.s_[40], 12, "line"),
+        (FLOAT32, np.s_[40, 7], 48, "beyond_budget"),
+    ],
+    ids=str,
+)
+def test_a_coherent_fault_is_seen_below_one_elements_limit(dtype, place, roundoffs, reason):
+    reference = reference_of(lambda x: x * x * x, WIDE, np.ones(WIDE.shape), dtype)
+    values = reference.values[1].copy()
+    assert on_gradient(reference, dtype.round(values)).verdict == "agree"
+    values[place] *= 1 + roundoffs * dtype.roundoff
+    found = on_gradient(reference, values)
+    assert (found.verdict, found.reason) == ("mismatch", reason)
+
+
+@NARROW_DTYPES
+def test_a_row_whose_elements_rightly_err_together_passes(dtype):
+    """Under a cotangent of ones, a softmax's gradient is all rounding, and alike along a row."""
+    reference, r = reference_of(softmax, WIDE, np.ones(WIDE.shape), dtype), dtype.round
+    e = r(np.exp(r(r(WIDE) - r(WIDE).max(-1, keepdims=True))))
+    total = r(e.sum(-1, keepdims=True))
+    gradient = r(e * r(r(1 / total) - r(r(r(e / total) / total).sum(-1, keepdims=True))))
+    assert gradient.any()
+    assert on_gradient(reference, gradient).verdict == "agree"
+    assert on_gradient(reference, e / total / 10).verdict == "mismatch"
+
+
+def test_a_standard_formula_that_cancels_is_imprecise_unless_it_does_throughout():
+    def verdict(x):
+        reference = reference_of(np.expm1, x, np.ones(x.shape))
+        return on_output(reference, np.exp(x.astype(np.float32)) - np.float32(1)).verdict
+
+    assert verdict(np.r_[X[0], 1e-4]) == "imprecise"
+    assert verdict(1e-4 * X[0]) == "mismatch"
+
+
+def test_cancellation_excuses_only_a_few_roundoffs_of_the_elements_own_terms():
+    reference = reference_of(np.expm1, np.r_[X[0], 30, 1e-4], np.ones(18))
+    assert on_output(reference, reference.values[0] + np.eye(18)[-1] * 1e-4).verdict == "mismatch"
+
+
+def test_a_structural_zero_may_carry_the_rounding_of_its_line():
+    reference = reference_of(np.tril, X, G)
+    residue = np.triu(np.ones(X.shape), 1) * FLOAT32.roundoff
+    assert on_output(reference, reference.values[0] + residue / 2).verdict == "agree"
+    assert on_output(reference, reference.values[0] + residue * 100).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, BFLOAT16], ids=lambda dtype: dtype.name)
+def test_the_error_ratio_is_1_for_the_best_possible_result(dtype):
+    reference = reference_of(np.exp, WIDE, np.ones(WIDE.shape), dtype)
+    best = dtype.round(reference.values[0])
+    assert on_output(reference, best).error_ratio == 1
+    thrice = reference.values[0] + 3 * (best - reference.values[0])
+    assert on_output(reference, thrice).error_ratio == pytest.approx(3)

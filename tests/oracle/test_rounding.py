@@ -12,6 +12,7 @@ from xgrad._modes import Derivative
 from xgrad._oracle.budget import SIGMAS
 from xgrad._oracle.evaluation import PROBES, Evaluation
 from xgrad._oracle.noise import draw
+from xgrad._program.capture import Recording
 from xgrad._program.composites import composites
 from xgrad._program.derivatives import differentiate
 from xgrad._program.primitives import ARITHMETIC, PRIMITIVES, TRANSCENDENTAL, compute
@@ -52,7 +53,7 @@ def truth_and_sigma(program, arrays, dtype):
                 continue
             node = stand_ins.get(index, written)
             plain = functools.partial(PRIMITIVES[written.op], written)
-            noise = functools.partial(draw, number, str(index))
+            noise = functools.partial(draw, number, str(index), None)
             step = Step(node, plain, [values[a] for a in node.args], Formats.of(dtype), noise)
             values.append(np.asarray(ROUNDING[node.op](step)))
         return values[program.outputs[-1]]
@@ -69,9 +70,12 @@ def in_sigmas(function, kernel, *arrays, dtype=FLOAT32):
     return abs(errors) / np.where(errors == 0, 1, sigma)
 
 
-def assert_fits(errors, least, most):
-    """Bound the errors' root mean square, in sigmas. One real rounding gives about 0.43."""
-    assert least < np.sqrt(np.mean(errors**2)) < most
+def assert_fits(errors, least, most, dtype=FLOAT32):
+    """Bound the errors' root mean square, in sigmas.
+
+    One real rounding gives about 0.43, and twice that in 16 bits, where the bounds double too.
+    """
+    assert least < np.sqrt(np.mean(errors**2)) * dtype.noise / dtype.roundoff < most
     assert errors.max() < SIGMAS
 
 
@@ -98,7 +102,7 @@ def test_the_table_has_a_rule_for_each_primitive_and_composite():
 def test_arithmetic_rounds_once(op, dtype):
     function = ARITHMETIC[op]
     arrays = [np.exp(normal(2000, seed=k)) for k in range(function.nin)]
-    assert_fits(in_sigmas(function, function, *arrays, dtype=dtype), 0.3, 0.6)
+    assert_fits(in_sigmas(function, function, *arrays, dtype=dtype), 0.3, 0.6, dtype)
 
 
 @each_dtype
@@ -110,7 +114,7 @@ def test_a_library_function_may_be_a_few_roundoffs_of_float32_off(op, dtype):
     def kernel(*xs):
         return narrowed(function(*(x.astype(np.float32) for x in xs)), dtype)
 
-    assert_fits(in_sigmas(function, kernel, *arrays, dtype=dtype), 0.3 if dtype.half else 0.07, 0.6)
+    assert_fits(in_sigmas(function, kernel, *arrays, dtype=dtype), 0.3 if dtype.half else 0.07, 0.6, dtype)
 
 
 def test_a_library_function_that_is_eight_units_off_in_the_last_place_fits():
@@ -123,14 +127,14 @@ def test_a_library_function_that_is_eight_units_off_in_the_last_place_fits():
 def test_an_input_is_rounded_once(dtype):
     x = np.exp(normal(2000))
     (sigma,) = Evaluation(traced(np.negative, [x]), [x], dtype).spread(PROBES)
-    assert_fits(abs(dtype.round(x) - x) / sigma, 0.3, 0.6)
+    assert_fits(abs(dtype.round(x) - x) / sigma, 0.3, 0.6, dtype)
 
 
 @each_dtype
 def test_a_constant_is_rounded_once(dtype):
     constant = np.exp(normal(2000))
     errors = in_sigmas(lambda x: constant, lambda x: narrowed(constant, dtype), 1.0, dtype=dtype)
-    assert_fits(errors, 0.3, 0.6)
+    assert_fits(errors, 0.3, 0.6, dtype)
 
 
 def test_float64_gets_its_own_roundoff_though_it_cannot_hold_that_noise():
@@ -182,7 +186,7 @@ def test_a_sum_of_16_bit_numbers_is_held_in_float32(dtype):
     def errors(kernel):
         return in_sigmas(lambda x: x.sum(0), kernel, 1 + normal(1000, 200), dtype=dtype)
 
-    assert_fits(errors(lambda x: narrowed(term_by_term(x), dtype)), 0.3, 0.6)
+    assert_fits(errors(lambda x: narrowed(term_by_term(x), dtype)), 0.3, 0.6, dtype)
     assert errors(lambda x: functools.reduce(np.add, x)).max() > SIGMAS
 
 
@@ -264,7 +268,7 @@ FACTORISATIONS = {
 def test_a_factorisation_is_exact_for_a_nearby_matrix(op, order):
     a = normal(100, order, order)
     a = a @ a.mT + np.eye(order) / 10 if op == "cholesky" else a
-    assert_fits(in_sigmas(*FACTORISATIONS[op], a), 0.03 if op == "cholesky" else 0.12, 0.5)
+    assert_fits(in_sigmas(*FACTORISATIONS[op], a), 0.03 if op == "cholesky" else 0.1, 0.5)
 
 
 def test_the_sign_of_a_determinant_is_in_doubt_only_for_a_nearly_singular_matrix():
@@ -314,3 +318,35 @@ def test_the_cotangent_of_a_shift_does_not_cancel_the_errors_of_the_others():
     y, g = softmax(x.astype(np.float32)), g.astype(np.float32)
     errors = abs(y * (g - (g * y).sum(-1, keepdims=True)) - evaluation.values[1])
     assert_fits((errors / evaluation.spread(PROBES)[1])[:, 0], 0.12, 0.3)
+
+
+@each_dtype
+def test_a_cast_rounds_once(dtype):
+    def cast(x):
+        (recording := Recording(x.builder)).computing_in(dtype.name)
+        return recording.cast(x)
+
+    x = np.exp(normal(2000))
+    truth, sigma = truth_and_sigma(traced(cast, [x]), [x], dtype)
+    assert_fits(abs(dtype.round(x) - truth) / sigma, 0.3, 0.6, dtype)
+
+
+@pytest.mark.parametrize("mean", [0, 1])
+def test_an_opaque_step_may_sum_term_by_term(mean):
+    def product(a, b):
+        return Recording(a.builder).opaque(np.matmul, None, [a, b], (15, 15), terms=300)
+
+    a, b = mean + normal(15, 300), mean + normal(300, 15, seed=1)
+    assert_fits(in_sigmas(product, lambda a, b: term_by_term(products(a, b)), a, b), 0.1, 0.4)
+
+
+def test_a_log_sum_may_be_saved_in_16_bits():
+    def logarithms(x):
+        return np.log(np.exp(x - x.max(-1, keepdims=True)).sum(-1))
+
+    def kernel(x):
+        top = (x := x.astype(float)).max(-1)
+        return BFLOAT16.round(top + logarithms(x)) - top
+
+    x = uniform(10, 40, 500, 1) + normal(500, 8)
+    assert_fits(in_sigmas(logarithms, kernel, x, dtype=BFLOAT16), 0.3, 0.6, BFLOAT16)

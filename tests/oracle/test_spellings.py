@@ -200,7 +200,7 @@ def test_a_formula_that_is_computed_twice_is_rounded_twice():
 
 @pytest.mark.parametrize(("first", "size"), [(0, 5), (2**18 - 2, 5), (300_000, 2**18), (7, 0)])
 def test_a_part_of_a_node_draws_what_it_would_in_the_whole(first, size):
-    whole = draw(0, "key", "result", (600, 1000)).ravel()
-    part = draw(0, "key", "result", (size,), first)
+    whole = draw(0, "key", None, "result", (600, 1000)).ravel()
+    part = draw(0, "key", None, "result", (size,), first)
     np.testing.assert_array_equal(part, whole[first : first + size])
     assert not np.array_equal(whole[: 2**18], whole[2**18 : 2**19])
