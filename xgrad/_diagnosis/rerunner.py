@@ -128,9 +128,7 @@ class Rerunner:
         self.calls -= 1
         prepared, target = prepare_with_redraws(rerun.task), rerun.target
         answers, beside = self._answers(prepared, target), []
-        verdicts = {j.verdict for answer in answers for j in answer.judgements.values()}
-        inheritable = self.row_builder.known.concerns(target.framework, prepared.task.op)
-        if not target.stock and inheritable and verdicts - PASSES:
+        if any(self.row_builder.needs_framework(prepared.task.op, one) for one in answers):
             beside = self._answers(prepared, replace(target, backend=target.framework, stock=True))
         outcome = self.row_builder.rows(prepared, [*answers, *beside])
         return RerunResult(rerun, prepared, answers, outcome)

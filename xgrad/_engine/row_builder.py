@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from .._modes import NATIVE, Derivative, Mode
+from .._modes import NATIVE, NUMPY, Derivative, Mode
 from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
-from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
 from .._reasons import SEPARATOR
 from .._results.known import KnownFindings
 from .._results.rows import Pair, Result, Statistic, TaskRows, class_of
@@ -36,10 +36,17 @@ class RowBuilder:
     backend_options: Mapping[str, str] = field(default_factory=dict)
 
     def rows(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> TaskRows:
+        answers = [_held_to_framework(answer, answers) for answer in answers]
         results = [row for answer in answers for row in self._results(prepared, answer, answers)]
         judgements = (j for answer in answers for j in answer.judgements.values())
         pairs, timings = list(_pairs(prepared, answers)), timings_of(prepared.task, answers)
         return TaskRows(results, pairs, timings, list(statistics_of(results, judgements)))
+
+    def needs_framework(self, op: str, answer: TargetJudgements) -> bool:
+        """Say whether the rows of a user's function depend on what its framework's op does."""
+        verdicts = {judgement.verdict for judgement in answer.judgements.values()}
+        inheritable = verdicts - PASSES and self.known.concerns(answer.target.framework, op)
+        return not answer.target.stock and (Verdict.OVERFLOW in verdicts or bool(inheritable))
 
     def _results(
         self, prepared: PreparedTask, answer: TargetJudgements, answers: Sequence[TargetJudgements]
@@ -69,14 +76,11 @@ class RowBuilder:
         answers: Sequence[TargetJudgements],
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        target = answer.target
         if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts):
             return cause
-        own = replace(target, backend=target.framework, stock=True)
-        for other in answers if not target.stock else ():
-            if (other.target, other.binding) == (own, NATIVE):
-                same = alike(answer.judgements[k], other.judgements[k])
-                return self._cause(prepared, other, k, ()) if same else ""
+        own = _framework_answer(answer, answers)
+        if own and alike(answer.judgements[k], own.judgements[k]):
+            return self._cause(prepared, own, k, ())
         return ""
 
     def _rerun(self, prepared: PreparedTask, answer: TargetJudgements) -> str:
@@ -120,6 +124,34 @@ class RowBuilder:
             derivative=task.derivative,
             binding=answer.binding,
         )
+
+
+def _framework_answer(
+    answer: TargetJudgements, answers: Sequence[TargetJudgements]
+) -> TargetJudgements | None:
+    """For a user's function, return the answer of its framework's native op, if that ran."""
+    target = answer.target
+    if target.stock:
+        return None
+    own = replace(target, backend=target.framework, stock=True)
+    return next((one for one in answers if (one.target, one.binding) == (own, NATIVE)), None)
+
+
+def _held_to_framework(
+    answer: TargetJudgements, answers: Sequence[TargetJudgements]
+) -> TargetJudgements:
+    """Make a user's overflow a mismatch in each tensor that its framework's op passes."""
+    own = _framework_answer(answer, answers)
+    # The numpy backend runs the spec, and an op that draws its own mask has other true values.
+    if not own or own.target.backend == NUMPY or own.drew:
+        return answer
+    note = f"{own.target.backend}'s own op keeps this result"
+    needless = {
+        k: replace(judgement, verdict=Verdict.MISMATCH, notes=(*judgement.notes, note))
+        for k, judgement in answer.judgements.items()
+        if judgement.verdict is Verdict.OVERFLOW and own.judgements[k].verdict in PASSES
+    }
+    return replace(answer, judgements={**answer.judgements, **needless})
 
 
 def result_of(
