@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from .._modes import NUMPY, Derivative
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, Verdict
-from .frames import Kind
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, Verdict
+from .._reasons import Reason
+from .frames import Kind, is_output
 from .manifest import Manifest, Requirement
 
 _LONGEST_REASON = 200
+# The outputs of a check that was given no reference cannot pass. They have one of these reasons.
+_WITHOUT_REFERENCE = (Reason.NO_REFERENCE, Reason.UNLIKE_WIDER, Reason.LOST_UNLESS_WIDER)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,21 @@ def _lacks_derivatives(kinds: Sequence[Kind]) -> bool:
     return not all(k.is_output for k in kinds) and not _judges_a_derivative(kinds)
 
 
+def _lacks_passing_output(kinds: Sequence[Kind]) -> bool:
+    """Say whether nothing fails, and yet no output is shown to be right or known to be wrong."""
+    if any(k.verdict in FAILURES and not k.known for k in kinds):
+        return False
+    return not any(
+        k.verdict in PASSES | {Verdict.IMPRECISE} or k.known or k.reason in _WITHOUT_REFERENCE
+        for k in kinds
+        if k.is_output
+    )
+
+
+def _commonest_message(rows: pd.DataFrame) -> str:
+    return "".join(f" ({text[:_LONGEST_REASON]})" for text in rows["message"].mode()[:1])
+
+
 def _meets(kinds: Sequence[Kind], column: str, value: str) -> bool:
     """Say whether some rows judge a dtype, mode, derivative or family that was named."""
     # A second derivative may be taken in either of two ways.
@@ -115,7 +133,7 @@ class Coverage:
         rows = rows[~rows["verdict"].isin(CONCLUSIVE) & rows["backend"].isin(self._counted)]
         for column, value in values.items():
             rows = rows[rows[column] == value] if value else rows
-        return "".join(f" ({text[:_LONGEST_REASON]})" for text in rows["message"].mode()[:1])
+        return _commonest_message(rows)
 
     def gaps(self) -> list[Gap]:
         """Return the gaps, the widest first. A narrower one within a wider one is left out."""
@@ -124,7 +142,12 @@ class Coverage:
         if manifest.absent_shards and frameworks:  # What one shard cannot judge, another may.
             return []
         found: list[Gap] = []
-        for gap in (*self._without_results(), *self._without_derivatives(), *self._unmet()):
+        for gap in (
+            *self._without_results(),
+            *self._without_passing_outputs(),
+            *self._without_derivatives(),
+            *self._unmet(),
+        ):
             if not any(wider.concerns(gap.op, gap.backend) for wider in found):
                 found.append(gap)
         return found
@@ -158,6 +181,14 @@ class Coverage:
                     yield Gap(f"none of your functions is for {op}", op)
         for op in sorted(set(manifest.ops) - {k.op for k in judged} - bound):
             yield Gap(f"{op} gave no conclusive result", op)
+
+    def _without_passing_outputs(self) -> Iterator[Gap]:
+        for op, backend in self._functions():
+            if _lacks_passing_output(self._kinds[op, backend]):
+                rows = self._results()
+                rows = rows[(rows["op"] == op) & (rows["backend"] == backend) & is_output(rows)]
+                why = _commonest_message(rows[rows["verdict"] != Verdict.UNSUPPORTED])
+                yield Gap(f"no output of {op} on {backend} passed{why}", op, backend)
 
     def _without_derivatives(self) -> Iterator[Gap]:
         manifest = self._manifest
