@@ -161,7 +161,8 @@ def test_a_passing_cell_says_how_closely_it_was_checked(page, faulty):
     rows = faulty.results.query("backend == 'torch'")
     expect(dialog).to_contain_text(f"{len(rows)} tensors passed in {rows['case'].nunique()} cases")
     rows = rows.query("dtype == 'float32'")
-    figures = [str(len(rows)), f"{rows['excess'].max():.2f}", f"{rows['resolution'].median():.1e}"]
+    ratios = rows["excess"].max(), rows.query("resolution < 1")["error_ratio"].median()
+    figures = [str(len(rows)), *map("{:.2f}".format, ratios), f"{rows['resolution'].median():.1e}"]
     expect(dialog.get_by_role("row", name="float32").locator("td")).to_have_text(figures)
 
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
+from .._dtypes import Array
 from .._modes import NATIVE, NUMPY, Derivative, Mode
 from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
@@ -154,6 +158,12 @@ def _held_to_framework(
     return replace(answer, judgements={**answer.judgements, **needless})
 
 
+def _class_of_all(values: Array) -> str:
+    """Return the class of values that are all zero, or all NaN or infinite. Others have none."""
+    uniform = not values.any() or not np.isfinite(values).any()
+    return class_of(float(abs(values).max(initial=0))) if uniform else ""
+
+
 def result_of(
     reference: Reference, k: int, judgement: Judgement, rerun: str, **labels: Any
 ) -> Result:
@@ -162,11 +172,15 @@ def result_of(
     if amiss and judgement.comparison:
         element = judgement.comparison.element
         labels |= {"got": class_of(element.actual), "expected": class_of(element.expected)}
-    same = ("verdict", "reason", "error", "relative", "excess", "resolution", "message", "call")
+    elif judgement.comparison and not math.isfinite(judgement.resolution):
+        labels |= {"expected": _class_of_all(judgement.comparison.expected)}
+    figures = ("error", "relative", "excess", "resolution", "error_ratio")
+    same = ("verdict", "reason", *figures, "message", "call")
     return Result(
         **labels,
         **{name: getattr(judgement, name) for name in same},
         tensor=reference.problem.tensors[k],
+        elements=judgement.comparison.expected.size if judgement.comparison else 0,
         detail=SEPARATOR.join(map(str, judgement.details)),
         algorithms=", ".join(reference.algorithms),
         evidence=evidence(judgement.comparison, rerun) if amiss else None,

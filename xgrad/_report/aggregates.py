@@ -33,12 +33,16 @@ class GridColumn:
 
 @dataclass(frozen=True)
 class DtypeSummary:
-    """One dtype of a cell. ``excess`` and ``resolution`` are over the rows that agree."""
+    """One dtype of a cell. ``excess`` and ``resolution`` are over the rows that agree.
+
+    ``error_ratio`` is the median over those that pass.
+    """
 
     dtype: str
     counts: Mapping[str, int]
     composed: int
     excess: str
+    error_ratio: str
     resolution: str
 
 
@@ -126,10 +130,9 @@ def _parts(rows: pd.DataFrame) -> dict[tuple[str, ...], list[DtypeSummary]]:
     parts: dict[tuple[str, ...], list[DtypeSummary]] = defaultdict(list)
     for op, column, dtype, composed, excess, resolution in figures.itertuples(index=False):
         finest = f"{resolution:.1e}" if math.isfinite(resolution) else "-"
-        counts = counted[op, column, dtype].counts
-        parts[op, column].append(
-            DtypeSummary(dtype, counts, composed, wording.ratio(excess), finest)
-        )
+        tally = counted[op, column, dtype]
+        ratios = wording.ratio(excess), wording.ratio(tally.error_ratio)
+        parts[op, column].append(DtypeSummary(dtype, tally.counts, composed, *ratios, finest))
     return parts
 
 

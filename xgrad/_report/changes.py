@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES
-from .._results.changes import CONVENTION, FIXED, NEW, SLOWER, UNJUDGED
+from .._results.changes import CONVENTION, FIXED, LESS_ACCURATE, NEW, SLOWER, UNJUDGED
 from .._results.data import BASELINE, EARLIER, RunData, count
 from .._results.frames import column_names
 from .._results.manifest import CPU, RunSummary
@@ -20,6 +21,7 @@ _LABELS = {
     UNJUDGED: ("no longer judged", "warning"),
     FIXED: ("fixed", "pass"),
     CONVENTION: ("convention", "known"),
+    LESS_ACCURATE: ("less accurate", "warning"),
     SLOWER: ("slower", "warning"),
 }
 # A backend that is lost in more ops than this is one line.
@@ -45,13 +47,20 @@ class ChangeSummary:
     lines: Sequence[Line]
 
 
-def _line(change: str, rows: pd.DataFrame) -> Line:
+def _shown(change: str, rows: pd.DataFrame) -> pd.Series[Any]:
+    """Return the row that stands for the others."""
+    if change == LESS_ACCURATE:  # The largest loss comes first.
+        return rows.iloc[0]
     # Show the commonest change of verdict, but a failure before any other.
     rows = rows.assign(share=rows.groupby(["before", "after"])["op"].transform("size"))
     grave = rows.assign(grave=rows["after"].isin(FAILURES)).sort_values(
         ["grave", "share"], ascending=False, kind="stable"
     )
-    first, (label, standing) = grave.iloc[0], _LABELS[change]
+    return grave.iloc[0]
+
+
+def _line(change: str, rows: pd.DataFrame) -> Line:
+    first, (label, standing) = _shown(change, rows), _LABELS[change]
     ops, cases = list(rows["op"].unique()), len(rows[["op", "case"]].drop_duplicates())
     place = f"{wording.listed(ops)} on {wording.listed(list(column_names(rows).unique()))}"
     extent = [wording.listed([*filter(None, rows[name].unique())]) for name in ("tensor", "dtype")]
@@ -60,6 +69,8 @@ def _line(change: str, rows: pd.DataFrame) -> Line:
         if first["before"] != first["after"]
         else first["after"]
     )
+    if change == LESS_ACCURATE:
+        transition = f"{wording.ERROR_RATIO} {transition}"
     sentence = (
         f"{place}: {transition} in {count(cases, 'case')} ({'; '.join(filter(None, extent))})"
     )

@@ -88,6 +88,7 @@ function partsTable(parts) {
     ...present.map((standing) => run.standings[standing].counted),
     composed && "composed",
     "worst error over budget",
+    "median error over best",
     "median resolution",
   ];
   const row = (part) => {
@@ -95,6 +96,7 @@ function partsTable(parts) {
       ...present.map((standing) => number(part.counts[standing] ?? 0)),
       composed && number(part.composed),
       part.excess,
+      part.error_ratio,
       part.resolution,
     ];
     return el("tr", el("th", { scope: "row" }, part.dtype), figures.map((f) => f && el("td", f)));
@@ -125,7 +127,8 @@ function showCell(cell, column, entries) {
       partsTable(cell.parts),
       el(
         "p.note",
-        "The last two columns cover the tensors that agree. ",
+        "The last three columns cover tensors that pass. ",
+        "The best error is that of the true values, rounded once. ",
         "Resolution is the smallest relative error that would have been caught. ",
         composed && "Composed results test the framework's primitives, not a native op.",
       ),

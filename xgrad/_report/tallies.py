@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
+from .._results.accuracy import error_ratios
 from .._results.frames import column_names, is_output
 
 # From the most severe.
@@ -17,10 +18,14 @@ STANDINGS = ("failure", "known", "warning", "pass", "unsupported")
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts of rows by standing. ``excess`` is the worst over passes and new failures."""
+    """Counts of rows by standing.
+
+    ``excess`` is the worst over passes and new failures, and ``error_ratio`` the median pass's.
+    """
 
     counts: Mapping[str, int]
     excess: float
+    error_ratio: float
 
     @property
     def standing(self) -> str:
@@ -41,14 +46,19 @@ def classified(results: pd.DataFrame) -> pd.DataFrame:
         side=np.where(is_output(results), "outputs", "derivatives"),
         standing=standing,
         telling=results["excess"].where(np.isin(standing, ("pass", "failure"))),
+        passing_ratio=error_ratios(results),
     )
 
 
 def tallies(rows: pd.DataFrame, keys: Sequence[str]) -> dict[tuple[str, ...], Tally]:
     """Count classified rows, by groups in their order of appearance."""
     sizes = rows.groupby([*keys, "standing"], sort=False).size().to_dict()
-    worst = rows.groupby(list(keys), sort=False)["telling"].max().reset_index()
+    figures = rows.groupby(list(keys), sort=False).agg(
+        {"telling": "max", "passing_ratio": "median"}
+    )
     return {
-        tuple(key): Tally({s: sizes[*key, s] for s in STANDINGS if (*key, s) in sizes}, excess)
-        for *key, excess in worst.itertuples(index=False)
+        tuple(key): Tally(
+            {s: sizes[*key, s] for s in STANDINGS if (*key, s) in sizes}, excess, ratio
+        )
+        for *key, excess, ratio in figures.reset_index().itertuples(index=False)
     }

@@ -47,7 +47,7 @@ def _grid(record: RunData) -> Table:
     sides = tallies(rows, ["column", "side"])
     versions = rows.groupby("column")["version"].first()
     derivatives = "gradients" if (rows["derivative"] == "reverse").all() else "derivatives"
-    figures = ["error/budget", "time"] if times else ["error/budget"]
+    figures = [*wording.FIGURE_TITLES, *(["time"] if times else [])]
     table = screen.table(["backend", "version", "outputs", derivatives, *figures], figures)
     for (column,), tally in tallies(rows, ["column"]).items():
         table.add_row(
@@ -56,13 +56,14 @@ def _grid(record: RunData) -> Table:
             _cell(sides.get((column, "outputs"))),
             _cell(sides.get((column, "derivatives"))),
             wording.ratio(tally.excess),
+            wording.ratio(tally.error_ratio),
             *([wording.duration(times.get(column, math.nan))] if times else []),
         )
     return table
 
 
 def _tensors(record: RunData) -> Table:
-    table = screen.table(wording.TENSOR_TITLES, ["error/budget"])
+    table = screen.table(wording.TENSOR_TITLES, wording.FIGURE_TITLES)
     for standing, (name, verdict, *rest) in wording.tensor_lines(record):
         table.add_row(text(name), text(verdict, STYLES.get(standing, "dim")), *map(text, rest))
     return table
@@ -194,15 +195,13 @@ def _body(record: RunData, folder: Path | None) -> list[list[Item]]:
         [f"{words}." for words in timing_tables.speedups(timings)] if timings is not None else []
     )
     notes = [labelled("note", words) for words in (*remarks, *wording.notes(record))]
+    changed = [[*_change_summary(one, _MOST_CHANGES)] for one in changes.change_summaries(record)]
     if timings is None:
-        return [[_tensors(record)], [*_causes(record), *notes]]
+        return [*changed, [_tensors(record)], [*_causes(record), *notes]]
     if book := grades.grades(record.results, record.manifest):
         return gradebook.blocks(book, record)
     return [
-        *(
-            [*_change_summary(summary, _MOST_CHANGES)]
-            for summary in changes.change_summaries(record)
-        ),
+        *changed,
         [_grid(record)],
         *([*_timing_table(timing_table)] for timing_table in timing_tables.timing_tables(timings)),
         [*_statistics(record)],

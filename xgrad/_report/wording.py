@@ -22,6 +22,12 @@ _VERBS: dict[str, str] = {
     Verdict.CRASH: "crashes the process",
     Verdict.TIMEOUT: "times out",
 }
+# By the class of a tensor's true values. One that has both NaNs and infinities is of class nan.
+_AS_IT_SHOULD_BE = {
+    "zero": "zero",
+    "infinite": "infinite everywhere",
+    "nan": "NaN or infinite everywhere",
+}
 
 
 def listed(words: Sequence[str], most: int = 4) -> str:
@@ -108,23 +114,33 @@ def setting(finding: Finding) -> str:
     return ", ".join(filter(None, parts))
 
 
-TENSOR_TITLES = ("tensor", "verdict", "error/budget", "")
+ERROR_RATIO = "error/best"
+FIGURE_TITLES = ("error/budget", ERROR_RATIO)
+TENSOR_TITLES = ("tensor", "verdict", *FIGURE_TITLES, "")
 STATISTIC_TITLES = ("approximate", "tensor", "median error", "95th percentile", "signs", "scale")
+
+
+def _ruled_out(resolution: float, expected: str) -> str:
+    """Say what a pass proves. ``expected`` is the class of the true values, if they share one."""
+    if math.isfinite(resolution):
+        return f"rules out a relative error of {resolution:.1g}"
+    if expected in _AS_IT_SHOULD_BE:
+        return f"is {_AS_IT_SHOULD_BE[expected]}, as it should be"
+    return "rules out no relative error" if math.isinf(resolution) else ""
 
 
 def tensor_lines(record: RunData) -> list[tuple[str, list[str]]]:
     """Return each tensor's standing, and its cells. A pass says what it ruled out."""
     lines = []
     for row in classified(record.results).to_dict("records"):
-        words = [row["message"]]
-        if row["standing"] == "pass" and record.tables["statistics"].empty:
-            least = row["resolution"]
-            ruled_out = f"rules out a relative error of {least:.1g}"
-            words.append(ruled_out if math.isfinite(least) else "is zero, as it should be")
+        words, passes = [row["message"]], row["standing"] == "pass"
+        if passes and record.tables["statistics"].empty:
+            words.append(_ruled_out(row["resolution"], row["expected"]))
         cells = [
             row["tensor"],
             row["verdict"],
             ratio(row["excess"]),
+            ratio(row["passing_ratio" if passes else "error_ratio"]),
             "; ".join(filter(None, words)),
         ]
         lines.append((row["standing"], cells))

@@ -10,18 +10,19 @@ import pandas as pd
 from .._modes import COMPOSED, NUMPY
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, SEVERITY, WARNINGS, Verdict
 from . import frames
+from .accuracy import clear_losses, error_ratios
 from .data import BASELINE, EARLIER, RunData, Status, count
 from .findings import kind_of
 from .manifest import Manifest, RunSummary
 
 NEW, UNJUDGED, FIXED, CONVENTION, SLOWER = "new", "unjudged", "fixed", "convention", "slower"
-NOT_RUN = "not run"
+LESS_ACCURATE, NOT_RUN = "less accurate", "not run"
 
 ROW = frames.KEYS["results"]
 # Another seed gives the same case other values, so it is the next best thing to compare with.
 _TENSOR = [name for name in ROW if name != "seed"]
 _ASKED = ["op", "case", "dtype", "derivative", "device", "mode"]
-_PAST = ["verdict", "known", "cause", "relative", "message", "reason", "kind"]
+_PAST = ["verdict", "known", "cause", "relative", "message", "reason", "kind", "error_ratio"]
 # A failure that was there before is new once its error has grown by this factor.
 _WORSE, _WORSE_ON_OTHER_VALUES = 4, 30
 # How far the quartiles of every round must lie above all the earlier ones: a factor and seconds.
@@ -44,6 +45,7 @@ class EarlierRun:
         rows = rows.assign(
             message=rows["message"].where(rows["verdict"].isin(PASSES), ""),
             relative=rows["relative"].where(rows["verdict"].isin(FAILURES)),
+            error_ratio=rows["error_ratio"].round(2),  # More digits only make a baseline larger.
         )
         return EarlierRun(record.summary, rows, record.tables["timings"])
 
@@ -57,7 +59,7 @@ def _rows(record: RunData) -> pd.DataFrame:
     kind = pd.Series(kinds, failures.index, results["verdict"].dtype).reindex(
         results.index, fill_value=""
     )
-    return results.assign(kind=kind)[[*ROW, *_PAST]]
+    return results.assign(kind=kind, error_ratio=error_ratios(results))[[*ROW, *_PAST]]
 
 
 def among(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> pd.Series[bool]:
@@ -152,6 +154,24 @@ def _unjudged(record: RunData, old: pd.DataFrame, whole: bool) -> pd.DataFrame:
     )
 
 
+def _less_accurate(results: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """Compare the errors of the tensors that both runs passed."""
+    rows = results.loc[error_ratios(results).notna(), [*ROW, "error_ratio", "elements"]]
+    rows = _with_earlier_verdicts(rows, old[old["error_ratio"].notna()])
+    rows = clear_losses(rows[rows["old_error_ratio"].notna()])
+    cells = rows[["tensor", "dtype", "factor"]].itertuples(index=False)
+    return rows.assign(
+        change=LESS_ACCURATE,
+        fails=False,
+        before=[f"{ratio:.2f}" for ratio in rows["then"]],
+        after=[f"{ratio:.2f}" for ratio in rows["now"]],
+        message=[
+            f"{tensor} in {dtype} has {factor:.1f} times the error, and is still within budget"
+            for tensor, dtype, factor in cells
+        ],
+    )
+
+
 def _slower(timings: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     keys = [*(name for name in frames.KEYS["timings"] if name != "seed"), "threads", "cpu"]
     old = old.assign(total=old["forward"] + old["backward"].fillna(0))
@@ -195,6 +215,7 @@ def with_changes(record: RunData, past: EarlierRun, since: str) -> RunData:
     searched = not manifest.tasks  # No two searches try the same cases.
     whole = since != BASELINE and record.summary.whole and not searched
     parts = [*_verdicts(record, old), _unjudged(record, old, whole)]
+    parts.append(_less_accurate(record.results, old))
     if past.timings is not None:
         timings = past.timings.assign(backend=past.timings["backend"].replace(names))
         parts.append(_slower(record.tables["timings"], timings))

@@ -24,8 +24,15 @@ from .rows import NO_CALL, Result, class_of
 
 FORMAT = 1
 _FROM_MESSAGES = ("reason", "detail", "got", "expected", "call", "hint")
-# The columns that it lacks, all of them text.
-_ADDED = {"results": (*_FROM_MESSAGES, "algorithms"), "pairs": ("binding", "other_binding")}
+# The columns that it lacks, by table, with the blank value of each.
+_ADDED: dict[str, dict[str, Any]] = {
+    "results": {
+        **dict.fromkeys((*_FROM_MESSAGES, "algorithms"), ""),
+        "error_ratio": math.nan,
+        "elements": 0,
+    },
+    "pairs": {"binding": "", "other_binding": ""},
+}
 
 # Frozen: do not reword. Where two fit a message, the first is its reason.
 _WORDING = {
@@ -197,8 +204,8 @@ def journal_entries(entries: Iterable[frames.Rows]) -> Iterator[frames.Rows]:
     """Yield its journal's rows with the added columns blank, for ``tables`` to fill."""
 
     def widened(name: str, row: Iterable[Any]) -> list[Any]:
-        cells = iter(row)
-        return ["" if k in _ADDED.get(name, ()) else next(cells) for k in frames.COLUMNS[name]]
+        cells, blanks = iter(row), _ADDED.get(name, {})
+        return [blanks[k] if k in blanks else next(cells) for k in frames.COLUMNS[name]]
 
     for entry in entries:
         yield {name: [widened(name, row) for row in rows] for name, rows in entry.items()}
@@ -206,7 +213,7 @@ def journal_entries(entries: Iterable[frames.Rows]) -> Iterator[frames.Rows]:
 
 def tables(stored: frames.Tables, manifest: Manifest) -> dict[str, pd.DataFrame]:
     """Return its tables with today's columns."""
-    found = {k: table.assign(**dict.fromkeys(_ADDED.get(k, ()), "")) for k, table in stored.items()}
+    found = {k: table.assign(**_ADDED.get(k, {})) for k, table in stored.items()}
     results = found["results"]
     worded = results.loc[results["message"] != "", ["verdict", "message"]]
     cells = [_data_in(*row, bool(manifest.layers)) for row in worded.itertuples(index=False)]
@@ -216,7 +223,7 @@ def tables(stored: frames.Tables, manifest: Manifest) -> dict[str, pd.DataFrame]
 
 
 def judged_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the table beside a baseline with today's reasons and kinds of failure.
+    """Return the table beside a baseline with today's columns, reasons and kinds of failure.
 
     It holds the messages of passes. A failure's kind was its verdict, and then, if it had no
     values, the start of its message.
@@ -231,4 +238,5 @@ def judged_rows(rows: pd.DataFrame) -> pd.DataFrame:
     reasons = [
         _data_in(verdict, message, False)[0] if message else "" for verdict, message, _ in cells
     ]
-    return rows.assign(reason=reasons, kind=[kind(verdict, old) for verdict, _, old in cells])
+    kinds = [kind(verdict, old) for verdict, _, old in cells]
+    return rows.assign(reason=reasons, kind=kinds, error_ratio=math.nan)

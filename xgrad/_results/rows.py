@@ -75,6 +75,8 @@ class Result:
     relative: float
     excess: float
     resolution: float
+    error_ratio: float = math.nan
+    elements: int = 0
     message: str
     explanation: str = ""
     region: str = ""
