@@ -3,6 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import xgrad
@@ -164,9 +165,34 @@ def test_a_spec_cannot_end_the_command(command, write, call, in_body):
 
 
 def test_nor_can_it_or_a_checked_function_end_the_calling_program(write):
-    import numpy as np
-
     with pytest.raises(xgrad.UsageError, match="tries to end the process"):
         xgrad.compare(spec=write("s.py", SPEC.format("pass", "sys.exit(0)")), backend="numpy")
     with pytest.raises(xgrad.UsageError, match="tries to end the process"):
         xgrad.check(lambda x: __import__("sys").exit(0), np.ones(3))
+
+
+def normalized(x):
+    return x / np.sqrt((x * x).sum())
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_a_nan_that_excuses_every_output_leaves_a_function_untested(right):
+    x = np.array([1.0, np.nan, 3.0])
+    function = normalized if right else lambda x: 42 * np.nan_to_num(x)
+    run = xgrad.check(function, x, reference=normalized, derivative="none")
+    assert run.ok == right
+    assert ("Not tested: no output of" in repr(run)) != right
+
+
+def test_so_it_does_in_a_comparison(write):
+    kernel = write("k.py", "import numpy\ndef f(x):\n    return numpy.ones_like(x)")
+    inputs = {"input": np.full(3, np.nan)}
+    run = xgrad.compare("tanh", impl=f"{kernel}:f", inputs=inputs, derivative="none")
+    assert not run.ok
+    assert "no output of tanh on f passed (differs only in" in repr(run)
+
+
+def test_a_check_with_no_reference_needs_no_output_to_pass():
+    run = xgrad.check(lambda x: (x * x, lambda g: 2 * x * g), np.array([1.0, 2.0]))
+    assert run.ok
+    assert run.results["verdict"][0] == "inconclusive"

@@ -235,3 +235,29 @@ def test_xlogy_has_no_second_derivative_where_both_are_zero(write, needs):
         write, "xlogy", "lambda x, y: x.xlogy(y)", inputs=inputs, derivative="second"
     )
     assert found == {"inconclusive"}
+
+
+def test_an_overflow_fails_only_where_the_frameworks_op_avoids_it(write, needs, tmp_path):
+    needs("torch")
+    kernel = write(
+        "kernel.py",
+        """
+        import torch
+
+        def narrow(input, normalized_shape, weight=None, bias=None, *, eps=1e-5):
+            axes = tuple(range(-len(normalized_shape), 0))
+            centred = input - input.mean(axes, keepdim=True)
+            y = centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
+            y = y if weight is None else y * weight
+            return y if bias is None else y + bias
+        """,
+    )
+    options = {"dtype": "float16", "family": "saturated", "derivative": "none"}
+    run = xgrad.compare("layer_norm", impl=f"{kernel}:narrow", out=tmp_path / "run", **options)
+    rows = run.results.set_index("case")
+    lost = rows.query("backend == 'narrow' and reason == 'overflow'")
+    kept = rows.query("backend == 'torch'")["verdict"][lost.index] == "agree"
+    assert kept.any()
+    assert list(lost["verdict"]) == ["mismatch" if one else "overflow" for one in kept]
+    assert lost["message"][kept].str.endswith("torch's own op keeps this result").all()
+    assert list((run.folder / "repro").glob("layer_norm-narrow-*.py"))

@@ -48,3 +48,8 @@ def test_the_baseline_covers_no_other_fault(tmp_path, monkeypatch):
     assert app(["matrix", "matrix.toml", "--out", "today"], standalone_mode=False) == 1
     rows = failures(xgrad.load("today"), ["known"])
     assert set(rows.loc[~rows["known"], "backend"]) == {"nan", "shape", "raises", "exits"}
+
+
+def test_what_it_did_not_measure_is_blank(runs):
+    assert runs[0].results["error_ratio"].isna().all()
+    assert not runs[0].results["elements"].any()
