@@ -252,12 +252,12 @@ def test_an_overflow_fails_only_where_the_frameworks_op_avoids_it(write, needs, 
             return y if bias is None else y + bias
         """,
     )
-    options = {"dtype": "float16", "family": "saturated", "derivative": "none"}
+    options = {"dtype": "float16,float32", "family": "saturated,huge", "derivative": "none"}
     run = xgrad.compare("layer_norm", impl=f"{kernel}:narrow", out=tmp_path / "run", **options)
-    rows = run.results.set_index("case")
+    rows = run.results.set_index(["case", "dtype"])
     lost = rows.query("backend == 'narrow' and reason == 'overflow'")
     kept = rows.query("backend == 'torch'")["verdict"][lost.index] == "agree"
-    assert kept.any()
+    assert set(kept) == {True, False}
     assert list(lost["verdict"]) == ["mismatch" if one else "overflow" for one in kept]
     assert lost["message"][kept].str.endswith("torch's own op keeps this result").all()
     assert list((run.folder / "repro").glob("layer_norm-narrow-*.py"))
