@@ -122,7 +122,7 @@ def test_a_relu_within_rounding_of_its_kink_may_take_either_side():
     def reference(x, a, b):
         return F.relu(x @ a @ b)
 
-    inputs = [torch.randn(shape).bfloat16() for shape in ((64, 32), (32, 32), (32, 64))]
+    inputs = [torch.randn(shape).bfloat16() for shape in ((128, 16), (16, 16), (16, 256))]
     assert verdicts(xgrad.check(reference, *inputs, reference=reference))[1:] == ["subgradient"] * 3
 
 

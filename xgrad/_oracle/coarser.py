@@ -8,8 +8,8 @@ from .._dtypes import PRECISIONS, Array
 from .evaluation import norm, slope
 from .reference import Reference
 
-# The errors' norm is at least this share of a precision's sigma, and at most as large.
-_LEAST_SHARE = 0.02
+# The errors' norm lies between these shares of a precision's sigma.
+_LEAST_SHARE, _MOST_SHARE = 0.02, 1.25
 # Where a factor explains all but this share of the errors, they are not rounding.
 _SCATTERED = 0.3
 
@@ -32,5 +32,5 @@ def coarser_precisions(reference: Reference, k: int, actual: Array) -> list[str]
         if is_coarser and plausible and not (names and name == "bfloat16"):
             other = reference.rounded_in(dtype)
             if other and not (budget := other.budget(k)).fault(errors):
-                names += [name] if size > _LEAST_SHARE * norm(budget.sigma) else []
+                names += [name] if _LEAST_SHARE < size / norm(budget.sigma) < _MOST_SHARE else []
     return names

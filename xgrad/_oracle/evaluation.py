@@ -72,7 +72,8 @@ class Evaluation:
             elif node.op == "mirror":
                 self._mirrored[index] = value
             elif node.op not in EXACT and (groups := groups_of_equals(value)) is not None:
-                self._repeats[index] = groups
+                # A cotangent of ones has no rounding that its elements could share.
+                self._repeats |= {} if node.op == "input" and is_exact(value) else {index: groups}
             if watch:
                 watch(index, node, operands, value)
             return value

@@ -39,17 +39,17 @@ def _kept_wide(program: Program, results: Sequence[int]) -> set[int]:
     that the reference itself computes in 16 bits is never among them.
     """
     nodes, last, tail = program.nodes, set(results), set(results)
-    feeds_other = set[int]()
+    narrow = set[int]()
     for index in reversed(range(len(nodes))):
-        if index in feeds_other or _written_in_half(program, index):
-            tail.discard(index)
         node = nodes[index]
-        if index in tail and node.op not in _COMBINING:
+        if index in tail and _written_in_half(program, index):
+            narrow.add(index)
+        if index in narrow or (index in tail and node.op in _COMBINING):
+            narrow.update(node.args)
+        elif index in tail:
             tail.update(node.args)
-            if index in last and node.op in EXACT:
-                last.update(node.args)
-        elif index in tail or index in feeds_other or _written_in_half(program, index):
-            feeds_other.update(node.args)
+            last.update(node.args if index in last and node.op in EXACT else ())
+    tail -= narrow
     held = set[int]()
     for index in sorted(tail):
         if nodes[index].op in _COMBINING or held.intersection(nodes[index].args):
