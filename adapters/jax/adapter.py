@@ -13,7 +13,7 @@ import numpy as np
 from jax import numpy as jnp
 from numpy.typing import NDArray
 
-from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
+from xgrad.adapter import Adapter, Function, Options, Pullback, Recording, Tensor, bindings_in
 
 from . import contexts
 from .phrases import PHRASES
@@ -124,6 +124,17 @@ class Jax(Adapter):
             self._shares_context = False
             contexts.stop_sharing()
         return function
+
+    def capture(
+        self,
+        function: Function,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[Any],
+        recording: Recording,
+    ) -> list[Any]:
+        from .capture.recorder import capture  # It needs parts of JAX that are not public.
+
+        return capture(function, tensors, arrays, recording)
 
     def allowing(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
         if dtype != "float64":

@@ -1,0 +1,1 @@
+"""Capturing a reference as a program. Only ``xgrad.check`` imports these modules."""
