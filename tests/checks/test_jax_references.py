@@ -50,7 +50,7 @@ def with_gradient_times(factor, function):
         gradients = pullback(g.astype("float32") * factor)
         return tuple(d.astype(x.dtype) for d, x in zip(gradients, xs, strict=True))
 
-    kernel = jax.custom_vjp(lambda *xs: in_float32(function)(*xs))
+    kernel = jax.custom_vjp(in_float32(function))
     kernel.defvjp(lambda *xs: (in_float32(function)(*xs), xs), backward)
     return kernel
 
@@ -184,7 +184,9 @@ def test_a_linear_solve_is_captured():
 
 def test_a_backward_pass_of_its_own_is_the_reference():
     x, reference = randn(8, 16), with_gradient_times(0.5, jnp.tanh)
-    assert captured(lambda x: (jnp.tanh(x) + lax.stop_gradient(jnp.tanh(x))) / 2, x, reference=reference).ok
+    assert captured(
+        lambda x: (jnp.tanh(x) + lax.stop_gradient(jnp.tanh(x))) / 2, x, reference=reference
+    ).ok
     assert verdicts(captured(jnp.tanh, x, reference=reference)) == ["agree", "mismatch"]
 
 
@@ -196,9 +198,7 @@ def test_ties_may_be_shared_in_any_way_but_not_counted_twice():
         return jnp.take_along_axis(x, x.argmax(-1, keepdims=True), -1)[:, 0]
 
     twice = jax.custom_vjp(largest)
-    twice.defvjp(
-        lambda x: (largest(x), x), lambda x, g: ((x == largest(x)[:, None]) * g[:, None],)
-    )
+    twice.defvjp(lambda x: (largest(x), x), lambda x, g: ((x == largest(x)[:, None]) * g[:, None],))
     x = jnp.tile(randn(8, 8), 2)
     assert captured(first, x, reference=largest).ok
     assert verdicts(captured(twice, x, reference=largest)) == ["agree", "mismatch"]
@@ -210,11 +210,28 @@ def test_a_smooth_function_has_no_kink_where_jax_spells_it_with_one(function):
     assert verdicts(captured(function, x, reference=function)) == ["agree", "agree"]
 
 
+def test_a_number_that_jit_has_rounded_may_be_used_unrounded():
+    def scaled(x):
+        return x * 0.13232  # In bfloat16 this is 0.1318.
+
+    x = randn(64, 64, dtype="bfloat16")
+    assert captured(in_float32(scaled), x, reference=jax.jit(scaled)).ok
+
+
+@pytest.mark.parametrize("name", ["log_softmax", "logsumexp", "attention"])
+def test_a_softmax_is_recognized_behind_its_guards(name):
+    function = jax.jit(FUNCTIONS[name])
+    result = captured(function, randn(8, 16), randn(8, 16, seed=1), reference=function)
+    assert "saved_log_sum" in " ".join(result.results["algorithms"])
+
+
 def test_a_value_that_leaves_jax_is_not_taken_for_a_constant():
     def reference(x):
         return jnp.asarray(np.tanh(np.asarray(lax.stop_gradient(x)))) + x
 
-    result = xgrad.check(lambda x: lax.stop_gradient(jnp.tanh(x)) + x, randn(8, 16), reference=reference)
+    result = xgrad.check(
+        lambda x: lax.stop_gradient(jnp.tanh(x)) + x, randn(8, 16), reference=reference
+    )
     assert "not computed by JAX" in " ".join(str(result).split())
 
 

@@ -123,9 +123,7 @@ def sources(primitive: Any, params: Mapping[str, Any], operands: Sequence[Any]) 
         return np.asarray(_bound(primitive, filled)(*numbered)).astype(np.intp)
 
 
-def targets(
-    primitive: Any, params: Mapping[str, Any], x: Any, indices: Any, updates: Any
-) -> Any:
+def targets(primitive: Any, params: Mapping[str, Any], x: Any, indices: Any, updates: Any) -> Any:
     """Return the element of ``x`` to which a scatter adds each update, or -1 if it drops it."""
     numbers = np.arange(1.0, math.prod(x.shape) + 1).reshape(x.shape)
     added = functools.partial(_bound(primitive, params), numbers, indices)

@@ -13,7 +13,7 @@ import numpy as np
 
 from .values import Value, is_complex
 
-_KEEP_EXPONENTIALS = ("reduce_sum", "convert_element_type", "broadcast_in_dim", "reshape")
+_KEEP_EXPONENTIALS = "reduce_sum div convert_element_type broadcast_in_dim reshape transpose"
 
 
 def _is_all(x: Value, number: float) -> bool:
@@ -21,10 +21,11 @@ def _is_all(x: Value, number: float) -> bool:
 
 
 def gives_exponentials(name: str, operands: Sequence[Value]) -> bool:
-    """Say whether a step gives exponentials, zeros or sums of those, which are never negative."""
+    """Say whether a step gives exponentials, zeros, or their sums or ratios: nothing negative."""
     if name == "select_n":
         return all(x.is_exponential or _is_all(x, 0) for x in operands[1:])
-    return name == "exp" or (name in _KEEP_EXPONENTIALS and operands[0].is_exponential)
+    keeps = name in _KEEP_EXPONENTIALS.split() and all(x.is_exponential for x in operands)
+    return name == "exp" or keeps
 
 
 def passed_through(name: str, operands: Sequence[Value]) -> Value | None:

@@ -29,6 +29,8 @@ _ON_PLAIN: dict[str, Callable[[Any], Any]] = {
     "round": np.rint,
 }
 _ROUNDED_TO = ("bfloat16", "float16", "float32", "float64")
+# Half of bfloat16's significant bits. One rounded number in 16 needs no more than these.
+_SHORT_BITS = 4
 
 
 @dataclass(frozen=True)
@@ -120,12 +122,38 @@ def _dot(call: Call, a: Any, b: Any) -> Any:
     for i, j in (*zip(*summed, strict=True), *zip(*batch, strict=True)):
         right[j] = left[i]
     free = [k for k in left + right if (k in left) != (k in right)]
-    result = "".join([*(left[i] for i in batch[0]), *free])
-    # jnp.einsum may put attention's weights second. xgrad looks for them in the first place,
-    # where a matrix is summed along its last axis.
-    if list(summed[1]) == [b.ndim - 1] and a.ndim - 1 not in summed[0]:
+    result = [*(left[i] for i in batch[0]), *free]
+    if call.operands[1].is_exponential:
         a, left, b, right = b, right, a, left
-    return np.einsum(f"{''.join(left)},{''.join(right)}->{result}", a, b, optimize=True)
+    if any(x.is_exponential for x in call.operands):
+        # xgrad knows attention by weights that come first and are not transposed. So the
+        # values are repeated for a group of heads, if its axis stands before the batch's.
+        last = max((i for i, k in enumerate(left) if k in right and k in result), default=0)
+        groups = {k: a.shape[i] for i, k in enumerate(left[:last]) if k not in right}
+        b, right = np.broadcast_to(b, (*groups.values(), *b.shape)), [*groups, *right]
+    equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
+    return np.einsum(equation, a, b, optimize=True)
+
+
+def _unrounded(call: Call, operand: Value, x: Any) -> Any:
+    """Return an operand, but mark a number as inexact if JAX has rounded it to bfloat16.
+
+    Under ``jit``, 0.1 arrives as 0.1001, while a kernel that computes in float32 uses 0.1.
+    Whole numbers and short ones, such as 0.75, are taken as written.
+    """
+    if not (call.recording and operand.is_literal) or operand.shape:
+        return x
+    number = float(operand.plain) if operand.dtype == jnp.bfloat16 else 0.0
+    is_short = number.is_integer() or (math.frexp(number)[0] * 2**_SHORT_BITS).is_integer()
+    return x if is_short else call.recording.constant(math.nextafter(number, number * 2))
+
+
+def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
+    def lowering(call: Call, *arrays: Any) -> Any:
+        pairs = zip(call.operands, arrays, strict=True)
+        return function(*(_unrounded(call, *pair) for pair in pairs))
+
+    return lowering
 
 
 def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
@@ -199,7 +227,7 @@ def _applying(name: str) -> Callable[..., Any]:
 
 
 _SAME_NAME = """
-    add abs sign square sqrt exp exp2 expm1 log log1p logaddexp sin cos tan sinh cosh tanh
+    abs sign square sqrt exp exp2 expm1 log log1p logaddexp sin cos tan sinh cosh tanh
 """
 _IN_NUMPY: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
@@ -211,9 +239,6 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("copy", "name", "sharding_constraint"), lambda x: x),
     **dict.fromkeys(("device_put", "optimization_barrier"), lambda *xs: list(xs)),
     "add_any": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
     "neg": np.negative,
     "pow": np.power,
     "max": np.maximum,
@@ -235,6 +260,10 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     **{name: _numpy(function) for name, function in _IN_NUMPY.items()},
     **{name: _applying(name) for name in ("erf", "erfc", "floor")},
     **dict.fromkeys(("gather", "scatter", "pad", "dynamic_update_slice", "tile"), _move),
+    "add": _arithmetic(np.add),
+    "sub": _arithmetic(np.subtract),
+    "mul": _arithmetic(np.multiply),
+    "div": _arithmetic(np.divide),
     "logistic": _applying("sigmoid"),
     "ceil": lambda call, x: -call.apply("floor", -x),
     "round": _round,

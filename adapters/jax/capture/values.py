@@ -40,7 +40,7 @@ class Value(jax.core.Tracer):  # type: ignore[misc]
         array: What stands for it in the recording. Integers stand for themselves.
         is_computed: Whether it depends on the inputs.
         is_literal: Whether it is a constant that no step has made.
-        is_exponential: Whether it consists of exponentials or their sums.
+        is_exponential: Whether it consists of exponentials, or of their sums or ratios.
     """
 
     def __init__(self, trace: Any, aval: Any, plain: Any, array: Any, is_computed: bool) -> None:
