@@ -46,7 +46,10 @@ def outcome(op, sample):
 
     leaves = [x for x in (sample.input, *sample.args)]
     tensors = [*enumerate(leaves), *sample.kwargs.items()]
-    name = {k: k if isinstance(k, str) else f"input{k}" if len(leaves) > 1 else "input" for k, _ in tensors}
+    name = {
+        k: k if isinstance(k, str) else f"input{k}" if len(leaves) > 1 else "input"
+        for k, _ in tensors
+    }
     constant = [name[k] for k, x in tensors if is_float(x) and not x.requires_grad]
     options = {"kwargs": sample.kwargs, "constant": constant, "reference_backend": "torch"}
     try:

@@ -65,7 +65,11 @@ def tf32(x):
 
 @pytest.mark.parametrize(
     ("narrow", "name"),
-    [(lambda x: x.bfloat16().float(), "bfloat16"), (lambda x: x.half().float(), "float16"), (tf32, "tf32")],
+    [
+        (lambda x: x.bfloat16().float(), "bfloat16"),
+        (lambda x: x.half().float(), "float16"),
+        (tf32, "tf32"),
+    ],
 )
 def test_errors_of_a_coarser_precision_are_named(narrow, name):
     def fn(a, b):
@@ -113,4 +117,6 @@ def test_a_float_mask_gets_no_noise():
         return 1.02 * torch.exp(x - (1 - mask) * 1e4)
 
     x, mask = torch.randn(8, 64).bfloat16(), (torch.rand(8, 64) > 0.3).bfloat16()
-    assert rows(xgrad.check(fn, x, mask, reference=reference)).loc["output", "verdict"] == "mismatch"
+    assert (
+        rows(xgrad.check(fn, x, mask, reference=reference)).loc["output", "verdict"] == "mismatch"
+    )

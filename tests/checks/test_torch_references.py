@@ -173,5 +173,7 @@ def test_fused_attention_may_differentiate_from_its_rounded_output():
             return (ds @ k).bfloat16(), (ds.T @ q).bfloat16(), (ctx.p.T @ g).bfloat16()
 
     inputs = torch.randn(3, 128, 64).bfloat16()
-    run = xgrad.check(Fused.apply, *inputs, reference=lambda q, k, v: torch.softmax(q @ k.T, -1) @ v)
+    run = xgrad.check(
+        Fused.apply, *inputs, reference=lambda q, k, v: torch.softmax(q @ k.T, -1) @ v
+    )
     assert verdicts(run) == ["agree"] * 4

@@ -114,7 +114,9 @@ def test_a_library_function_may_be_a_few_roundoffs_of_float32_off(op, dtype):
     def kernel(*xs):
         return narrowed(function(*(x.astype(np.float32) for x in xs)), dtype)
 
-    assert_fits(in_sigmas(function, kernel, *arrays, dtype=dtype), 0.3 if dtype.half else 0.07, 0.6, dtype)
+    assert_fits(
+        in_sigmas(function, kernel, *arrays, dtype=dtype), 0.3 if dtype.half else 0.07, 0.6, dtype
+    )
 
 
 def test_a_library_function_that_is_eight_units_off_in_the_last_place_fits():
@@ -153,7 +155,7 @@ def test_float64_gets_its_own_roundoff_though_it_cannot_hold_that_noise():
         lambda x: np.pad(np.concatenate([x, -x]), 1),
         lambda x: np.sort(abs(x)).max(0),
         lambda x: np.where(x > 0, np.maximum(x, 0.75), np.floor(x)),
-        lambda x: -1 * x / 1,
+        lambda x: -1 * x * 1,
     ],
 )
 def test_moves_selections_and_short_constants_are_exact(function, dtype):

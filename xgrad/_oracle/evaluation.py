@@ -152,7 +152,11 @@ class Evaluation:
                 dtype = dtypes[index]
                 dtype = dtype.accumulator if self._fused and node.op != "input" else dtype
                 value = self._rounded(
-                    number, index, node, operands, _formats(dtype, self.gain, cancels and index in self.cancelling)
+                    number,
+                    index,
+                    node,
+                    operands,
+                    _formats(dtype, self.gain, cancels and index in self.cancelling),
                 )
             if watch:
                 watch(index, node, operands, value)

@@ -36,7 +36,11 @@ def node_keys(program: Program) -> list[str]:
     """
     formulas, keys, seen = list[int](), list[str](), Counter[int]()
     for index, node in enumerate(program.nodes):
-        if (copy := as_multiple(program, node)) and abs(copy.factor) == 1 and node.op != "cast":
+        if (
+            (copy := as_multiple(program, node))
+            and abs(copy.factor) == 1
+            and node.op not in ("cast", "divide")
+        ):
             formulas.append(formulas[copy.of])
             keys.append("")  # It is exact, and draws nothing.
             continue

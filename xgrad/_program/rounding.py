@@ -122,9 +122,8 @@ def _constant(step: Step) -> Array:
 
 
 def _product(step: Step) -> Array:
-    """Round a product or quotient, unless it is by the number 1 or -1."""
-    factors = step.operands[1:] if step.node.op == "divide" else step.operands
-    by_one = any(x.ndim == 0 and abs(x) == 1 for x in factors)
+    """Round a product, unless it is by the number 1 or -1."""
+    by_one = any(x.ndim == 0 and abs(x) == 1 for x in step.operands)
     return _exact(step) if by_one else _rounded_once(step)
 
 
@@ -229,7 +228,7 @@ def _saved_log_sum(step: Step) -> Array:
 ROUNDING: dict[str, Callable[[Step], Array]] = {
     **dict.fromkeys(EXACT, _exact),
     **dict.fromkeys(("input", "cast", *ARITHMETIC), _rounded_once),
-    **dict.fromkeys(("multiply", "divide", "scale"), _product),
+    **dict.fromkeys(("multiply", "scale"), _product),
     **dict.fromkeys(TRANSCENDENTAL, _library_function),
     **dict.fromkeys(("sum", "cumsum", *ADJOINTS), _sum),
     **dict.fromkeys(LINEAR_ALGEBRA, _factorisation),
