@@ -25,7 +25,7 @@ def sample_of(op, dtype):
     """Return the first sample with the most results, of those whose results are real."""
     best, most = None, 0
     for sample in list(op.sample_inputs("cpu", dtype, requires_grad=True))[:12]:
-        results = [y for y in tree_leaves(op(sample.input, *sample.args, **sample.kwargs))]
+        results = tree_leaves(op(sample.input, *sample.args, **sample.kwargs))
         if any(isinstance(y, torch.Tensor) and y.is_complex() for y in results):
             return None
         floats = [y.to_dense() for y in filter(is_float, results)]
@@ -44,7 +44,7 @@ def outcome(op, sample):
     def wrong(*args, **kwargs):
         return tree_map(lambda y: y * FACTOR if is_float(y) else y, op(*args, **kwargs))
 
-    leaves = [x for x in (sample.input, *sample.args)]
+    leaves = [sample.input, *sample.args]
     tensors = [*enumerate(leaves), *sample.kwargs.items()]
     name = {
         k: k if isinstance(k, str) else f"input{k}" if len(leaves) > 1 else "input"

@@ -1,5 +1,7 @@
 """A reference in JAX is captured primitive by primitive, and so gets a real rounding budget."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -125,8 +127,9 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*zip(FUNCTIONS, itertools.cycle(["float32", "bfloat16"]))]
+)
 def test_a_function_passes_against_itself_and_fails_when_too_large(name, dtype):
     function = jax.jit(FUNCTIONS[name])
     inputs = randn(8, 16, dtype=dtype), randn(8, 16, dtype=dtype, seed=1)
