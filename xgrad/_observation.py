@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from ._dtypes import Array
 from ._reasons import CRASHES, Reason
@@ -39,18 +40,44 @@ class Observed:
     device: str
 
 
+# What a call gave for one tensor. A derivative is None if the backward pass did not reach it.
+Outcome: TypeAlias = Observed | Failure | None
+
+
+@dataclass(frozen=True, eq=False)
+class ExtraCall:
+    """One more call of a user's function, with those ``tensors`` that are not the main call's.
+
+    ``reason`` and ``details`` say which call it was. It had the main call's ``inputs`` and
+    ``cotangents`` unless others are given. ``control`` is what those cotangents gave when they
+    were contiguous.
+    """
+
+    reason: Reason
+    tensors: Mapping[int, Outcome]
+    details: tuple[str, ...] = ()
+    inputs: Sequence[Array] = ()
+    cotangents: Sequence[Array] = ()
+    control: Mapping[int, Outcome] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Observation:
     """The results of one call. A derivative is None if the backward pass did not reach it.
 
     ``changed`` names the inputs that were overwritten. Each of the ``seconds`` is one run's
-    forward and backward time; the first run is cold.
+    forward and backward time; the first run is cold. ``reused`` names what else the backward
+    pass overwrote: the cotangent or the output. ``broken`` says that one of the ``extra`` calls
+    had a fatal failure.
     """
 
     outputs: Sequence[Observed] | Failure
     derivatives: Sequence[Observed | None] | Failure
     changed: Sequence[str] = ()
     seconds: Sequence[tuple[float, float]] = ()
+    reused: Sequence[str] = ()
+    extra: Sequence[ExtraCall] = ()
+    broken: bool = False
 
     @staticmethod
     def failed(failure: Failure) -> Observation:
@@ -59,6 +86,10 @@ class Observation:
     @property
     def failures(self) -> list[Failure]:
         return [part for part in (self.outputs, self.derivatives) if isinstance(part, Failure)]
+
+    @property
+    def fatal(self) -> bool:
+        return self.broken or any(failure.fatal for failure in self.failures)
 
     @property
     def ended_worker(self) -> bool:

@@ -84,6 +84,26 @@ class Reason(StrEnum):
         "unlike_wider",
         "differs from its own run in {0}, by lost digits or by other random numbers ({element})",
     )
+    # Integer and boolean outputs, and results that have only an earlier call to compare with.
+    UNEQUAL = "unequal", "{0} of {1} differ ({2})"
+    ROUNDING_DECIDES = "rounding_decides", "{0} of {1} differ, where rounding could decide them"
+    ONLY_REPEATED = "only_repeated", "no reference gives it, so it was only compared between calls"
+    # Extra calls. A note says what was wrong in them.
+    REPEATED = "repeated", "fails when the same call is made again"
+    AFTER_OTHER_INPUTS = "after_other_inputs", "fails after a call on other inputs"
+    REMEMBERED = "remembered", "fails on other inputs, as if it remembered an earlier call"
+    NEXT_CALL = (
+        "next_call",
+        "fails if the next call starts before it is used; the calls may share a buffer",
+    )
+    UNWRITTEN_MEMORY = "unwritten_memory", "fails when unwritten memory, as from empty(), holds NaN"
+    COTANGENT_STRIDES = "cotangent_strides", "fails when the cotangent is not contiguous"
+    BROADCAST_COTANGENT = (
+        "broadcast_cotangent",
+        "fails when the cotangent has stride 0, as after .sum()",
+    )
+    NO_GRADIENTS = "no_gradients", "fails when no gradient is asked for"
+    FROZEN_INPUTS = "frozen_inputs", "fails when no gradient is asked for {0}"
     # Approximate ops.
     STATISTICS = "statistics", "{0}"
     NO_STATISTICS = "no_statistics", "statistics need a reference with a whole gradient"
@@ -93,6 +113,7 @@ class Reason(StrEnum):
     DEVICE = "device", "is on {0}, not on {1}"
     OUTPUT_COUNT = "output_count", "returns {0} tensors, not {1}"
     OVERWRITES = "overwrites", "overwrites its input {0}"
+    BACKWARD_OVERWRITES = "backward_overwrites", "the backward pass overwrites the {0}"
     NOT_A_TENSOR = "not_a_tensor", "returned {0}, not a tensor"
     NOT_NUMBERS = "not_numbers", "returned an array of Python objects, not of numbers"
     MALFORMED_OUTPUT = "malformed_output", "cannot be judged, since an output is malformed"

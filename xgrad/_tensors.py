@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 OUTPUT = "output"
+COTANGENT = "cotangent"
 
 
 class TensorId(str):

@@ -149,6 +149,10 @@ class Adapter(ABC):
     shadows_numpy: ClassVar[bool] = False
     # False if a compiled function cannot call ``vjp`` or ``jvp``.
     compiles_derivatives: ClassVar[bool] = True
+    # True if a tensor's strides may be other than those of C order.
+    has_strides: ClassVar[bool] = False
+    # False if a function cannot tell which gradients are asked for.
+    has_autograd: ClassVar[bool] = True
     # Without them, findings get no scripts.
     phrases: ClassVar[Phrases | None] = None
 
@@ -197,7 +201,8 @@ class Adapter(ABC):
         """Return a function's outputs, and the pullback of the first ``count`` of them.
 
         The pullback is called once, and gives None for an input that it does not reach.
-        ``nested`` says that its result will be differentiated.
+        ``nested`` says that its result will be differentiated. As in a slice, a negative
+        ``count`` leaves out the last outputs.
         """
 
     def jvp(
@@ -232,6 +237,24 @@ class Adapter(ABC):
 
     def is_out_of_memory(self, error: BaseException) -> bool:
         return isinstance(error, MemoryError) or bool(_EXHAUSTED.search(str(error)))
+
+    # These serve the extra calls that a user's function gets.
+
+    def writable(self, tensor: Tensor) -> Tensor:
+        """Return an input in a form that may be overwritten, and still gets its gradient."""
+        return tensor
+
+    def filling_memory(self) -> contextlib.AbstractContextManager[Any] | None:
+        """Return a context in which unwritten tensors hold NaN, if the framework has any such."""
+        return None
+
+    def without_compiling(self) -> contextlib.AbstractContextManager[Any]:
+        """Return a context in which a slow compiler raises an error that ``rules_out_call``."""
+        return contextlib.nullcontext()
+
+    def rules_out_call(self, error: Exception) -> bool:
+        """Say whether a forward pass failed only because an extra call does not apply to it."""
+        return False
 
     # The rest serves xgrad.check, which runs in its caller's process. It never calls
     # ``configure`` or ``select``, and sets ``device`` before it makes a tensor.
@@ -269,6 +292,14 @@ class Adapter(ABC):
         """Return a model's parameters, and it as a function of them and its inputs.
 
         The function leaves the model as it is. For what is not a model, return None.
+        """
+        return None
+
+    def stateful(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
+        """Like ``functional``, but return a model's other tensors, such as running statistics.
+
+        The function may be given any of those among the parameters. It returns the model's
+        result, and a dictionary of those tensors as the call has left them.
         """
         return None
 

@@ -121,3 +121,6 @@ class MXNet(Adapter):
 
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         return models.functional(model) if isinstance(model, mx.gluon.Block) else None
+
+    def stateful(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
+        return models.stateful(model) if isinstance(model, mx.gluon.Block) else None

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable, Sequence
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,11 @@ _REFUSALS = re.compile(
     r"|does not currently support double backward|Low precision dtypes not supported"
     r"|marked with @once_differentiable"
 )
+# A function that takes gradients inside, or a compiled one that would be compiled again.
+_RULED_OUT = re.compile(
+    r"(does not|doesn't) require grad|retain_grad on Tensor that has requires_grad=False"
+    r"|Detected recompile|recompile_limit|cache_size_limit"
+)
 _DTYPES = {"Double": "float64", "Float": "float32", "Half": "float16"}
 
 
@@ -34,12 +42,30 @@ def _traceable_vjp(
     return outputs, lambda seeds: pullback([*seeds, *map(torch.zeros_like, outputs[count:])])
 
 
+@contextlib.contextmanager
+def _filling_memory() -> Iterator[None]:
+    """The deterministic mode fills what ``empty`` returns. Its public switch imports Inductor."""
+    settings: Any = torch.utils.deterministic
+    mode, fills = torch.are_deterministic_algorithms_enabled(), settings.fill_uninitialized_memory
+    warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    settings.fill_uninitialized_memory = True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        torch._C._set_deterministic_algorithms(mode, warn_only=warns)
+        settings.fill_uninitialized_memory = fills
+
+
 class PyTorch(Adapter):
     version = str(torch.__version__)
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
     shadows_numpy = True  # Such as var, which divides by n - 1.
+    has_strides = True
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)
@@ -157,6 +183,23 @@ class PyTorch(Adapter):
         found = re.search(r"not implemented for '(\w+)'", str(error))
         return _DTYPES.get(found[1], found[1].lower()) if found else None
 
+    def writable(self, tensor: Tensor) -> Tensor:
+        return tensor.clone()  # Autograd refuses a write into a leaf.
+
+    def filling_memory(self) -> contextlib.AbstractContextManager[Any]:
+        return _filling_memory()
+
+    def without_compiling(self) -> contextlib.AbstractContextManager[Any]:
+        if "torch._dynamo" not in sys.modules or not hasattr(torch.compiler, "set_stance"):
+            return contextlib.nullcontext()
+        context: contextlib.AbstractContextManager[Any]
+        context = torch.compiler.set_stance("fail_on_recompile")
+        return context
+
+    def rules_out_call(self, error: Exception) -> bool:
+        limit = type(error).__name__ == "FailOnRecompileLimitHit"
+        return limit or (isinstance(error, RuntimeError) and bool(_RULED_OUT.search(str(error))))
+
     def copy(self, tensor: Tensor) -> Tensor:
         return tensor.clone()
 
@@ -183,3 +226,6 @@ class PyTorch(Adapter):
 
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         return models.functional(model) if isinstance(model, torch.nn.Module) else None
+
+    def stateful(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
+        return models.stateful(model) if isinstance(model, torch.nn.Module) else None

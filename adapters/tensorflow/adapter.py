@@ -163,3 +163,10 @@ class TensorFlow(Adapter):
         from .models import functional
 
         return functional(model)
+
+    def stateful(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
+        if "keras" not in sys.modules or not isinstance(model, sys.modules["keras"].Layer):
+            return None
+        from .models import stateful
+
+        return stateful(model)

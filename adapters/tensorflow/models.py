@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -33,26 +33,36 @@ def _twin(model: Any, dtype: str) -> Any:
         keras.config.set_dtype_policy(policy)
 
 
+def _named(variables: Sequence[Any]) -> dict[str, Tensor]:
+    paths = [variable.path for variable in variables]
+    names = [f"{path}#{k}" if paths.count(path) > 1 else path for k, path in enumerate(paths)]
+    return {name: variable.value for name, variable in zip(names, variables, strict=True)}
+
+
 def functional(model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]]:
     if not model.built:
         raise ValueError("it is not built yet; call it once first")
-    variables = model.trainable_variables
-    paths = [variable.path for variable in variables]
-    names = [f"{path}#{k}" if paths.count(path) > 1 else path for k, path in enumerate(paths)]
+    _, call = stateful(model)
+    parameters = _named(model.trainable_variables)
+    return parameters, lambda given, /, *args, **kwargs: call(given, *args, **kwargs)[0]
+
+
+def stateful(model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]]:
+    parameters, state = _named(model.trainable_variables), _named(model.non_trainable_variables)
     twin = functools.cache(functools.partial(_twin, model))
 
     def call(given: Mapping[str, Tensor], /, *args: Any, **kwargs: Any) -> Any:
-        weights, target = list(given.values()), model
-        if weights and weights[0].dtype != variables[0].dtype:
-            target = twin(weights[0].dtype.name)
+        target, first = model, next(iter(given), None)
+        if first and given[first].dtype != {**parameters, **state}[first].dtype:
+            target = twin(given[first].dtype.name)
             if not target.built:
                 target(*args, **kwargs)
-        state = [
-            tf.cast(old.value, new.dtype)
-            for old, new in zip(
-                model.non_trainable_variables, target.non_trainable_variables, strict=True
-            )
+        others = [
+            tf.cast(given.get(name, old), new.dtype)
+            for (name, old), new in zip(state.items(), target.non_trainable_variables, strict=True)
         ]
-        return target.stateless_call(weights, state, *args, **kwargs)[0]
+        weights = [given[name] for name in parameters]
+        result, after = target.stateless_call(weights, others, *args, **kwargs)
+        return result, dict(zip(state, map(tf.convert_to_tensor, after), strict=True))
 
-    return {name: variable.value for name, variable in zip(names, variables, strict=True)}, call
+    return state, call

@@ -15,29 +15,22 @@ from .._dtypes import Array, Dtype
 from .._engine.request import PathLike
 from .._errors import UsageError, choose
 from .._exits import exits_refused
-from .._explain.failing_case import FailingCase
 from .._modes import NUMPY, Derivative
 from .._nests import argument_names, leaves
-from .._observation import Observation
-from .._oracle.approximation import Approximate, statistically
-from .._oracle.judge import judge, values_in
-from .._oracle.judgement import Judgement
+from .._oracle.approximation import Approximate
 from .._oracle.problem import cotangents_of
-from .._oracle.verdicts import Verdict
-from .._reasons import Reason
 from .._results.writer import Destination
 from .._run import Run
 from .._specs.losses import LOSS_ALIASES, LOSSES
-from .._specs.spec import Spec
 from . import frameworks, models
-from .explanations import explanations
 from .function_under_test import Arguments, Cotangents, FunctionUnderTest
-from .precisions import precision_named, with_dtypes, with_dtypes_judged
+from .judging import Judging
+from .model_reference import paired, with_own_parameters
+from .precisions import precision_named
 from .randomness import frozen, make_repeatable
-from .references import Chosen, choose_reference, refuse_two_meanings
+from .references import refuse_two_meanings
 from .rows import CheckInfo, record
 
-Model = tuple[dict[str, Any], Callable[..., Any]]
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
 
 
@@ -49,6 +42,7 @@ def check(
     reference_backend: str | None = None,
     kwargs: Mapping[str, Any] | None = None,
     constant: str | Sequence[str] = (),
+    in_place: str | Sequence[str] = (),
     derivative: str = "reverse",
     loss: str | Callable[[Any], Any] = "random",
     burn_in: int = 0,
@@ -64,6 +58,7 @@ def check(
 
     It runs in this process and in the inputs' dtype, on copies, and leaves tensors,
     gradients and random state as they were. What the function itself raises is raised.
+    It is called several times, to find the faults that one call cannot show.
 
     Args:
         fn: A function of PyTorch, JAX, TensorFlow or MXNet tensors; a ``torch.nn.Module``,
@@ -73,11 +68,14 @@ def check(
             tensor is passed through.
         reference: The same function in NumPy or in a framework. Without one, only the
             gradients are judged, by finite differences. For a model, it first gets a
-            dictionary of the parameters.
+            dictionary of the parameters. It may also be a model itself, which must then
+            have the same weights as ``fn``, if that is one too.
         reference_backend: The reference's framework, if xgrad cannot tell it.
         kwargs: Keyword arguments for both.
         constant: The names, as the result gives them, of float tensors that are not to
             be differentiated. A container's name covers all that it holds.
+        in_place: What the function may overwrite: inputs by name, "cotangent" or "output".
+            Its results are judged either way.
         derivative: "reverse", or "none" to judge the outputs alone, against a reference.
             That is implied when there is no float tensor to differentiate.
         loss: A function from the result to the loss, which is then the judged output; or
@@ -97,27 +95,38 @@ def check(
         UsageError: For bad input.
     """
     _validate(fn, reference, loss, approximate, burn_in, rate, seed)
+    if not isinstance(in_place, (str, list, tuple, set, frozenset)):
+        raise UsageError(f'in_place takes names, as in ["x", "cotangent"], not {in_place!r}')
     folder = None if out is None else Path(out)
     if destination := Destination(folder, overwrite) if folder else None:
         destination.check()
     keywords = dict(kwargs or {})
-    owner = frameworks.framework_of(fn)
-    model = _functional(owner, fn) if owner else None
+    model = models.model_of(fn, f"cannot check {_name(fn)}")
+    original = models.model_of(reference, "cannot use the reference")
     given = [x for _, x in leaves((inputs, keywords))]
     framework = frameworks.common_framework([fn, *given] if model else given)
     adapter = frameworks.adapter_named(framework)
     named = reference_backend and frameworks.backend_named(reference_backend).name
+    named = original.framework if original else named
     with exits_refused(), frozen(map(frameworks.adapter_named, frameworks.imported())) as rewind:
-        function, arguments = _as_function(fn, model, inputs, keywords)
+        function, state = model.result if model else fn, 0
+        arguments = _arguments(fn, model, inputs, keywords)
+        if original and model:
+            function, reference, state = paired(model, original, inputs, keywords)
+        elif original:
+            reference = with_own_parameters(original)
         if callable(loss):
             function = models.with_loss(function, loss)
+            reference = models.with_loss(reference, loss) if original and reference else reference
         tested = FunctionUnderTest(
             adapter,
             function,
             arguments,
             rewind,
-            [constant] if isinstance(constant, str) else constant,
+            _names(constant),
             choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
+            _names(in_place),
+            state,
         )
         if not tested.differentiable and (reference is None or burn_in):
             raise UsageError(
@@ -130,51 +139,18 @@ def check(
         tested.inputs = list(models.burnt_in(tested, first, cotangents, burn_in, rate))
         if reference is None or burn_in:
             make_repeatable(tested, seed)
-        random = np.random.RandomState([seed % 2**32, 1])
         stated = precision_named(precision) if precision else None
-
-        def run(
-            inputs: Sequence[Array], cotangents: Cotangents, candidates: Sequence[str]
-        ) -> tuple[Observation, Chosen, FailingCase]:
-            problem, observation = tested.run(inputs, cotangents)
-            problem = with_dtypes(problem, observation, tested, stated, isinstance(reference, Spec))
-            chosen = choose_reference(tested, problem, observation, reference, candidates, random)
-            actual = values_in(chosen.reference.problem, observation)
-            return observation, chosen, FailingCase(chosen.reference, actual, chosen.variants)
-
         if reference is not None and not named and adapter.shadows_numpy:
             refuse_two_meanings(tested, reference, framework)
         candidates = (
             [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
         )
-        observation, chosen, case = run(tested.inputs, cotangents, candidates)
-        if true := _true_outputs_if_lost(case):
-            observation, chosen, case = run(
-                tested.inputs, lambda _, dtypes: cotangents(true, dtypes), [chosen.framework]
-            )
-        judgements = judge(chosen.reference, observation)
-        if approximate:
-            judgements, causes = _approximated(judgements, case.problem.primal, approximate), {}
-        else:
-            causes = explanations(
-                tested, case, judgements, lambda xs, gs: run(xs, gs, [chosen.framework])[2]
-            )
-    notes = [chosen.note] if chosen.note else []
-    if tested.unjudged:
-        notes.append(f"only floats are judged, and not {', '.join(tested.unjudged)}")
-    judgements = with_dtypes_judged(judgements, observation, chosen, stated)
-    dtype = case.problem.dtypes_of(0)[0]
-    info = CheckInfo(_name(fn), framework, dtype, name, seed, strict, notes)
-    data = record(info, tested, chosen.reference, observation, judgements, causes, destination)
+        random = np.random.RandomState([seed % 2**32, 1])
+        judging = Judging(tested, reference, candidates, stated, approximate, random)
+        observation, parts = judging.run(cotangents)
+    info = CheckInfo(_name(fn), framework, judging.dtype, name, seed, strict, judging.notes)
+    data = record(info, tested, observation, parts, destination)
     return Run(data, folder)
-
-
-def _true_outputs_if_lost(case: FailingCase) -> Sequence[Array]:
-    """Return the true outputs if the function's own are wrongly infinite, and so had no weight."""
-    true = case.reference.values[: case.problem.primal] if case.problem.cotangents else ()
-    pairs = [(case.actual[k], y) for k, y in enumerate(true) if k in case.actual]
-    lost = len(pairs) == len(true) and any((np.isinf(a) & ~np.isinf(y)).any() for a, y in pairs)
-    return true if lost else ()
 
 
 def _validate(
@@ -196,13 +172,6 @@ def _validate(
             raise UsageError(f"{name} must be a whole number from 0 up, not {value!r}")
 
 
-def _functional(framework: str, fn: Any) -> Model | None:
-    try:
-        return frameworks.adapter_named(framework).functional(fn)
-    except ValueError as error:
-        raise UsageError(f"cannot check {_name(fn)}: {error}") from None
-
-
 def _name(fn: Any) -> str:
     while isinstance(fn, functools.partial):
         fn = fn.func
@@ -211,14 +180,17 @@ def _name(fn: Any) -> str:
     return str(getattr(named, "__name__", type(fn).__name__)).strip("<>")
 
 
-def _as_function(
-    fn: Any, model: Model | None, inputs: tuple[Any, ...], keywords: dict[str, Any]
-) -> tuple[Callable[..., Any], Arguments]:
+def _arguments(
+    fn: Any, model: models.Model | None, inputs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
     if not model:
-        return fn, Arguments(inputs, keywords, argument_names(fn, len(inputs)))
-    parameters, function = model
+        return Arguments(inputs, keywords, argument_names(fn, len(inputs)))
     names = argument_names(getattr(fn, "forward", None) or getattr(fn, "call", fn), len(inputs))
-    return function, Arguments((parameters, *inputs), keywords, ["", *names])
+    return Arguments((model.parameters, *inputs), keywords, ["", *names])
+
+
+def _names(value: str | Sequence[str]) -> Sequence[str]:
+    return [value] if isinstance(value, str) else value
 
 
 def _cotangents(loss: str, seed: int) -> Cotangents:
@@ -227,14 +199,3 @@ def _cotangents(loss: str, seed: int) -> Cotangents:
         return cotangents_of(LOSSES[loss], outputs, dtypes, random)
 
     return cotangents
-
-
-def _approximated(found: Sequence[Judgement], outputs: int, limits: Approximate) -> list[Judgement]:
-    unknown = Judgement(Verdict.INCONCLUSIVE, Reason.NO_STATISTICS)
-    # A gradient that finite differences judged has figures, but no true values to compare with.
-    return [
-        unknown
-        if not one.comparison and not math.isnan(one.error)
-        else statistically(limits, one, k >= outputs)
-        for k, one in enumerate(found)
-    ]

@@ -50,7 +50,14 @@ def in_framework(
     positional, keywords = rebuilt((arguments.positional, dict(arguments.keywords)), values)
     arguments = Arguments(positional, keywords, arguments.names)
     return FunctionUnderTest(
-        adapter, reference, arguments, tested.rewind, tested.constant, differentiable
+        adapter,
+        reference,
+        arguments,
+        tested.rewind,
+        tested.constant,
+        differentiable,
+        tested.in_place,
+        tested.state,
     )
 
 
@@ -86,7 +93,7 @@ class FrameworkReference:
         self._dtype, self._own = dtype, [y for y in first.tensors if y]
         self.output_dtypes = [] if dtype else [self._own[k].dtype for k in self._order]
         seeds = dict(zip(self._order, self._problem.cotangents, strict=False))
-        shapes = enumerate(own.output_shapes) if seeds and has_gradients else ()
+        shapes = enumerate(own.output_shapes[: len(seeds)]) if seeds and has_gradients else ()
         self._cotangents = [seeds[k].reshape(shape) for k, shape in shapes]
 
     def _run(self, inputs: Sequence[Array], dtype: str | None) -> list[Array]:

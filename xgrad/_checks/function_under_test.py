@@ -11,15 +11,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._dtypes import DTYPES, Array, Dtype, coarsest
+from .._dtypes import DTYPES, FLOAT64, Array, Dtype, coarsest
 from .._errors import UsageError, choose
 from .._limits import check_size
 from .._modes import Derivative
 from .._nests import leaves, rebuilt
 from .._observation import Failure, Observation, Observed
 from .._oracle.problem import Problem
-from .._tensors import OUTPUT, TensorId
-from .._workers.execution import failure_of
+from .._tensors import COTANGENT, OUTPUT, TensorId
+from .._workers.extra_calls import Prepared, Subject, same_values, with_extra_calls
+from .._workers.failures import failure_of
 from .._workers.layouts import memory_of
 from ..adapter import Adapter, Function, Pullback, Tensor
 
@@ -37,6 +38,14 @@ class FloatInput:
     values: Array
     dtype: str
     device: str
+
+
+@dataclass(frozen=True)
+class WithState:
+    """A model's result, with the tensors that it has updated. Those have no derivatives."""
+
+    result: Any
+    state: Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -78,11 +87,16 @@ def float_dtype(adapter: Adapter, value: Any, name: str) -> str | None:
     return dtype if dtype in DTYPES else None
 
 
+def _is_integral(adapter: Adapter, tensor: Tensor) -> bool:
+    return adapter.dtype_of(tensor).startswith(("int", "uint", "bool"))
+
+
 class FunctionUnderTest:
     """A user's function with its arguments. It runs on copies, so those stay as they are.
 
     ``rewind`` runs before each call, so that every call draws the same random numbers. It is
-    ``differentiable`` only if that is asked for, and some float tensor is not constant.
+    ``differentiable`` only if that is asked for, and some float tensor is not constant. It may
+    overwrite what ``in_place`` names. If it returns a ``WithState``, ``state`` is the size of that.
     """
 
     def __init__(
@@ -93,16 +107,22 @@ class FunctionUnderTest:
         rewind: Callable[[], None],
         constant: Sequence[str] = (),
         differentiable: bool = True,
+        in_place: Sequence[str] = (),
+        state: int = 0,
     ) -> None:
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
         self._output_names: list[TensorId] = []
-        self.unjudged: list[str] = []  # The outputs that hold integers or booleans.
+        self._exact: dict[TensorId, Tensor] = {}  # The latest integer and boolean outputs.
         self.slots: dict[int, FloatInput] = {}
         prefixes = [_prefixes(name) for name, _ in self._leaves]
         names = dict.fromkeys(prefix for some in prefixes for prefix in some)
         self.constant = [choose("argument", name, names) for name in constant]
+        choices = [*filter(None, names), COTANGENT, OUTPUT]
+        self.in_place = [choose("in_place name", str(name), choices) for name in in_place]
+        self._writable = {at for at, some in enumerate(prefixes) if {*some} & {*self.in_place}}
+        self.state = state
         floats = {
             at: dtype
             for at, (name, value) in enumerate(self._leaves)
@@ -172,35 +192,109 @@ class FunctionUnderTest:
         """Yield it as a function from float tensors to float tensors, and those of the inputs."""
 
         def function(*floats: Tensor) -> list[Tensor]:
-            outputs = self._float_outputs(floats)
+            outputs = self._float_outputs(self.with_inputs(floats, self._fixed))
             self._output_names = list(outputs)
             return list(outputs.values())
 
-        self.rewind()
-        self._dtype, slots = dtype, self.slots.values()
+        with self._allowing(dtype):
+            yield function, self._primals(inputs)
+
+    @contextlib.contextmanager
+    def _allowing(self, dtype: str | None) -> Iterator[None]:
+        self._dtype = dtype
         with contextlib.ExitStack() as stack:
-            for name in {dtype or slot.dtype for slot in slots} or {dtype or ""}:
+            for name in {dtype or slot.dtype for slot in self.slots.values()} or {dtype or ""}:
                 stack.enter_context(self.adapter.allowing(name))
-            pairs = zip(inputs, slots, strict=True)
-            yield function, [self._tensor(x, dtype or slot.dtype, slot.device) for x, slot in pairs]
+            yield
+
+    def _primals(self, inputs: Sequence[Array]) -> list[Tensor]:
+        """Rewind for a call, and return its float tensors."""
+        self.rewind()
+        pairs = zip(inputs, self.slots.values(), strict=True)
+        return [self._tensor(x, self._dtype or slot.dtype, slot.device) for x, slot in pairs]
 
     def tensor_like(self, array: Array, observed: Observed) -> Tensor:
         return self._tensor(array, observed.dtype, observed.device)
 
-    def _float_outputs(self, floats: Sequence[Tensor]) -> dict[TensorId, Tensor]:
+    def _float_outputs(self, values: Sequence[Any]) -> dict[TensorId, Tensor]:
+        """Call the function on some leaves. Its exact outputs are put aside."""
         adapter = self.adapter
-        result = self.arguments.call(self._function, self.with_inputs(floats, self._fixed))
-        tensors = {TensorId.of(OUTPUT, k): y for k, y in leaves(result) if adapter.is_tensor(y)}
-        self.unjudged = [k for k, y in tensors.items() if not float_dtype(adapter, y, k)]
-        found = {
-            k: y for k, y in tensors.items() if k not in self.unjudged and 0 not in tuple(y.shape)
+        values = [
+            adapter.writable(x) if at in self._writable and at in self.slots else x
+            for at, x in enumerate(values)
+        ]
+        result = self.arguments.call(self._function, values)
+        result, state = (
+            (result.result, result.state) if isinstance(result, WithState) else (result, {})
+        )
+        tensors = {
+            TensorId.of(OUTPUT, k): y
+            for k, y in (*leaves(result), *state.items())
+            if adapter.is_tensor(y) and 0 not in tuple(y.shape)
         }
-        if not found:
+        self._exact = {k: y for k, y in tensors.items() if _is_integral(adapter, y)}
+        found = {k: y for k, y in tensors.items() if float_dtype(adapter, y, k)}
+        if not found and not self._exact:
             raise UsageError(
                 f"the function returned no float tensor, but {_kind(result)}; "
                 "give it tensors of the framework that it is written in"
             )
         return found
+
+    def exact_outputs(
+        self, inputs: Sequence[Array], dtype: str | None = None
+    ) -> dict[TensorId, Observed]:
+        """Run forward with nothing recorded, and return the integer and boolean outputs."""
+        with self.opened(inputs, dtype) as (function, primals):
+            self.adapter.forward(function, primals)
+            return self._observed_exact()
+
+    def _observed_exact(self) -> dict[TensorId, Observed]:
+        adapter = self.adapter
+        return {
+            k: Observed(np.array(adapter.numpy(y)), adapter.dtype_of(y), adapter.device_of(y))
+            for k, y in self._exact.items()
+        }
+
+    def run_thoroughly(
+        self, cotangents: Cotangents
+    ) -> tuple[Problem, Observation, dict[TensorId, Observed]]:
+        """Make the main call and the extra ones. Also return the main call's exact outputs."""
+        problem, main = self.run(self.inputs, cotangents)
+        try:
+            exact = self._observed_exact()
+        except Exception:  # JAX may give them no values outside the trace of a derivative.
+            exact = self.exact_outputs(self.inputs)
+        subject = Subject(
+            adapter=self.adapter,
+            prepare=self._prepared,
+            inputs=self.inputs,
+            dtypes=[slot.dtype for slot in self.slots.values()],
+            wrt=problem.names,
+            cotangents=problem.cotangents,
+            exact=list(exact.values()),
+            in_place=self.in_place,
+        )
+        with self._allowing(None):
+            return problem, with_extra_calls(subject, main), exact
+
+    def _prepared(self, inputs: Sequence[Array]) -> Prepared:
+        adapter, primals = self.adapter, self._primals(inputs)
+        values = self.with_inputs(primals, self._fixed)
+
+        def function(*floats: Tensor) -> list[Tensor]:
+            given = dict(zip(self.slots, floats, strict=True))
+            outputs = self._float_outputs([given.get(at, x) for at, x in enumerate(values)])
+            return [*outputs.values(), *self._exact.values()]
+
+        # Constant floats are not watched: running statistics are passed as such.
+        watched = {
+            name: x
+            for at, ((name, _), x) in enumerate(zip(self._leaves, values, strict=True))
+            if at not in self._writable
+            and (at in self.slots or (adapter.is_tensor(x) and _is_integral(adapter, x)))
+        }
+        return Prepared(function, primals, watched)
 
     def _run(
         self,
@@ -220,13 +314,15 @@ class FunctionUnderTest:
         problem = Problem(
             inputs=inputs,
             names=[slot.name for slot in slots],
-            dtype=coarsest(dtypes or [y.dtype for y in outputs]),
+            dtype=coarsest(dtypes or [y.dtype for y in outputs] or [FLOAT64.name]),
             outputs=self._output_names,
             output_shapes=[y.values.shape for y in outputs],
+            state=self.state,
         )
         gradients: Sequence[Observed | None] | Failure = ()
-        if cotangents and self.differentiable:
-            given = cotangents([y.values for y in outputs], [DTYPES[y.dtype] for y in outputs])
+        ends = [outputs[k] for k in problem.differentiated]
+        if cotangents and self.differentiable and ends:
+            given = cotangents([y.values for y in ends], [DTYPES[y.dtype] for y in ends])
             problem = replace(
                 problem, derivative=Derivative.REVERSE, wrt=range(len(slots)), cotangents=given
             )
@@ -250,7 +346,7 @@ class FunctionUnderTest:
         if not self.differentiable:
             return self.adapter.forward(function, primals), lambda _: []
         try:  # Also with no backward, since recording may select other code or training mode.
-            return self.adapter.vjp(function, primals, _ALL_OUTPUTS)
+            return self.adapter.vjp(function, primals, -self.state or _ALL_OUTPUTS)
         except UsageError:
             raise
         except Exception as error:
@@ -265,8 +361,8 @@ class FunctionUnderTest:
     def _changed(self, primals: Sequence[Tensor], before: Sequence[Array]) -> list[str]:
         return [
             slot.name
-            for slot, x, was in zip(self.slots.values(), primals, before, strict=True)
-            if not np.array_equal(self._array(x), was, equal_nan=True)
+            for (at, slot), x, was in zip(self.slots.items(), primals, before, strict=True)
+            if at not in self._writable and not same_values(self.adapter.numpy(x), was)
         ]
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,51 @@ import numpy as np
 from .._dtypes import DTYPES, Array
 from .._errors import UsageError
 from .._oracle.judge import values_in
-from .function_under_test import Cotangents, FunctionUnderTest
+from ..adapter import Adapter, Tensor
+from . import frameworks
+from .function_under_test import Cotangents, FunctionUnderTest, WithState
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model's trainable ``parameters`` and its other tensors, the ``state``.
+
+    ``call`` takes the parameters and then the inputs, and returns the result and the new state.
+    """
+
+    framework: str
+    adapter: Adapter
+    parameters: dict[str, Tensor]
+    state: Mapping[str, Tensor]
+    call: Callable[..., tuple[Any, Mapping[str, Tensor]]]
+
+    def result(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.call(*args, **kwargs)[0]
+
+
+def model_of(value: Any, problem: str) -> Model | None:
+    """Open a model. If that fails, the error's message starts with ``problem``."""
+    if not (framework := frameworks.framework_of(value)):
+        return None
+    adapter = frameworks.adapter_named(framework)
+    try:
+        if not (functional := adapter.functional(value)):
+            return None
+    except ValueError as error:
+        raise UsageError(f"{problem}: {error}") from None
+    parameters, function = functional
+    state, call = adapter.stateful(value) or ({}, lambda *a, **k: (function(*a, **k), {}))
+    return Model(framework, adapter, parameters, state, call)
 
 
 def with_loss(function: Callable[..., Any], loss: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: loss(function(*args, **kwargs))
+    def whole(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if isinstance(result, WithState):
+            return WithState(loss(result.result), result.state)
+        return loss(result)
+
+    return whole
 
 
 def burnt_in(

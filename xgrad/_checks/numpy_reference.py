@@ -22,26 +22,24 @@ from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.redirection import redirected
 from .._program.trace import culprit, trace
-from .._program.traced import Traced, Untraceable
+from .._program.traced import Untraceable
 from .._tensors import OUTPUT, TensorId
 from .function_under_test import FunctionUnderTest
 from .outputs import ReferenceFailed, matched
 
 
 def _is_float(value: Any) -> bool:
-    if isinstance(value, Traced):
-        return not value.boolean and bool(value.size)
     numeric = isinstance(value, (float, np.ndarray, np.generic))
     return numeric and np.asarray(value).dtype.kind == "f" and bool(np.size(value))
 
 
-def numpy_outputs(
+def _results(
     tested: FunctionUnderTest,
     function: Callable[..., Any],
     floats: Sequence[Any],
     integers: Sequence[str] = (),
 ) -> dict[TensorId, Any]:
-    """Call a NumPy function with the tested one's arguments, and return its float arrays.
+    """Call a NumPy function with the tested one's arguments, and return all its results.
 
     ``floats`` stand for the float inputs, or else for the ``integers`` of those names.
     """
@@ -53,9 +51,25 @@ def numpy_outputs(
     tested.rewind()
     with np.errstate(all="ignore"):
         result = tested.arguments.call(function, tested.with_inputs(floats[len(given) :], other))
-    if not (found := {TensorId.of(OUTPUT, k): y for k, y in leaves(result) if _is_float(y)}):
+    return {TensorId.of(OUTPUT, k): y for k, y in leaves(result)}
+
+
+def numpy_outputs(
+    tested: FunctionUnderTest, function: Callable[..., Any], floats: Sequence[Array]
+) -> dict[TensorId, Any]:
+    """Return a NumPy function's float arrays."""
+    if not (found := {k: y for k, y in _results(tested, function, floats).items() if _is_float(y)}):
         raise TypeError("it returned no NumPy array of floats")
     return found
+
+
+def numpy_exact_outputs(
+    tested: FunctionUnderTest, function: Callable[..., Any], floats: Sequence[Array]
+) -> dict[TensorId, Array]:
+    """Return a NumPy function's integer and boolean arrays."""
+    results = _results(tested, function, [*map(np.array, floats)]).items()
+    arrays = {k: np.asarray(y) for k, y in results if isinstance(y, (int, np.ndarray, np.generic))}
+    return {k: y for k, y in arrays.items() if y.dtype.kind in "iub" and y.size}
 
 
 class NumPyReference:
@@ -70,6 +84,7 @@ class NumPyReference:
             found = numpy_outputs(tested, function, [*map(np.array, problem.inputs)])
         except Exception as error:
             raise ReferenceFailed(f"{describe(error)}, at {culprit(error)}") from error
+        self._names = list(found)
         shapes = [np.shape(y) for y in found.values()]
         self._problem, self._order = matched(
             problem, list(found), shapes, tested.adapter.has_scalars
@@ -92,9 +107,8 @@ class NumPyReference:
 
         def traced(one: Callable[..., Any]) -> Program:
             def call(**given: Any) -> list[Any]:
-                return self._in_order(
-                    numpy_outputs(self._tested, one, [*given.values()], self._integers)
-                )
+                found = _results(self._tested, one, [*given.values()], self._integers)
+                return self._in_order({name: found[name] for name in self._names})
 
             return trace(call, inputs)
 

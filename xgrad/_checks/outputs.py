@@ -40,6 +40,8 @@ def matched(
         output_shapes=true,
         input_dtypes=(),
         result_dtypes=(),
-        cotangents=[np.zeros(shape) for shape in true] if problem.cotangents else (),
+        cotangents=[np.zeros(shape) for shape in true[: len(true) - problem.state]]
+        if problem.cotangents
+        else (),
         allowed_dtypes=[*[problem.dtypes_of(0)] * len(true), *problem.allowed_dtypes[len(own) :]],
     ), order

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import DTYPES, FLOAT64, Array
-from .._errors import UsageError
+from .._errors import UsageError, describe
 from .._explain.failing_case import Variant
 from .._modes import NUMPY
 from .._observation import Observation
 from .._oracle.differenced_reference import SelfReference
 from .._oracle.problem import SAME_FUNCTION, Problem, same_results
 from .._oracle.reference import Reference
+from .._tensors import TensorId
 from . import frameworks
+from .exact_outputs import ExactFunction
 from .framework_reference import FrameworkReference, in_framework
 from .function_under_test import FunctionUnderTest
-from .numpy_reference import NumPyReference, numpy_outputs
+from .numpy_reference import NumPyReference, numpy_exact_outputs, numpy_outputs
 from .outputs import ReferenceFailed
 
 # A result in a narrow dtype may be off by this many of its roundoffs, and still be the same.
@@ -94,8 +97,41 @@ def choose_reference(
             return Chosen(*port.reference(random), name, (), port.output_dtypes)
         except ReferenceFailed as error:
             failures[name] = error
+    raise _fails_everywhere(failures) from failures[candidates[0]].__cause__
+
+
+def _fails_everywhere(failures: Mapping[str, object]) -> UsageError:
     reasons = "".join(f"\n  on {name} arrays: {str(e)[:300]}" for name, e in failures.items())
-    raise UsageError(f"the reference fails:{reasons}") from failures[candidates[0]].__cause__
+    return UsageError(f"the reference fails:{reasons}")
+
+
+def exact_values(
+    tested: FunctionUnderTest, dtype: str | None, inputs: Sequence[Array]
+) -> dict[TensorId, Array]:
+    return {k: y.values for k, y in tested.exact_outputs(inputs, dtype).items()}
+
+
+def choose_exact_reference(
+    tested: FunctionUnderTest, function: Callable[..., Any], candidates: Sequence[str], needed: bool
+) -> ExactFunction:
+    """Return the reference's integer and boolean outputs, as a function of the float inputs.
+
+    If they are ``needed``, a framework in which it returns none does not count.
+    """
+    failures = {}
+    for name in candidates:
+        for dtype in [None] if name == NUMPY else [FLOAT64.name, None]:
+            try:
+                exact: ExactFunction = functools.partial(numpy_exact_outputs, tested, function)
+                if name != NUMPY:
+                    original = in_framework(tested, frameworks.adapter_named(name), function, False)
+                    exact = functools.partial(exact_values, original, dtype)
+                if exact(tested.inputs) or not needed:
+                    return exact
+                failures[name] = "it returned no integers or booleans"
+            except Exception as error:
+                failures[name] = describe(error)
+    raise _fails_everywhere(failures)
 
 
 def _without_reference(problem: Problem, alone: SelfReference) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -39,15 +39,23 @@ class CheckInfo:
     notes: Sequence[str]
 
 
+@dataclass(frozen=True)
+class Judged:
+    """The judgements on a reference's tensors, and the explanations of some."""
+
+    reference: Reference
+    judgements: Sequence[Judgement]
+    causes: Mapping[int, str] = field(default_factory=dict)
+
+
 def record(
     info: CheckInfo,
     tested: FunctionUnderTest,
-    reference: Reference,
     observation: Observation,
-    judgements: Sequence[Judgement],
-    causes: Mapping[int, str],
+    parts: Sequence[Judged],
     destination: Destination | None,
 ) -> RunData:
+    judgements = [one for part in parts for one in part.judgements]
     shown = {slot.name: slot.values for slot in tested.slots.values()} or tested.tensors
     shapes = [f"{name}={shape_text(tuple(x.shape))}" for name, x in shown.items()]
     digest = hashlib.sha256(repr((info.name, info.loss, shapes)).encode())
@@ -65,7 +73,7 @@ def record(
         device=tested.device.removesuffix(":0"),
         dtype=info.dtype,
         mode=Mode.EAGER,
-        derivative=reference.problem.derivative,
+        derivative=parts[0].reference.problem.derivative,
         binding=NATIVE,
         verdict=max((one.verdict for one in judgements), key=SEVERITY.__getitem__),
         forward=forward,
@@ -77,8 +85,9 @@ def record(
     labels = {name: getattr(timing, name) for name in shared.split()}
     labels |= {"family": "given", "loss": info.loss, "version": tested.adapter.version}
     results = [
-        replace(result_of(reference, k, one, "", **labels), explanation=causes.get(k, ""))
-        for k, one in enumerate(judgements)
+        replace(result_of(part.reference, k, one, "", **labels), explanation=part.causes.get(k, ""))
+        for part in parts
+        for k, one in enumerate(part.judgements)
     ]
     backends = {info.framework: in_process(tested.adapter.version, tested.device)}
     manifest = Manifest(

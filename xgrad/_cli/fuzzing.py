@@ -30,6 +30,7 @@ def fuzz(
     inputs: o.Inputs = None,
     spec: o.Specs = None,
     impl: o.Impls = None,
+    in_place: o.InPlace = None,
     baseline: o.Baseline = None,
     strict: o.Strict = False,
     out: o.Out = None,

@@ -39,6 +39,7 @@ def matrix(
     family: o.Families = None,
     spec: o.Specs = None,
     impl: o.Impls = None,
+    in_place: o.InPlace = None,
     baseline: o.Baseline = None,
     against: o.Against = None,
     strict: o.Strict = False,

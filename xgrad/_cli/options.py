@@ -93,6 +93,15 @@ Impls = Annotated[
         _YOURS,
     ),
 ]
+InPlace = Annotated[
+    Words,
+    _option(
+        "--in-place",
+        "NAME",
+        "What your function may overwrite: an input, cotangent or output.",
+        _YOURS,
+    ),
+]
 Limits = Annotated[
     str | None,
     _option(
@@ -154,7 +163,7 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
     plural = {"backend": "backends", "device": "devices", "dtype": "dtypes", "mode": "modes"}
     plural |= {"derivative": "derivatives", "loss": "losses", "case": "cases"}
     plural |= {"family": "families", "spec": "specs", "impl": "impls"}
-    same = ("ops", "inputs", "approximate", "tf32", "strict", "baseline")
+    same = ("ops", "inputs", "in_place", "approximate", "tf32", "strict", "baseline")
     values = {
         **{field: given.get(option) for option, field in plural.items()},
         **{name: given.get(name) for name in same},

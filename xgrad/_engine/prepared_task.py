@@ -159,6 +159,15 @@ class PreparedTask:
         program = trace(self.task.case.spec.function, self.arguments, keep_calls=True)
         return program if any(node.op == "call" for node in program.nodes) else None
 
+    @property
+    def takes_extra_calls(self) -> bool:
+        """Whether a user's function is called again in other ways. Its masks need not repeat."""
+        return not (self.drawn or self.task.duration or self.problem.derivative.takes_tangents)
+
+    def reference_for(self, problem: Problem) -> TracedReference:
+        """Return the reference for other values of the float inputs or cotangents."""
+        return TracedReference(problem, self.forward)
+
     def call(self, device: str, mode: Mode, program: Program | None, timeout: float) -> Call:
         task, spec = self.task, self.task.case.spec
         return Call(

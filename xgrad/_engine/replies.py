@@ -57,7 +57,13 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
     drew, wrong_rate = bool(prepared.drawn) and reply.binding == NATIVE, None
     if drew and (values := values_in(prepared.problem, observation)):
         prepared, wrong_rate = with_own_mask(prepared, values)
-    found = judge(prepared.reference, observation, stock=target.stock, device=target.device)
+    found = judge(
+        prepared.reference,
+        observation,
+        stock=target.stock,
+        device=target.device,
+        refer=prepared.reference_for,
+    )
     if wrong_rate and not observation.changed:
         found[0] = overruled(found[0], Reason.KEEP_RATE, *wrong_rate)
     return TargetJudgements(

@@ -20,6 +20,7 @@ from .._specs.losses import LOSS_ALIASES, LOSSES
 from .._specs.pins import Pins, parse_shape, parse_value
 from .._specs.registry import catalogue, read_specs
 from .._specs.spec import Spec
+from .._tensors import COTANGENT, OUTPUT
 from .._workers.discovery import names_interpreter
 from .backend_selection import parse_device, select_backends
 from .implementations import Implementation, parse_implementation
@@ -56,6 +57,7 @@ class Request:
     inputs: PathLike | Mapping[str, Any] | None = None
     specs: Sequence[PathLike] = ()
     impls: Sequence[str] = ()
+    in_place: Sequence[str] = ()
     timeout: float = DEFAULT_TIMEOUT
     approximate: str | Approximate | None = None
     strict: bool = False
@@ -144,6 +146,11 @@ class Request:
         given = self.approximate
         return parse_limits(given) if isinstance(given, str) else given
 
+    def _overwritable(self, specs: Sequence[Spec]) -> tuple[str, ...]:
+        """Return what the user's functions may overwrite, or raise UsageError for another name."""
+        names = dict.fromkeys([*(k for spec in specs for k in spec.inputs), COTANGENT, OUTPUT])
+        return tuple(choose("in-place name", word, names) for word in _words(self.in_place))
+
     def places(self) -> list[str]:
         return list(dict.fromkeys(map(parse_device, _words(self.devices)))) or ["cpu"]
 
@@ -159,9 +166,12 @@ class Request:
         )
         if self.tf32 and not any(device.startswith("gpu") for device in backends.devices):
             raise UsageError("TF32 is a GPU's format; add --device gpu")
+        if self.in_place and not self.impls:
+            raise UsageError("--in-place is for a function of your own; name one with --impl")
+        in_place = self._overwritable(self._specs()[0]) if self.in_place else ()
         return replace(
             backends,
-            configs=[replace(one, tf32=self.tf32) for one in backends.configs],
+            configs=[replace(one, tf32=self.tf32, in_place=in_place) for one in backends.configs],
         )
 
     def _specs(self) -> tuple[list[Spec], bool]:
@@ -196,6 +206,7 @@ class Request:
         arguments: dict[str, list[str] | None] = {}
         stated = vars(self.limits()) if self.approximate else {}
         limits = ",".join(f"{k}={v}" for k, v in stated.items() if v is not None)
+        in_place = self._overwritable(selection.specs)
         for spec, pins in zip(
             selection.specs, selection.pins.for_each(selection.specs), strict=True
         ):
@@ -211,6 +222,7 @@ class Request:
                 *(("--loss", loss) for loss in selection.losses),
                 ("--inputs", str(self.inputs)) if pins.arrays else (),
                 ("--approximate", limits) if limits else (),
+                *(("--in-place", k) for k in in_place if k in (*spec.inputs, COTANGENT, OUTPUT)),
                 ("--tf32",) if self.tf32 else (),
                 ("--timeout", f"{self.timeout:g}") if self.timeout != DEFAULT_TIMEOUT else (),
             ]

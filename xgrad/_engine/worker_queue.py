@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._interrupts import result_of
@@ -37,6 +37,7 @@ class WorkerConfig:
     installation: Installation
     implementation: UserCode | None = None
     tf32: bool = False
+    in_place: tuple[str, ...] = ()
 
 
 def _refusals(observation: Observation) -> int:
@@ -157,6 +158,9 @@ class WorkerQueue:
         if self._crashes[key] >= _MOST_CRASHES and key not in self._alive:
             return Observation.failed(Failure(Reason.GIVEN_UP, (str(_MOST_CRASHES),)))
         call = prepared.call(self.device(target), target.mode, program, self.timeout)
+        if not target.stock:
+            extra = prepared.takes_extra_calls and target.mode is Mode.EAGER
+            call = replace(call, in_place=self.config.in_place, extra_calls=extra)
         answer = self._in_time(call)
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer

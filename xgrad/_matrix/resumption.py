@@ -40,6 +40,8 @@ def _backend(text: str) -> str:
 def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> Settings:
     first, values = matrix.blocks[0], dict[str, Any]()
     shared: dict[str, Any] = {"timeout": first.timeout, "strict": first.strict}
+    if first.in_place:
+        shared["in_place"] = [*first.in_place]
     for number, block in enumerate(matrix.blocks):
         chosen = block.selection()
         axes = {

@@ -11,10 +11,11 @@ import numpy as np
 from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype, coarsest
 from .._observation import Failure, Observation
 from .._reasons import Reason
+from .budget import SIGMAS, difference
 from .directions import ComputedGradient, GradientCheck, LossFunction
 from .evaluation import finite, norm, root_mean_square
 from .judge import judge_values, values_in
-from .judgement import Judgement
+from .judgement import Comparison, Judgement
 from .problem import Problem
 from .sampled_reference import Function, SampledReference, deviations, sampled_sigma
 from .verdicts import Verdict
@@ -26,9 +27,12 @@ Run = Callable[[Sequence[Array], str | None, bool], Observation]
 # A function follows a step if twice the step changes it twice as much, to within
 # half of this, or of what the dtype's own rounding allows.
 _LINEAR = 0.2
+# Two calls may always be this many roundings apart. Where terms cancel, they may be further.
+_ROUNDINGS = 16
 
 
 def _loss_terms(problem: Problem, outputs: Sequence[Array]) -> Array:
+    outputs = outputs[: len(outputs) - problem.state]
     pairs = zip(outputs, problem.cotangents or [np.ones(())] * len(outputs), strict=True)
     return np.concatenate([np.ravel(np.where(g == 0, 0, y) * g) for y, g in pairs])
 
@@ -118,6 +122,33 @@ class DifferencedReference(SampledReference):
 
     def judge_otherwise(self, k: int, actual: Array) -> Judgement:
         return self._check(k, self._exact, self.precision).judge(self._computed(k, actual))
+
+    def _own_sigma(self, k: int, first: Array) -> Array:
+        """Return how far a tensor under test moves on nudged inputs."""
+        if k >= self.problem.primal:
+            return self._computed(k, first).sigma
+
+        def output(inputs: Sequence[Array]) -> list[Array]:
+            return [_outputs(self._run(inputs, None, False))[k]]
+
+        (runs,) = deviations(output, self.problem, [first], self._random)
+        return sampled_sigma(root_mean_square(runs), first, self.dtype)
+
+    def judge_beside(self, k: int, actual: Array, first: Array) -> Judgement:
+        errors, size = difference(actual, first), abs(finite(first))
+        bounds = _ROUNDINGS * self.dtype.noise * (size + np.median(size)) + self.dtype.tiny
+        if (errors > bounds).any():
+            # A function that does not repeat has a wide spread, which must not excuse it.
+            sources = self.problem.inputs if k < self.problem.primal else self.problem.cotangents
+            scale = max(norm(finite(x)) / x.size**0.5 for x in (first, *sources))
+            most = self.dtype.roundoff**0.5 * np.maximum(size, scale)
+            bounds = np.maximum(bounds, np.minimum(SIGMAS * self._own_sigma(k, first), most))
+        if not (beyond := int((errors > bounds).sum())):
+            return Judgement(Verdict.AGREE)
+        comparison = Comparison(actual, first, bounds, errors)
+        return Judgement(
+            Verdict.MISMATCH, Reason.BEYOND_BUDGET, (beyond, errors.size), comparison=comparison
+        )
 
 
 class SelfReference(DifferencedReference):

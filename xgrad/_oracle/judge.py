@@ -14,6 +14,7 @@ from .._observation import Failure, Observation, Observed
 from .._reasons import CRASHES, NOT_RUN, Reason
 from .budget import SIGMAS, Budget, Fault, difference, signed
 from .coarser import coarser_precisions
+from .extra_calls import ExtraCallJudge, Refer
 from .judgement import Comparison, Judgement
 from .problem import Problem
 from .reference import Exemption, Reference, TieResolution
@@ -30,11 +31,17 @@ _VERDICTS = {
 
 
 def judge(
-    reference: Reference, observation: Observation, *, stock: bool = False, device: str = ""
+    reference: Reference,
+    observation: Observation,
+    *,
+    stock: bool = False,
+    device: str = "",
+    refer: Refer | None = None,
 ) -> list[Judgement]:
     """Return a judgement on each of the problem's tensors.
 
     ``stock`` marks a framework's own op. With a ``device``, every result must be there.
+    ``refer`` makes the references of extra calls that had other inputs or cotangents.
     """
     problem, outputs, tensors = reference.problem, observation.outputs, observation.tensors
     if isinstance(outputs, Failure):
@@ -60,9 +67,38 @@ def judge(
         found[k] = replace(one, reason=Reason.MISSING) if missing else one
         if one.verdict is Verdict.MISMATCH and k < len(reference.values) and not stock:
             found[k] = _with_precision_noted(reference, k, values[k], found[k])
-    if observation.changed:
-        found[0] = overruled(found[0], Reason.OVERWRITES, ", ".join(observation.changed))
-    return [found[k] for k in range(len(problem.tensors))]
+    if names := observation.changed:
+        found[0] = overruled(found[0], Reason.OVERWRITES, ", ".join(names))
+        found[0] = found[0] if stock else with_in_place_noted(found[0], names)
+    if names := observation.reused:
+        reused = overruled(
+            found[problem.primal], Reason.BACKWARD_OVERWRITES, " and the ".join(names)
+        )
+        found[problem.primal] = with_in_place_noted(reused, names)
+    judgements = [found[k] for k in range(len(problem.tensors))]
+    return ExtraCallJudge(reference, observation, judge_tensors, refer).revised(judgements)
+
+
+def judge_tensors(
+    reference: Reference, tensors: Mapping[int, Observed | None]
+) -> dict[int, Judgement]:
+    """Judge the form and the values of some tensors."""
+    problem = reference.problem
+    found = {k: fault for k, x in tensors.items() if x and (fault := _of_form(problem, k, x, ""))}
+    values = {
+        k: np.asarray(x.values, np.float64) if x else np.zeros(problem.shapes[k])
+        for k, x in tensors.items()
+        if k not in found
+    }
+    for k, one in judge_values(reference, values).items():
+        missing = tensors[k] is None and one.verdict in FAILURES
+        found[k] = replace(one, reason=Reason.MISSING) if missing else one
+    return found
+
+
+def with_in_place_noted(wrong: Judgement, names: Sequence[str]) -> Judgement:
+    note = f"if that is meant, pass in_place={list(names)!r} or --in-place {','.join(names)}"
+    return replace(wrong, notes=(*wrong.notes, note))
 
 
 def values_in(problem: Problem, observation: Observation) -> dict[int, Array]:

@@ -109,6 +109,10 @@ class Reference(ABC):
         """Judge a tensor that has no true values, as by finite differences."""
         raise NotImplementedError
 
+    def judge_beside(self, k: int, actual: Array, first: Array) -> Judgement:
+        """Judge a tensor that has no true values by what an earlier call gave."""
+        raise NotImplementedError
+
     def out_of_range(self, k: int) -> Array:
         """Mark what has no true value in the dtype. An output may be truly infinite."""
         values = self.values[k]

@@ -238,6 +238,7 @@ class Traced:
     max, min, any, all, clip = map(_method, (np.max, np.min, np.any, np.all, np.clip))
     cumsum, cumprod, dot, trace = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
+    argmax, argmin, argsort = map(_method, (np.argmax, np.argmin, np.argsort))
     repeat, take, diagonal = map(_method, (np.repeat, np.take, np.diagonal))
 
     __add__, __radd__, __iadd__ = _operator(np.add)

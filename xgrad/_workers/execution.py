@@ -6,32 +6,25 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import Array, Shape, is_real
-from .._errors import describe
 from .._modes import Derivative, Mode
 from .._observation import Failure, Observation, Observed
 from .._reasons import Reason
 from ..adapter import Adapter, Function, Tensor
 from .composition import Composition
 from .dropins import arguments_for
+from .extra_calls import Prepared, Subject, with_extra_calls
+from .failures import Malformed, failure_of
 from .layouts import laid_out
 from .messages import Call
 
-_LONGEST_MESSAGE = 500
 Backward = Callable[[], Sequence[Tensor | None]]
-
-
-class _Malformed(Exception):
-    """The function returned something that cannot be differentiated as the spec's."""
-
-    def __init__(self, reason: Reason, *details: str) -> None:
-        self.failure = Failure(reason, details)
 
 
 def execute(
@@ -52,36 +45,14 @@ def execute(
             adapter.seed(call.seed)
         execution = _Execution(adapter, call, implementation)
         try:
-            return execution.with_derivatives()
+            return execution.with_extra_calls(execution.with_derivatives())
         except (Exception, SystemExit) as error:
             failure = failed(error)
         if failure.fatal or call.derivative is Derivative.NONE:
             return Observation.failed(failure)
-        return execution.outputs_alone(failure)
+        return execution.with_extra_calls(execution.outputs_alone(failure))
     except (Exception, SystemExit) as error:
         return Observation.failed(failed(error))
-
-
-def failure_of(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> Failure:
-    """Say what an exception means: a refusal, a lack of memory, or an error.
-
-    A user's function was given floats of these ``dtypes``. If the framework lacks a kernel
-    for any other dtype, that function chose it, and has failed.
-    """
-    if isinstance(error, _Malformed):
-        return error.failure
-    reason, text = Reason.EXCEPTION, describe(error)
-    if adapter.is_out_of_memory(error):
-        reason = Reason.OUT_OF_MEMORY
-    elif (
-        isinstance(error, Exception)
-        and (dtypes is None or adapter.refused_dtype(error) in (None, *dtypes))
-        and (refusal := adapter.refusal(error))
-    ):
-        reason, text = Reason.REFUSED, " ".join(refusal.split())
-    if len(text) > _LONGEST_MESSAGE:  # Compilers put the cause after a long traceback.
-        text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
-    return Failure(reason, (text,), adapter.is_fatal(error))
 
 
 def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:
@@ -103,6 +74,7 @@ def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | No
 
     def function(*tensors: Tensor) -> list[Tensor]:
         values = {**others, **dict(zip(names, tensors, strict=True))}
+        values |= {k: adapter.writable(values[k]) for k in call.in_place if k in names}
         result = target(*[values[k] for k in by_position], **{k: values[k] for k in keywords})
         outputs = list(result) if isinstance(result, (tuple, list)) else [result]
         if len(outputs) == differentiated:  # The state was updated in place.
@@ -125,7 +97,8 @@ class _Execution:
         self, adapter: Adapter, call: Call, implementation: Callable[..., Any] | None
     ) -> None:
         self._adapter, self._call = adapter, call
-        self._arrays = call.arrays
+        self._arrays, self._deadline = call.arrays, time.monotonic() + call.patience
+        self._before_backward: list[Observed] = []
         self._function = callee(adapter, call, implementation)
         compiled, plain = call.mode is Mode.COMPILED, not call.derivative.takes_tangents
         self._compile_whole = compiled and not plain and adapter.compiles_derivatives
@@ -136,10 +109,10 @@ class _Execution:
     def _observed(self, tensor: Tensor, shape: Shape | None = None) -> Observed:
         adapter = self._adapter
         if not adapter.is_tensor(tensor):
-            raise _Malformed(Reason.NOT_A_TENSOR, type(tensor).__name__)
+            raise Malformed(Reason.NOT_A_TENSOR, type(tensor).__name__)
         values = np.array(adapter.numpy(tensor))
         if values.dtype.hasobject:
-            raise _Malformed(Reason.NOT_NUMBERS)
+            raise Malformed(Reason.NOT_NUMBERS)
         if not adapter.has_scalars and shape == () and values.shape == (1,):
             values = values.reshape(())
         return Observed(values, adapter.dtype_of(tensor), adapter.device_of(tensor))
@@ -155,6 +128,36 @@ class _Execution:
         outputs = self._adapter.forward(self._function, list(tensors.values()))
         self._adapter.synchronize(outputs)
         return Observation(self._outputs(outputs), failure, self._changed(tensors))
+
+    def with_extra_calls(self, main: Observation) -> Observation:
+        """Make the extra calls, if they are asked for and the outputs have the right form."""
+        call, outputs = self._call, main.outputs
+        if not call.extra_calls or isinstance(outputs, Failure):
+            return main
+        if [y.values.shape for y in outputs] != list(call.shapes):
+            return main
+        reals = {name: array for name, array in self._arrays.items() if is_real(array)}
+
+        def prepare(inputs: Sequence[Array]) -> Prepared:
+            arguments = {**call.arguments, **dict(zip(reals, inputs, strict=True))}
+            tensors = tensors_of(self._adapter, replace(call, arguments=arguments))
+            function, primals, _, _ = self._split([*tensors.values()])
+            spared = {*call.state, *call.in_place}
+            return Prepared(
+                function, primals, {k: x for k, x in tensors.items() if k not in spared}
+            )
+
+        subject = Subject(
+            adapter=self._adapter,
+            prepare=prepare,
+            inputs=list(reals.values()),
+            dtypes=[call.dtype] * len(reals),
+            wrt=call.wrt,
+            cotangents=call.cotangents,
+            in_place=call.in_place,
+            deadline=self._deadline,
+        )
+        return with_extra_calls(subject, main)
 
     def with_derivatives(self) -> Observation:
         call, times = self._call, list[tuple[float, float]]()
@@ -189,13 +192,14 @@ class _Execution:
             None if d is None else self._observed(d, s)
             for d, s in zip(derivatives, shapes, strict=False)
         ]
-        return Observation(self._outputs(outputs), observed, self._changed(tensors))
+        found = self._before_backward or self._outputs(outputs)
+        return Observation(found, observed, self._changed(tensors))
 
     def _changed(self, tensors: dict[str, Tensor]) -> list[str]:
         return [
             name
             for name, array in self._arrays.items()
-            if name not in self._call.state
+            if name not in (*self._call.state, *self._call.in_place)
             and not np.array_equal(
                 self._adapter.numpy(tensors[name]).ravel(), array.ravel(), equal_nan=is_real(array)
             )
@@ -213,6 +217,8 @@ class _Execution:
         forward = time.perf_counter()
         if call.derivative is not Derivative.NONE:
             self._check(outputs)
+        if call.extra_calls or call.in_place:  # The backward pass may overwrite the outputs.
+            self._before_backward = self._outputs(outputs)
         checked = time.perf_counter()
         derivatives = backward()
         adapter.synchronize([d for d in derivatives if d is not None])
@@ -225,7 +231,7 @@ class _Execution:
         ]
         shapes = [tuple(getattr(y, "shape", ())) for y in outputs]
         if shapes != expected:
-            raise _Malformed(Reason.MALFORMED_OUTPUT)
+            raise Malformed(Reason.MALFORMED_OUTPUT)
 
     def _start(self, tensors: list[Tensor]) -> tuple[list[Tensor], Backward]:
         """Run the forward pass. Only plain reverse mode leaves work for later."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -37,12 +38,35 @@ _PHRASES = Phrases(
 )
 
 
+def _filled(make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def filled(*args: Any, **kwargs: Any) -> Any:
+        array = make(*args, **kwargs)
+        if is_real(array):
+            array.fill(np.nan)
+        return array
+
+    return filled
+
+
+@contextlib.contextmanager
+def _filling_memory() -> Iterator[None]:
+    """Replace NumPy's own functions for a while. No right code, in any thread, can tell."""
+    originals = {name: getattr(np, name) for name in ("empty", "empty_like")}
+    vars(np).update({name: _filled(make) for name, make in originals.items()})
+    try:
+        yield
+    finally:
+        vars(np).update(originals)
+
+
 class Handwritten(Adapter):
     """A function returns ``output, backward``, and ``backward(cotangent)`` the gradients."""
 
     version = np.__version__
     primitives = {}  # noqa: RUF012
     phrases = _PHRASES
+    has_strides, has_autograd = True, False
 
     def __init__(self) -> None:
         self._latest: tuple[dict[str, Any], list[Any], Callable[..., Any]] | None = None
@@ -72,6 +96,9 @@ class Handwritten(Adapter):
 
     def copy(self, tensor: Tensor) -> Tensor:
         return tensor.copy()
+
+    def filling_memory(self) -> contextlib.AbstractContextManager[Any]:
+        return _filling_memory()
 
     def vjp(
         self, function: Function, primals: Sequence[Tensor], count: int, *, nested: bool = False

@@ -59,6 +59,7 @@ class Call:
     lets a user's function be spared the keywords that it need not know. Warm
     ``repeats`` are made only while the whole takes less than ``patience`` seconds. With a
     ``duration``, they go on for at least that long, and the last one is what is observed.
+    A user's function may overwrite what ``in_place`` names, and may get ``extra_calls``.
     """
 
     op: str
@@ -80,6 +81,8 @@ class Call:
     duration: float = 0.0
     patience: float = math.inf
     seed: int | None = None
+    in_place: Sequence[str] = ()
+    extra_calls: bool = False
 
     @property
     def differentiated(self) -> int:
