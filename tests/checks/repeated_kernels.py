@@ -40,7 +40,9 @@ def overwrites_output(faulty):
 
 def sometimes(faulty):
     count = itertools.count(1)
-    return with_backward(lambda g, x: g * x.cos() * (1.01 if faulty and next(count) % 3 == 0 else 1))
+    return with_backward(
+        lambda g, x: g * x.cos() * (1.01 if faulty and next(count) % 3 == 0 else 1)
+    )
 
 
 def remembers(faulty):
@@ -110,7 +112,7 @@ REASONS = {
 def by_width(faulty):
     """Return one function for all the kernels, since each ``--impl`` starts a worker."""
     kernels = [make(faulty) for make in REASONS]
-    return lambda x: kernels[x.shape[-1] - 2](x)
+    return lambda x: kernels[(x.shape[-1] - 2) % len(kernels)](x)
 
 
 right, wrong = by_width(False), by_width(True)

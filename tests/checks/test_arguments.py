@@ -47,7 +47,7 @@ def test_a_scalars_gradient_may_be_a_python_number():
 
 def test_an_overwritten_input_is_seen_without_a_backward():
     run = xgrad.check(lambda x: np.maximum(x, 0, out=x), X, reference=lambda x: np.maximum(x, 0))
-    assert run.results["message"][0] .startswith("overwrites its input x; if that is meant")
+    assert run.results["message"][0].startswith("overwrites its input x; if that is meant")
 
 
 def test_inference_mode_is_refused():

@@ -167,7 +167,7 @@ def test_a_stated_precision_sets_the_budget():
         ((normal(3), normal(3)), {}, "fn must be a function"),
         ((torch.sin, torch.arange(3)), {}, "no derivative to take"),
         ((torch.sin, normal(3).cfloat()), {}, "is complex64"),
-        ((torch.argmax, normal(3)), {}, "returned no float tensor"),
+        ((lambda x: x.tolist(), normal(3)), {}, "returned no float tensor"),
         ((torch.sin, normal(3)), {"reference": lambda x: x.nothing}, "the reference fails"),
         ((torch.sin, normal(3)), {"loss": "l3"}, "Did you mean"),
         ((lambda x: x * np.random.default_rng().random(), normal(3)), {}, "different results"),

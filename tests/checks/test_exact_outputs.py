@@ -13,7 +13,9 @@ def verdicts(*args, **options):
     return list(xgrad.check(*args, **options).results["verdict"])
 
 
-@pytest.mark.parametrize("reference", [lambda x: (x.max(-1), x.argmax(-1)), lambda x: torch.max(x, -1)])
+@pytest.mark.parametrize(
+    "reference", [lambda x: (x.max(-1), x.argmax(-1)), lambda x: torch.max(x, -1)]
+)
 def test_indices_get_a_row(reference):
     x = torch.randn(8, 16)
     run = xgrad.check(lambda x: x.max(-1), x, reference=reference)
@@ -37,7 +39,9 @@ def test_any_of_the_tied_may_win_but_no_other():
 
 def test_rounding_may_decide_a_comparison():
     a, b = torch.randn(64, 32).bfloat16(), torch.randn(32, 256).bfloat16()
-    assert xgrad.check(lambda a, b: (a @ b).argmax(-1), a, b, reference=lambda a, b: np.argmax(a @ b, -1)).ok
+    assert xgrad.check(
+        lambda a, b: (a @ b).argmax(-1), a, b, reference=lambda a, b: np.argmax(a @ b, -1)
+    ).ok
     assert xgrad.check(lambda a, b: a @ b > 3, a, b, reference=lambda a, b: a @ b > 3).ok
     assert not xgrad.check(lambda a, b: a @ b > 4, a, b, reference=lambda a, b: a @ b > 3).ok
 

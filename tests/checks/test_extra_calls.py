@@ -37,7 +37,7 @@ def test_compare_makes_the_same_calls(write):
 
         @xgrad.spec(
             inputs={{"x": "n d"}},
-            examples={{f"w{{k}}": {{"x": (3, k + 2)}} for k in range({len(REASONS)})}},
+            examples=[xgrad.Example(f"w{{k}}", {{"x": (3, k + 2)}}) for k in range({len(REASONS)})],
         )
         def sine(x):
             return np.sin(x)
@@ -98,7 +98,9 @@ def test_an_overwritten_integer_input_is_found_unless_it_is_declared():
 )
 def test_declared_reuse_passes_and_is_still_judged(fn, name):
     x = torch.randn(6, 5)
-    assert f"in_place=['{name}']" in " ".join(xgrad.check(fn, x, reference=np.sin).results["message"])
+    assert f"in_place=['{name}']" in " ".join(
+        xgrad.check(fn, x, reference=np.sin).results["message"]
+    )
     assert xgrad.check(fn, x, reference=np.sin, in_place=[name]).ok
     assert not xgrad.check(fn, x, reference=np.tanh, in_place=[name]).ok
 

@@ -44,7 +44,11 @@ def test_a_module_is_the_reference_of_a_function_and_is_left_as_it_was(dtype):
 
 @pytest.mark.parametrize(
     ("options", "wrong"),
-    [({}, set()), ({"momentum": 0.9}, {"output:mean", "output:var"}), ({"unbiased": False}, {"output:var"})],
+    [
+        ({}, set()),
+        ({"momentum": 0.9}, {"output:mean", "output:var"}),
+        ({"unbiased": False}, {"output:var"}),
+    ],
 )
 def test_running_statistics_are_judged(options, wrong):
     run = xgrad.check(Norm(**options), torch.randn(8, 4), reference=nn.BatchNorm1d(4))

@@ -39,7 +39,7 @@ UNTRACEABLE = {
     "np.modf(a, out=(a, b))": "modf cannot be traced",
     "a // 2": "floor_divide cannot be traced",
     "2 % a": "remainder cannot be traced",
-    "a.argmax()": "ndarray.argmax cannot be traced",
+    "a.argmax()": "numpy.argmax cannot be traced",
     "a.sort()": "ndarray.sort cannot be traced",
     "a.astype(int)": "astype(int64) cannot be traced",
     "a.sum(dtype=int)": "dtype=int64 cannot be traced",

@@ -172,7 +172,9 @@ class _Positions:
 
     __getitem__ = astype = reshape = ravel = flatten = squeeze = copy = _same
     __array__ = __array_ufunc__ = __array_function__ = _refuse
-    __hash__ = __index__ = __bool__ = __iter__ = __len__ = __eq__ = __ne__ = __lt__ = __gt__ = _refuse
+    __hash__ = __index__ = __bool__ = __iter__ = __len__ = __eq__ = __ne__ = __lt__ = __gt__ = (
+        _refuse
+    )
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __floordiv__ = _refuse
 
 

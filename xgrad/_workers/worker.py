@@ -82,8 +82,7 @@ class Worker:
             except UsageError as error:
                 return Failure(Reason.NO_RESTART, (str(error).splitlines()[0],))
         answer = self._exchange(request, timeout)
-        parts = answer.failures if isinstance(answer, Observation) else [answer]
-        if any(isinstance(part, Failure) and part.fatal for part in parts):
+        if isinstance(answer, (Observation, Failure)) and answer.fatal:
             self._stop()
         return answer
 
