@@ -18,7 +18,10 @@ def custom(forward, backward):
         def backward(ctx, g):
             return backward(g, ctx.x, ctx.saved)
 
-    return lambda x: Op.apply(x)
+    def kernel(x):
+        return Op.apply(x)
+
+    return kernel
 
 
 def with_backward(backward):

@@ -93,7 +93,7 @@ def test_inputs_and_outputs_may_be_nested_and_other_values_pass_through():
     params = {"layers": [Pair(normal(5), normal(3, seed=1))], "count": 3}
     run = xgrad.check(fn, params, torch.tensor([4, 0, 4]), kwargs={"scale": 0.5}, reference=fn)
     names = ["output:y[0]", "grad:params.layers[0].left", "grad:params.layers[0].right"]
-    assert verdicts(run) == dict.fromkeys(names, "agree")
+    assert verdicts(run) == dict.fromkeys([*names, "output:index"], "agree")
 
 
 def test_the_callers_tensors_gradients_and_random_state_stay():

@@ -62,10 +62,9 @@ def test_weights_must_be_equal_after_rounding():
     assert xgrad.check(port, x, reference=original, loss=lambda y: y.square().sum()).ok
     with pytest.raises(xgrad.UsageError, match=r"weight has other values.*load the same weights"):
         xgrad.check(nn.Linear(4, 3), x.float(), reference=nn.Linear(4, 3))
+    twin, bare = nn.Linear(4, 3), nn.Linear(4, 3, bias=False)
+    bare.weight = twin.weight
     with pytest.raises(xgrad.UsageError, match="no parameter for bias"):
-        twin = nn.Linear(4, 3)
-        bare = nn.Linear(4, 3, bias=False)
-        bare.weight = twin.weight
         xgrad.check(twin, x.float(), reference=bare)
 
 
