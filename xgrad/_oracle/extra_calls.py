@@ -28,6 +28,9 @@ JudgeTensors = Callable[[Reference, Mapping[int, Observed | None]], Mapping[int,
 _SHARE_OF_CHANGE = 0.02
 # Two results that are this many roundings apart are not worth a second reference.
 _ROUNDINGS = 4
+# A constant cotangent makes sums cancel, where a path for other strides may be less accurate. A
+# misread stride is off by far more than this many budgets.
+_MISREAD = 8
 
 
 def overruled_by(first: Judgement, call: ExtraCall, wrong: Judgement) -> Judgement:
@@ -117,7 +120,11 @@ class ExtraCallJudge:
             return {}
         usual = self._judged(other, {k: call.control[k] for k in tensors}, call.control)
         found = self._judged(other, tensors, call.control)
-        return {k: one for k, one in found.items() if usual[k].verdict not in FAILURES}
+        return {
+            k: one
+            for k, one in found.items()
+            if usual[k].verdict not in FAILURES and not one.excess < _MISREAD
+        }
 
     def _on_other_inputs(
         self, calls: Sequence[ExtraCall], tensors: Mapping[int, Outcome], main: Sequence[Judgement]
