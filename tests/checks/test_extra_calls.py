@@ -133,6 +133,14 @@ def test_compare_takes_a_declaration_and_repeats_it_in_the_rerun(write):
     assert "--in-place input" in str(run)
 
 
+def test_the_log_has_only_what_the_main_calls_print(write, tmp_path):
+    kernel = write("kernel.py", "import numpy as np\ntanh = lambda x: print('hi') or np.tanh(x)")
+    options = {"family": "normal", "dtype": "float32", "derivative": "none"}
+    run = xgrad.compare(impl=str(kernel), **options, out=tmp_path / "run")
+    printed = (run.folder / "logs" / "kernel.worker.log").read_text().split().count("hi")
+    assert 0 < printed < 16  # Some calls are timed, but one small case alone has more extra ones.
+
+
 def test_a_refused_extra_call_is_no_failure():
     def backward(g, x):
         if not g.is_contiguous():

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -92,6 +94,19 @@ def tensors_of(adapter: Adapter, call: Call) -> dict[str, Tensor]:
     return {name: _tensor(adapter, call, array, name) for name, array in call.arrays.items()}
 
 
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Drop what is printed, which the log already has once. Crashes go to the other stream."""
+    kept = os.dup(1)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 class _Execution:
     def __init__(
         self, adapter: Adapter, call: Call, implementation: Callable[..., Any] | None
@@ -157,7 +172,8 @@ class _Execution:
             in_place=call.in_place,
             deadline=self._deadline,
         )
-        return with_extra_calls(subject, main)
+        with _silenced():
+            return with_extra_calls(subject, main)
 
     def with_derivatives(self) -> Observation:
         call, times = self._call, list[tuple[float, float]]()
