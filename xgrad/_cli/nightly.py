@@ -110,7 +110,7 @@ def diff(
     ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Show what is new, fixed, changed in convention, no longer judged, or slower.
+    """Show what is new, fixed, changed in convention, no longer judged, less accurate or slower.
 
     The exit status is 1 for a new failure, or a case that is no longer judged, and 3 if
     a run is incomplete or only one of the two is a shard.
