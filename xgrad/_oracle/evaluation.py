@@ -21,6 +21,8 @@ PROBES, FIRST_PROBES = 16, 4
 # Noise below this is magnified to it, so that float64 can carry it, and scaled back.
 _LEAST_NOISE = 2.0**-40
 _FROZEN = BRANCHES | {"equal", "floor", "frozen"}
+# An input's noise stands for the steps that other algorithms take, and is its elements' own.
+_UNGROUPED = EXACT | {"input"}
 
 Masks = Mapping[int, Array]
 Watcher = Callable[[int, Node, list[Array], Array], None]
@@ -71,9 +73,8 @@ class Evaluation:
                 self.masks[index] = value
             elif node.op == "mirror":
                 self._mirrored[index] = value
-            elif node.op not in EXACT and (groups := groups_of_equals(value)) is not None:
-                # A cotangent of ones has no rounding that its elements could share.
-                self._repeats |= {} if node.op == "input" and is_exact(value) else {index: groups}
+            elif node.op not in _UNGROUPED and (groups := groups_of_equals(value)) is not None:
+                self._repeats[index] = groups
             if watch:
                 watch(index, node, operands, value)
             return value
