@@ -125,7 +125,22 @@ def _rounded_mean(
     return np.sqrt(_variance(input, dim, correction, keepdim))
 
 
-@xgrad.spec(inputs=_INPUTS, params=_SPREAD, examples=long_axis(), spellings=[_rounded_mean])
+def _welford(
+    input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False
+) -> Array:
+    """Welford's update, in which the rounding of each running mean enters the variance."""
+    axes = axes_of(input, dim)
+    rows = np.moveaxis(input, axes, range(-len(axes), 0))
+    rows = rows.reshape(*rows.shape[: input.ndim - len(axes)], -1)
+    means = np.cumsum(rows, -1) / np.arange(1, rows.shape[-1] + 1)
+    squares = (rows[..., 1:] - means[..., :-1]) * (rows[..., 1:] - means[..., 1:])
+    output = np.sqrt(squares.sum(-1) / (rows.shape[-1] - correction))
+    return np.expand_dims(output, axes) if keepdim else output
+
+
+@xgrad.spec(
+    inputs=_INPUTS, params=_SPREAD, examples=long_axis(), spellings=[_rounded_mean, _welford]
+)
 def std(input: Array, *, dim: Dims = None, correction: float = 1, keepdim: bool = False) -> Array:
     """The square root of var."""
     # Equal values have no spread, and no slope here, even where their mean is rounded.
