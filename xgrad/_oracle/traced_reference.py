@@ -11,7 +11,7 @@ import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype
 from .._modes import Derivative
-from .._program.composites import constant_shift, dividing_last
+from .._program.composites import constant_shift, dividing_last, with_saved_means
 from .._program.graph import BRANCHES, Algorithm, Node, Program
 from .._program.primitives import compute
 from .._reasons import Reason
@@ -59,7 +59,9 @@ class TracedReference(Reference):
     ) -> None:
         self.problem, self._given = problem, (forward, algorithms, program)
         self.forward = dividing_last(forward) if problem.dtype.half else forward
-        self.program = program or problem.differentiate(self.forward)
+        first_order = problem.derivative in (Derivative.REVERSE, Derivative.FORWARD)
+        as_kernels = with_saved_means(self.forward) if first_order else self.forward
+        self.program = program or problem.differentiate(as_kernels)
         self._algorithms = [
             *forward.algorithms,
             *(Algorithm((name,), program) for name, program in (algorithms or {}).items()),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import Array, Shape
 from .graph import Builder
+from .rewrite import held
 from .traced import Traced, emit, lift
 
 
@@ -54,10 +54,7 @@ class Recording:
 
     def held(self, x: Any) -> Any:
         """Return the same values with no derivative."""
-        node = emit("reshape", [self.constant(x)], np.shape(x))
-        nodes = self._builder.nodes
-        nodes[node.index] = replace(nodes[node.index], attrs={"held": True})
-        return node
+        return held(self.constant(x))
 
     def opaque(
         self,

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from .graph import Algorithm, Node, Program
 from .moves import MOVES
 from .numpy_linalg import stacked_matmul
 from .primitives import TRANSCENDENTAL
-from .rewrite import Edit, Multiple, edited, holding, multiples, terms
+from .rewrite import Edit, Multiple, edited, held, holding, multiples, terms
 from .traced import Traced
 
 Found = Iterator[tuple[int, Node]]
@@ -33,8 +36,8 @@ def constant_shift(program: Program) -> list[Algorithm]:
     Kernels hold the shift constant, and so round the largest logit's tangent, which the
     derivative of the shift would cancel exactly.
     """
-    held = {shift.of for shift in _shifts(program, multiples(program)).values()}
-    return [Algorithm(("constant_shift",), holding(program, held))] if held else []
+    maxima = {shift.of for shift in _shifts(program, multiples(program)).values()}
+    return [Algorithm(("constant_shift",), holding(program, maxima))] if maxima else []
 
 
 def cancelling(program: Program) -> set[int]:
@@ -146,4 +149,33 @@ def dividing_last(program: Program) -> Program:
                 and (nodes[total].shape, weights.shape[-1]) == (rows, nodes[node.args[0]].shape[-1])
             ):
                 edits[index] = edit(exponentials, total)
+    return replace(edited(program, edits), algorithms=program.algorithms) if edits else program
+
+
+def with_saved_means(program: Program) -> Program:
+    """Return the program with no derivative through the mean in ``sum((x - mean(x)) ** 2)``.
+
+    That derivative is zero, so kernels leave it out. In a probe it would cancel the rounding of
+    the mean. Second derivatives do need it.
+    """
+    nodes, normal, edits = program.nodes, multiples(program), dict[int, Edit]()
+    uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
+
+    def edit(values: int, mean: int) -> Edit:
+        def square(node: Node, operands: list[Traced], earlier: Sequence[Traced]) -> Any:
+            centred = earlier[values] - held(earlier[mean])
+            return centred * centred
+
+        return square
+
+    for total in (node for node in nodes if node.op == "sum" and uses[node.args[0]] == 1):
+        square = nodes[total.args[0]]
+        if square.op == "multiply" and len({*square.args}) == 1:
+            centred = nodes[square.args[0]]
+            if centred.op == "subtract" and nodes[centred.args[1]].shape == total.shape:
+                factor, at = normal[centred.args[1]]
+                is_mean = math.isclose(factor * square.size, total.size)
+                same = nodes[at].op == "sum" and nodes[at].attrs == total.attrs
+                if is_mean and same and nodes[at].args == centred.args[:1]:
+                    edits[total.args[0]] = edit(*centred.args)
     return replace(edited(program, edits), algorithms=program.algorithms) if edits else program

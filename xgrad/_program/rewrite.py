@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .graph import Builder, Node, Program
-from .traced import Traced, lift
+from .traced import Traced, emit, lift
 
 # Takes the node, its operands, and the new value of each earlier node.
 Edit = Callable[[Node, list[Traced], Sequence[Traced]], object]
@@ -35,10 +35,15 @@ def substituted(program: Program, nodes: Mapping[int, int]) -> Program:
     return edited(program, {old: value_of(new) for old, new in nodes.items()})
 
 
-def holding(program: Program, held: Collection[int]) -> Program:
+def held(x: Traced) -> Traced:
+    """Return the same values with no derivative."""
+    return emit("reshape", [x], x.shape, held=True)
+
+
+def holding(program: Program, indices: Collection[int]) -> Program:
     """Return the program with some nodes that no derivative passes through."""
     nodes = (
-        replace(node, attrs={**node.attrs, "held": True}) if i in held else node
+        replace(node, attrs={**node.attrs, "held": True}) if i in indices else node
         for i, node in enumerate(program.nodes)
     )
     return replace(program, nodes=tuple(nodes))
