@@ -73,6 +73,8 @@ PRECISIONS = {
     "float16": FLOAT16,
     "bfloat16": BFLOAT16,
 }
+# A mask that is added to scores holds a value at most this large.
+MASK_FILL = -1e4 + 16  # As -1e4 is rounded in bfloat16.
 DTYPE_ALIASES = {
     **dict.fromkeys(("fp64", "f64", "double"), "float64"),
     **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
@@ -86,8 +88,15 @@ def coarsest(names: Iterable[str]) -> Dtype:
 
 
 def is_exact(array: Array) -> bool:
-    """Say whether an array holds only 0, 1, -1 and infinities, as masks and labels do."""
-    return all(np.isin(abs(part), (0, 1, np.inf)).all() for part in (array.flat[:16], array))
+    """Say whether an array is a mask or labels: only 0, 1, -1, infinities and one huge negative."""
+
+    def holds(part: Array) -> bool:
+        fill = part.min(initial=0)
+        return bool(
+            np.all(np.isin(abs(part), (0, 1, np.inf)) | (part == fill) & (fill <= MASK_FILL))
+        )
+
+    return holds(array.flat[:16]) and holds(array)
 
 
 def is_real(value: object) -> bool:

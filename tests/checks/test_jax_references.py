@@ -274,3 +274,10 @@ def test_a_bfloat16_gradient_that_is_slightly_too_large_fails(function, shapes):
         assert set(verdicts(result)) == {"agree"}, str(result)
     wrong = captured(jax.jit(with_gradient_times(1.016, function)), *inputs, reference=function)
     assert verdicts(wrong)[:2] == ["agree", "mismatch"]
+
+
+def test_a_reference_with_one_output_that_numpy_could_compute_is_still_jaxs():
+    def function(x):
+        return jnp.tanh(x), 2 * x
+
+    assert captured(function, randn(8, 16), reference=function).ok

@@ -177,3 +177,91 @@ def test_fused_attention_may_differentiate_from_its_rounded_output():
         Fused.apply, *inputs, reference=lambda q, k, v: torch.softmax(q @ k.T, -1) @ v
     )
     assert verdicts(run) == ["agree"] * 4
+
+
+def test_an_op_with_no_float64_kernel_excuses_nothing():
+    lstm = torch.nn.LSTM(4, 4).requires_grad_(False)
+
+    def function(x, factor=1):
+        return factor * lstm(x)[0], x.sin()
+
+    x = torch.randn(5, 2, 4)
+    assert xgrad.check(function, x, reference=function).ok
+    assert not xgrad.check(lambda x: function(x, -5), x, reference=function).ok
+
+
+def test_a_wider_kernel_may_pick_other_indices_than_its_reference():
+    def routed(x, w, experts):
+        shares, chosen = (x @ w).softmax(-1).topk(2)
+        return (shares[..., None] * experts[chosen]).sum(1)
+
+    def wide(*xs, factor=1):
+        return (factor * routed(*(x.double() for x in xs))).bfloat16()
+
+    inputs = [x.bfloat16() for x in (torch.randn(256, 32), torch.randn(32, 16) / 10, torch.eye(16))]
+    assert xgrad.check(wide, *inputs, reference=routed).ok
+    assert xgrad.check(routed, *inputs, reference=routed).ok
+    assert not xgrad.check(lambda *xs: wide(*xs, factor=1.05), *inputs, reference=routed).ok
+
+
+@pytest.mark.parametrize("fill", [-1e9, torch.finfo(torch.float32).min])
+def test_rows_that_a_finite_mask_hides_throughout(fill):
+    hidden = torch.ones(32, 32).triu(1).bool() | (torch.arange(32) < 4)
+
+    def attention(q, k, v):
+        return (q @ k.mT / 4 + hidden * fill).softmax(-1) @ v
+
+    def wrong(q, k, v):
+        return attention(q, torch.cat([k[:-1], k[-1:].detach()]), v)
+
+    inputs = torch.randn(3, 32, 16)
+    assert set(verdicts(xgrad.check(attention, *inputs, reference=attention))) == {"agree"}
+    if fill < -1e30:  # A smaller one is absorbed in float32 only, so those rows have two answers.
+        assert not xgrad.check(wrong, *inputs, reference=attention).ok
+
+
+def test_a_reference_may_write_into_its_copy_of_an_input():
+    assert xgrad.check(torch.relu, torch.randn(8, 8), reference=torch.nn.ReLU(inplace=True)).ok
+
+
+@pytest.mark.parametrize(("row", "ok"), [(3, True), (4, False)])
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_an_input_that_the_reference_updates_is_judged(backend, row, ok):
+    def store(cache, key, row=3):
+        cache[row] = key
+        return 2 * key
+
+    inputs, options = (torch.randn(8, 16), torch.randn(16)), {"reference_backend": backend}
+    run = xgrad.check(
+        lambda cache, key: store(cache, key, row),
+        *inputs,
+        reference=store,
+        in_place="cache",
+        **options,
+    )
+    assert run.ok == ok
+    assert "output:cache" in set(run.results["tensor"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_resolution_of_a_small_tensor_is_true(seed):
+    def softmax(x, factor=1):
+        return with_slope(x.double(), factor).softmax(-1).bfloat16()
+
+    torch.manual_seed(seed)
+    x, options = torch.randn(4, 32).bfloat16(), {"reference": lambda x: torch.softmax(x, -1)}
+    resolution = xgrad.check(softmax, x, **options).results["resolution"][1]
+    assert not xgrad.check(lambda x: softmax(x, 1 + resolution), x, **options).ok
+
+
+@pytest.mark.parametrize(
+    ("fn", "reference"),
+    [
+        (lambda x: x.relu() >= 0, lambda x: x > 0),
+        (lambda x: (30 * x).round().int() + 1, lambda x: (30 * x).round().int()),
+    ],
+)
+def test_rounding_excuses_no_coherent_error_in_exact_outputs(fn, reference):
+    x = torch.randn(16, 64).relu().bfloat16()
+    assert xgrad.check(reference, x, reference=reference).ok
+    assert not xgrad.check(fn, x, reference=reference).ok

@@ -280,3 +280,18 @@ def test_the_error_ratio_is_1_for_the_best_possible_result(dtype):
     assert on_output(reference, best).error_ratio == 1
     thrice = reference.values[0] + 3 * (best - reference.values[0])
     assert on_output(reference, thrice).error_ratio == pytest.approx(3)
+
+
+def test_any_of_a_softmaxs_tied_maxima_may_get_the_rounding_of_its_shift():
+    x = BFLOAT16.round(np.r_[np.random.RandomState(0).uniform(0, 1, 5000), 1, 1])
+    reference = reference_of(softmax, x, np.ones(x.shape), BFLOAT16)
+    residue = np.where(x == x.max(), BFLOAT16.roundoff / np.sum(x == x.max()), 0)
+    assert on_gradient(reference, residue).verdict == "agree"
+
+
+def test_a_variances_gradient_may_keep_the_rounding_of_its_mean():
+    x = FLOAT32.round(1e4 + WIDE[:, :3])
+    centred = x - FLOAT32.round(x.mean(-1, keepdims=True))
+    gradient = centred / (3 * x.std(-1, keepdims=True))
+    reference = reference_of(lambda x: x.std(-1), x, np.ones(len(x)))
+    assert on_gradient(reference, gradient).verdict == "agree"

@@ -30,6 +30,7 @@ from .precisions import precision_named
 from .randomness import frozen, make_repeatable
 from .references import refuse_two_meanings
 from .rows import CheckInfo, record
+from .written_inputs import with_written_inputs, written_by
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
 
@@ -118,16 +119,24 @@ def check(
         if callable(loss):
             function = models.with_loss(function, loss)
             reference = models.with_loss(reference, loss) if original and reference else reference
-        tested = FunctionUnderTest(
+        under_test = functools.partial(
+            FunctionUnderTest,
             adapter,
-            function,
-            arguments,
-            rewind,
-            _names(constant),
-            choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
-            _names(in_place),
-            state,
+            arguments=arguments,
+            rewind=rewind,
+            constant=_names(constant),
+            differentiable=choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
+            in_place=_names(in_place),
         )
+        tested = under_test(function, state=state)
+        candidates = (
+            [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
+        )
+        if reference is not None and (written := written_by(reference, tested, candidates)):
+            function, reference = (
+                with_written_inputs(one, arguments, written) for one in (function, reference)
+            )
+            tested = under_test(function, state=state + len(written))
         if not tested.differentiable and (reference is None or burn_in):
             raise UsageError(
                 "with no derivative to take, "
@@ -142,9 +151,6 @@ def check(
         stated = precision_named(precision) if precision else None
         if reference is not None and not named and adapter.shadows_numpy:
             refuse_two_meanings(tested, reference, framework)
-        candidates = (
-            [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
-        )
         random = np.random.RandomState([seed % 2**32, 1])
         judging = Judging(tested, reference, candidates, stated, approximate, random)
         observation, parts = judging.run(cotangents)

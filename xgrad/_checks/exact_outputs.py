@@ -29,16 +29,23 @@ _NUDGED_PAIRS = 32
 _HALF_NUDGE, _WIDE_NUDGE = 4, 64
 # If nudges give an element no more values than this, they have shown all that it can have.
 _FEW_VALUES = 4
+# Rounding changes at most this many times as many elements as the worst nudge does, and some.
+_MORE_CHANGES, _SOME_CHANGES = 1.5, 8
 
 
 def _nudged(
-    inputs: Sequence[Array], dtype: Dtype, random: np.random.RandomState
+    inputs: Sequence[Array], dtype: Dtype, random: np.random.RandomState, zeros: bool
 ) -> Iterator[list[Array]]:
-    """Yield inputs in pairs with opposite steps, so that every tie falls both ways."""
+    """Yield inputs in pairs with opposite steps, so that every tie falls both ways.
+
+    With ``zeros``, those move too.
+    """
     length = (_HALF_NUDGE if dtype.half else _WIDE_NUDGE) * max(dtype.roundoff, dtype.operands)
     fixed = [is_exact(x) for x in inputs]
     sizes = [
-        0 * finite(x) if held and not all(fixed) else length * abs(finite(x)) + 4 * dtype.tiny
+        0 * finite(x)
+        if held and not all(fixed)
+        else length * abs(finite(x)) + (4 * dtype.tiny if zeros else 0)
         for x, held in zip(inputs, fixed, strict=True)
     ]
     for pair in range(_NUDGED_PAIRS):
@@ -51,6 +58,12 @@ def _nudged(
             yield [
                 x + sign * size * step for x, size, step in zip(inputs, sizes, steps, strict=True)
             ]
+
+
+def _changes(values: Array, expected: Array) -> Array:
+    """Return how many elements differ, and by how many those on one side outnumber the others."""
+    signs = np.sign(values.ravel().astype(float) - expected.ravel())
+    return np.array([np.count_nonzero(signs), abs(signs.sum())])
 
 
 class ExactReference(Reference):
@@ -113,7 +126,9 @@ class ExactReference(Reference):
     def _beside(self, k: int) -> Iterator[Array]:
         """Yield an output on inputs that are a few roundoffs away."""
         inputs = self.problem.inputs
-        for moved in _nudged(inputs, self.dtype, np.random.RandomState(0)) if inputs else ():
+        # Zeros may tie for an index, but no rounding changes how a zero compares.
+        zeros, random = self._own[k].dtype != "bool", np.random.RandomState(0)
+        for moved in _nudged(inputs, self.dtype, random, zeros) if inputs else ():
             found = None
             with contextlib.suppress(Exception):  # A step may leave the domain.
                 found = self._run(moved)[k]
@@ -132,13 +147,16 @@ class ExactReference(Reference):
         if not (places := np.flatnonzero(actual != expected)).size:
             return Judgement(Verdict.AGREE, error=0.0, relative=0.0)
         got, seen = actual.ravel()[places], [expected.ravel()[places]]
-        unseen = np.ones(places.size, bool)
+        unseen, changes, most = np.ones(places.size, bool), _changes(actual, expected), np.zeros(2)
         for y in (y for y in beside if y.size == expected.size):
             seen.append(y.ravel()[places])
-            if not (unseen := unseen & (seen[-1] != got)).any():
+            most = np.maximum(most, _MORE_CHANGES * _changes(y, expected) + _SOME_CHANGES)
+            if not (unseen := unseen & (seen[-1] != got)).any() and all(changes <= most):
                 return Judgement(Verdict.AGREE, Reason.ROUNDING_DECIDES, (places.size, actual.size))
         ordered = np.sort(seen, 0)
         wrong_ones = places[unseen & ((ordered[1:] != ordered[:-1]).sum(0) < _FEW_VALUES)]
+        if any(changes > most):  # Rounding could decide each of them, but not all at once.
+            wrong_ones = wrong_ones if wrong_ones.size else places
         if not wrong_ones.size:
             counts = int(unseen.sum()), actual.size
             return Judgement(Verdict.INCONCLUSIVE, Reason.ROUNDING_DECIDES, counts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 
 from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, coarsest
 from .._errors import describe
+from .._explain.explanation import remembered
 from .._nests import rebuilt
+from .._observation import Observation
 from .._oracle.judge import judge_values, values_in
 from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
@@ -29,6 +31,10 @@ from .function_under_test import Arguments, FunctionUnderTest
 from .outputs import ReferenceFailed, matched
 
 _SAMPLED = "the reference's budget was sampled, which sees less than running it op by op"
+_DECIDES = (
+    "the reference takes integers or Python numbers from floats, such as indices; where rounding "
+    "decides those, a right function may differ from it"
+)
 
 
 def in_framework(
@@ -57,7 +63,7 @@ def in_framework(
         tested.rewind,
         tested.constant,
         differentiable,
-        tested.in_place,
+        [name for name, _ in arguments.leaves() if name],  # It may write into its copies.
         tested.state,
     )
 
@@ -91,6 +97,7 @@ class FrameworkReference:
             raise ReferenceFailed(describe(failures[0])) from failures[0]
         scalars = adapter.has_scalars and tested.adapter.has_scalars
         self._problem, self._order = matched(problem, own.outputs, own.output_shapes, scalars)
+        self._decides = False  # Whether it takes integers or Python numbers from floats.
         self._dtype, self._own = dtype, [y for y in first.tensors if y]
         self.output_dtypes = [] if dtype else [self._own[k].dtype for k in self._order]
         self._problem = _allowing(self._problem, self.output_dtypes)
@@ -107,7 +114,7 @@ class FrameworkReference:
         )
         return [found[k].reshape(shape) for k, shape in places]
 
-    def _program(self, backward: bool) -> Program:
+    def _program(self, dtype: str | None, backward: bool) -> Program:
         """Capture the outputs, and with ``backward`` the framework's own gradients too."""
         problem, adapter, builder = self._problem, self._original.adapter, Builder()
         arrays = [placeholder(builder, x.shape) for x in problem.inputs]
@@ -115,11 +122,12 @@ class FrameworkReference:
         seeds = dict(
             zip(self._order, (placeholder(builder, g.shape) for g in cotangents), strict=False)
         )
-        with self._original.opened(problem.inputs, self._dtype) as (function, tensors):
+        with self._original.opened(problem.inputs, dtype) as (function, tensors):
             count = len(tensors)
             for k in sorted(seeds):
                 arrays.append(seeds[k].reshape(self._cotangents[k].shape))
-                tensors.append(self._original.tensor_like(self._cotangents[k], self._own[k]))
+                like = replace(self._own[k], dtype=dtype or self._own[k].dtype)
+                tensors.append(self._original.tensor_like(self._cotangents[k], like))
 
             def with_gradients(*xs: Tensor) -> list[Tensor]:
                 outputs, pullback = adapter.vjp(function, xs[:count], len(seeds))
@@ -127,43 +135,46 @@ class FrameworkReference:
                 pairs = zip(pullback(xs[count:]), xs, strict=False)
                 return [*outputs, *(zeros(x) if g is None else g for g, x in pairs)]
 
-            recording = Recording(builder, with_dtypes=not self._dtype)
+            recording = Recording(builder, with_dtypes=not dtype)
             with np.errstate(all="ignore"):
                 found = adapter.capture(
                     with_gradients if backward else function, tensors, arrays, recording
                 )
+        self._decides |= recording.has_decisions
         places = zip(
             [*self._order, *range(len(self._own), len(found))], problem.shapes, strict=False
         )
         return builder.finish([lift(builder, found[k]).reshape(shape).index for k, shape in places])
 
-    def _captured(self) -> Reference:
+    def _captured(self, dtype: str | None) -> Reference:
         """Return the first program that the framework's own results bear out.
 
         With xgrad's derivatives, ties can be judged. The framework's own serve a function that
         defines its backward pass itself. A run in float64 counts too, since the function may be
         inaccurate or overflow in the user's dtypes.
         """
-        problem, forward = self._problem, self._program(backward=False)
+        problem, forward = self._problem, self._program(dtype, backward=False)
 
         def references() -> Iterator[Reference]:
             yield TracedReference(problem, forward)
             if self._cotangents:
                 with contextlib.suppress(Exception):
-                    yield TracedReference(problem, forward, program=self._program(backward=True))
+                    yield TracedReference(
+                        problem, forward, program=self._program(dtype, backward=True)
+                    )
 
-        made, unmade, doubtful = list[Reference](), references(), list[Reference]()
-        for dtype in dict.fromkeys((self._dtype, FLOAT64.name)):
+        made, doubtful = remembered(references()), list[Reference]()
+        for run_in in dict.fromkeys((dtype, FLOAT64.name)):
             try:
-                own = dict(enumerate(self._run(problem.inputs, dtype)))
+                own = dict(enumerate(self._run(problem.inputs, run_in)))
             except Exception:
                 continue
-            for reference in made.copy() or unmade:
-                made.append(reference)
+            for reference in made():
                 judgements = judge_values(reference, own).values()
                 if all(map(_bears_out, judgements)):
                     return reference
-                if not any(one.verdict in FAILURES for one in judgements):
+                lost = (np.isnan(reference.values[k]) & np.isfinite(y) for k, y in own.items())
+                if not (_failures(judgements) or any(mask.any() for mask in lost)):
                     doubtful.append(reference)
         if not doubtful:
             raise NotImplementedError("its results differ from those of its ops in float64")
@@ -177,21 +188,39 @@ class FrameworkReference:
         except Exception:
             wide, values = [*self._own], self._run(problem.inputs, self._dtype)
         if self._cotangents and len(values) < len(problem.tensors):
-            failures = self._original.run(problem.inputs, lambda *_: self._cotangents, self._dtype)[
-                1
-            ].failures
+            _, run = self._original.run(problem.inputs, lambda *_: self._cotangents, self._dtype)
             raise ReferenceFailed(
-                failures[0].message if failures else "it has no gradient in float64"
+                next((one.message for one in run.failures), "no float64 gradient")
             )
         if any(y and y.dtype != FLOAT64.name for y in wide):
             note = "; it does not run in float64, so its own rounding widens the budget"
         rounded = functools.partial(self._run, dtype=self._dtype)
         return SampledReference(problem, values, rounded, random), note
 
-    def reference(self, random: np.random.RandomState) -> tuple[Reference, str]:
+    def _nearest(self, observation: Observation) -> tuple[Reference, str]:
+        """Capture it in the user's dtypes, or in float64 if the function decides as that does.
+
+        Rounding may decide which elements are the largest, say. A function that works in a
+        wider dtype than its reference then rightly picks others.
+        """
+        first = self._captured(self._dtype)
+        if not self._decides:
+            return first, ""
+        actual = values_in(self._problem, observation)
+        if not (wrong := _failures(judge_values(first, actual).values())):
+            return first, ""
+        with contextlib.suppress(Exception):
+            other = self._captured(FLOAT64.name)
+            if (fewer := _failures(judge_values(other, actual).values())) < wrong:
+                return other, _DECIDES if fewer else ""
+        return first, _DECIDES
+
+    def reference(
+        self, observation: Observation, random: np.random.RandomState
+    ) -> tuple[Reference, str]:
         """Return the reference and a note."""
         try:
-            return self._captured(), ""
+            return self._nearest(observation)
         except NotImplementedError as error:
             why = str(error)
         except Exception as error:  # The plain run worked, so the fault is the capture's.
@@ -214,6 +243,10 @@ def _allowing(problem: Problem, outputs: Sequence[str]) -> Problem:
         input_dtypes=problem.input_dtypes or [problem.dtype] * len(problem.inputs),
         result_dtypes=stored,
     )
+
+
+def _failures(judgements: Iterable[Judgement]) -> int:
+    return sum(one.verdict in FAILURES for one in judgements)
 
 
 def _bears_out(own: Judgement) -> bool:

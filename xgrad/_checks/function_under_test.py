@@ -47,6 +47,11 @@ class WithState:
     result: Any
     state: Mapping[str, Tensor]
 
+    @staticmethod
+    def parts(value: Any) -> tuple[Any, Mapping[str, Tensor]]:
+        """Split what a function returned into its result and its state, if it has any."""
+        return (value.result, value.state) if isinstance(value, WithState) else (value, {})
+
 
 @dataclass(frozen=True)
 class Arguments:
@@ -128,6 +133,7 @@ class FunctionUnderTest:
             for at, (name, value) in enumerate(self._leaves)
             if (dtype := float_dtype(adapter, value, name)) and 0 not in tuple(value.shape)
         }
+        self.writable_floats = [self._leaves[at][0] for at in floats if at in self._writable]
         free = [at for at in floats if not {*prefixes[at]} & {*self.constant}]
         self.differentiable = differentiable and bool(free)
         for at in free or floats:
@@ -223,10 +229,7 @@ class FunctionUnderTest:
             adapter.writable(x) if at in self._writable and at in self.slots else x
             for at, x in enumerate(values)
         ]
-        result = self.arguments.call(self._function, values)
-        result, state = (
-            (result.result, result.state) if isinstance(result, WithState) else (result, {})
-        )
+        result, state = WithState.parts(self.arguments.call(self._function, values))
         tensors = {
             TensorId.of(OUTPUT, k): y
             for k, y in (*leaves(result), *state.items())
@@ -235,9 +238,12 @@ class FunctionUnderTest:
         self._exact = {k: y for k, y in tensors.items() if _is_integral(adapter, y)}
         found = {k: y for k, y in tensors.items() if float_dtype(adapter, y, k)}
         if not found and not self._exact:
+            if any(adapter.is_tensor(y) for _, y in leaves(result)):
+                raise UsageError("the function returned only empty tensors; nothing can be judged")
+            advice = "give it tensors of the framework that it is written in"
+            advice = "return what it computes" if result is None else advice
             raise UsageError(
-                f"the function returned no float tensor, but {_kind(result)}; "
-                "give it tensors of the framework that it is written in"
+                f"the function returned no float tensor, but {_kind(result)}; {advice}"
             )
         return found
 

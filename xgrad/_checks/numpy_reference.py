@@ -13,6 +13,7 @@ import numpy as np
 from .._dtypes import FLOAT64, Array
 from .._errors import describe
 from .._explain.failing_case import Variant
+from .._modes import NUMPY
 from .._nests import leaves
 from .._oracle.differenced_reference import DifferencedReference, Run, true_precision
 from .._oracle.problem import Problem, same_results
@@ -24,7 +25,8 @@ from .._program.redirection import redirected
 from .._program.trace import culprit, trace
 from .._program.traced import Untraceable
 from .._tensors import OUTPUT, TensorId
-from .function_under_test import FunctionUnderTest
+from .frameworks import framework_of
+from .function_under_test import FunctionUnderTest, WithState
 from .outputs import ReferenceFailed, matched
 
 
@@ -50,8 +52,12 @@ def _results(
 
     tested.rewind()
     with np.errstate(all="ignore"):
-        result = tested.arguments.call(function, tested.with_inputs(floats[len(given) :], other))
-    return {TensorId.of(OUTPUT, k): y for k, y in leaves(result)}
+        values = tested.with_inputs(floats[len(given) :], other)
+        result, state = WithState.parts(tested.arguments.call(function, values))
+    found = {TensorId.of(OUTPUT, k): y for k, y in (*leaves(result), *state.items())}
+    if others := {*map(framework_of, found.values())} - {None, NUMPY}:
+        raise TypeError(f"it returned a tensor of {others.pop()}")
+    return found
 
 
 def numpy_outputs(

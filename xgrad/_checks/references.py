@@ -94,7 +94,7 @@ def choose_reference(
                 return Chosen(*maker.reference(run, random), name, list(maker.variants()))
             adapter, gradients = frameworks.adapter_named(name), not observation.failures
             port = FrameworkReference(tested, problem, adapter, function, gradients)
-            return Chosen(*port.reference(random), name, (), port.output_dtypes)
+            return Chosen(*port.reference(observation, random), name, (), port.output_dtypes)
         except ReferenceFailed as error:
             failures[name] = error
     raise _fails_everywhere(failures) from failures[candidates[0]].__cause__

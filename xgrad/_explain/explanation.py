@@ -6,6 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _CONFIRMATIONS, _MOST_DRAWS = 3, 6
 # A hypothesis must account for all but this share of the error.
 _LEFT_OVER = 0.25
 
+T = TypeVar("T")
 Source = Callable[[FailingCase, int], Hypotheses]
 _OF_DERIVATIVES: tuple[Source, ...] = (
     backward.cotangents,
@@ -114,11 +116,11 @@ def _is_confirmed(hypothesis: Hypothesis, k: int, fresh: Iterable[FailingCase]) 
     return bool(confirmations)
 
 
-def remembered(cases: Iterator[FailingCase]) -> Callable[[], Iterator[FailingCase]]:
+def remembered(cases: Iterator[T]) -> Callable[[], Iterator[T]]:
     """Return a function that gives the same cases at each call, and makes each only once."""
-    drawn: list[FailingCase] = []
+    drawn: list[T] = []
 
-    def again() -> Iterator[FailingCase]:
+    def again() -> Iterator[T]:
         yield from drawn.copy()
         for one in cases:
             drawn.append(one)

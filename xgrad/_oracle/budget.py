@@ -32,8 +32,12 @@ ENOUGH_ELEMENTS, _SHORTEST_LINE = 16, 4
 _PER_SCATTER = 3
 # A tensor may be scaled by this many of its roundoffs, as by two truncations.
 _SCALE_ROUNDOFFS = 1.5
-# Sigma is an estimate, and a function's own rounding may cancel a part of a fault.
+# A function's own rounding may cancel a part of a fault.
 _RESOLUTION_MARGIN = 1.5
+# Few probes give some elements too small a sigma, and those count most.
+_ROUGH_MARGIN = 1.5
+# In a smaller 16-bit tensor, the limit on the scale rests on the probes, so it needs them all.
+_ENOUGH_FOR_FEW_PROBES = 4096
 # Larger errors, in sigmas, are capped so that their squares do not overflow.
 _CAP = 1e100
 
@@ -97,14 +101,21 @@ class Budget:
         axes = [axis for axis, size in enumerate(z.shape) if _SHORTEST_LINE <= size < z.size]
         yield from (self._mean_square(squares, active, axis) for axis in axes)
 
-    def resolution(self) -> float:
+    def resolution(self, *, rough: bool = False) -> float:
         """Return the least relative error that, made in every element, is sure to fail."""
-        signal = abs(self._signal)
-        if not (count := int(np.count_nonzero(signal))):
+        if not (count := int(np.count_nonzero(self._signal))):
             return math.inf
-        mean = norm(signal) / math.sqrt(count)
-        least = min(ELEMENT_LIMIT * SIGMAS / signal.max(), self._scale_limit(count) / mean)
+        mean = norm(self._signal) / math.sqrt(count) / (_ROUGH_MARGIN if rough else 1)
+        least = max(self._scatter_limit(count) / mean, _SCALE_ROUNDOFFS * self.roundoff)
         return float(_RESOLUTION_MARGIN * least)
+
+    def may_scale_together(self) -> bool:
+        """Say whether more probes could raise the limit on the scale by much."""
+        if not (count := int(np.count_nonzero(self._signal))):
+            return False
+        if self.limits is HALF_LIMITS and count < _ENOUGH_FOR_FEW_PROBES:
+            return True
+        return 2 * SIGMAS * self._scale_spread(count) > replace(self, probes=())._scale_limit(count)
 
     def too_far_in_norm(self, errors: Array) -> bool:
         return self._norm_ratio(errors) > 1
@@ -125,14 +136,18 @@ class Budget:
         length = norm(self._signal)
         return float(np.vdot(z, self._signal / length)) / math.sqrt(count) if length else 0.0
 
+    def _scale_spread(self, count: int) -> float:
+        parts = (
+            [self._along_values(self._in_sigmas(d), count) for d in runs] for runs in self.probes
+        )
+        return max((norm(np.array(part)) / math.sqrt(len(part)) for part in parts), default=0.0)
+
+    def _scatter_limit(self, count: int) -> float:
+        return max(SIGMAS * max(count**-0.5, self._scale_spread(count)), self.limits.systematic)
+
     def _scale_limit(self, count: int) -> float:
-        spreads = [
-            norm(np.array([self._along_values(self._in_sigmas(d), count) for d in runs]))
-            / math.sqrt(len(runs))
-            for runs in self.probes
-        ]
         rounding = _SCALE_ROUNDOFFS * self.roundoff * norm(self._signal) / math.sqrt(count)
-        return max(SIGMAS * max([count**-0.5, *spreads]), self.limits.systematic, rounding)
+        return max(self._scatter_limit(count), rounding)
 
     def _scale(self, z: Array, count: int) -> Fault:
         part = self._along_values(z, count)

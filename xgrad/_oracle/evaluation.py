@@ -8,12 +8,12 @@ from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array, Dtype, is_exact
+from .._dtypes import FLOAT64, MASK_FILL, Array, Dtype, is_exact
 from .._program.composites import cancelling, composites
 from .._program.graph import BRANCHES, Node, Program
 from .._program.precision import node_dtypes
 from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
-from .._program.rounding import ROUNDING, Formats, Step
+from .._program.rounding import ROUNDING, Formats, Step, absorbed
 from .noise import draw, groups_of_equals, node_keys
 
 # Probes in a full estimate, and in the rough one that is enough for most passes.
@@ -73,6 +73,8 @@ class Evaluation:
                 self.masks[index] = value
             elif node.op == "mirror":
                 self._mirrored[index] = value
+            elif node.op != "input" and self._is_mask(node, value):
+                self._exact[index] = value
             elif node.op not in _UNGROUPED and (groups := groups_of_equals(value)) is not None:
                 self._repeats[index] = groups
             if watch:
@@ -82,6 +84,10 @@ class Evaluation:
         self.values = program.run(inputs, step)
         self._runs: dict[bool, list[list[Array]]] = {False: [], True: []}
         self._spreads: dict[tuple[int, bool], list[Array]] = {}
+
+    def _is_mask(self, node: Node, value: Array) -> bool:
+        """Say whether a value is a mask that is made of masks alone, as ``(1 - m) * -1e9`` is."""
+        return all(arg in self._exact for arg in node.args) and is_exact(value)
 
     def step(self, index: int, node: Node, operands: list[Array]) -> Array:
         return self.masks[index] if index in self.masks else compute(index, node, operands)
@@ -125,7 +131,7 @@ class Evaluation:
         """Whether some step on the way to each result is rounded to 16 bits."""
 
         def step(dtypes: Mapping[int, Dtype], index: int, node: Node, operands: list[bool]) -> bool:
-            return dtypes[index].half or any(operands)
+            return (dtypes[index].half and node.op not in EXACT) or any(operands)
 
         reached = {
             stored: self.program.run([False] * len(self.inputs), partial(step, dtypes))
@@ -180,7 +186,11 @@ class Evaluation:
             formats,
             partial(draw, probe, self._keys[index], self._repeats.get(index)),
         )
-        return np.asarray(ROUNDING[node.op](step))
+        value = np.asarray(ROUNDING[node.op](step))
+        for k, arg in enumerate(node.args if written.op == "add" else ()):
+            if arg in self._exact and self._exact[arg].min(initial=0) <= MASK_FILL:
+                value = absorbed(step, value, k)
+        return value
 
     def deviations(self, probes: int, cancels: bool = False) -> list[list[Array]]:
         """Return, for each of the first probes, how far it moves every result."""

@@ -119,14 +119,19 @@ class Reference(ABC):
         infinite = np.isinf(values) & ~self.overflowed(k) & (k < self.problem.primal)
         return np.asarray(~(abs(values) <= self.problem.stored_in(k).largest) & ~infinite)
 
+    def _in_range(self, k: int, budget: Budget) -> Budget:
+        fits = abs(budget.values) <= self.problem.stored_in(k).largest
+        return budget if fits.all() else replace(budget, values=np.where(fits, budget.values, 0))
+
     def resolution(self, k: int) -> float:
         """Return the least relative error that, made in every element, is a mismatch."""
         if k not in self._resolutions:
             with np.errstate(all="ignore"):
-                fits = abs(self.values[k]) <= self.problem.stored_in(k).largest
-                budget = self.with_cancellation(k, self.rough_budget(k), rough=True)
-                values = np.where(fits, self.values[k], 0)
-                self._resolutions[k] = replace(budget, values=values).resolution()
+                budget = self._in_range(k, self.rough_budget(k))
+                rough = not budget.may_scale_together()
+                budget = budget if rough else self._in_range(k, self.budget(k))
+                wide = self.with_cancellation(k, budget, rough=rough)
+                self._resolutions[k] = wide.resolution(rough=rough)
         return self._resolutions[k]
 
     def zeros_would_pass(self, k: int) -> bool:

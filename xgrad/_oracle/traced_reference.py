@@ -125,7 +125,14 @@ class TracedReference(Reference):
     @cached_property
     def _others(self) -> list[Evaluation]:
         programs = (self.problem.differentiate(program) for _, program in self._algorithms)
-        return [self._evaluation(program, self.inputs, fused=True) for program in programs]
+        found = [self._evaluation(program, self.inputs, fused=True) for program in programs]
+        # The cotangent of a softmax's shift is all rounding, and any of the tied maxima may get it.
+        nodes, masks = self.program.nodes, self.evaluation.masks
+        tied = {
+            i: np.maximum(masks[i], at) for i, at in self._places.items() if nodes[i].op == "winner"
+        }
+        has_shifts = tied and constant_shift(self.forward)
+        return [*found, self.under(masks | tied)] if has_shifts else found
 
     def floored(self, k: int, spread: Array, values: Array) -> Array:
         """Return a spread as a sigma: at least the rounding of the result itself."""

@@ -20,10 +20,15 @@ class Recording:
     The adapter repeats each op of its framework in NumPy, on arrays that record what is done
     with them. An op that it cannot spell in NumPy becomes ``opaque``. Every method returns such
     an array.
+
+    Attributes:
+        has_decisions: The adapter sets it when an op gives integers or Python numbers that depend
+            on computed floats. They enter the program as constants.
     """
 
     def __init__(self, builder: Builder, *, with_dtypes: bool = True) -> None:
         self._builder, self._with_dtypes = builder, with_dtypes
+        self.has_decisions = False
 
     def computing_in(self, dtype: str) -> None:
         """Say in which dtype the framework computes the steps that follow."""

@@ -78,6 +78,8 @@ def node_dtypes(
         for arg in (a for a in node.args if constant[a]):
             dtypes[arg] = _coarsest([dtypes[arg], used_as])
     found = {index: dtype or stored for index, dtype in enumerate(dtypes)}
+    if not stored.half:  # An input's noise would be as large as a last rounding to 16 bits.
+        found |= {index: found[index].accumulator for index in program.inputs}
     # Rounding again to the same dtype changes nothing.
     again = (
         index

@@ -121,6 +121,12 @@ def _constant(step: Step) -> Array:
     return value if needs_no_rounding(value) else _stored(step, value)
 
 
+def absorbed(step: Step, value: Array, mask: int) -> Array:
+    """Where a mask's huge value absorbs the other term of a sum, leave the sum no scatter."""
+    fill, other = step.operands[mask], step.operands[1 - mask]
+    return np.where(abs(other) < -fill * step.formats.result / 2, fill, value)
+
+
 def _product(step: Step) -> Array:
     """Round a product, unless it is by the number 1 or -1."""
     by_one = any(x.ndim == 0 and abs(x) == 1 for x in step.operands)
@@ -220,6 +226,8 @@ def _saved_log_sum(step: Step) -> Array:
     total, unit = _sum(step._replace(operands=[exponentials])), step.formats.accumulator
     if step.node.attrs["stored"]:
         shift, unit = shift + np.nan_to_num(abs(np.log(total)), posinf=0), step.formats.result
+    # Where a mask has absorbed a whole row, losing the log of the sum is a gross error.
+    shift = np.where((unit * shift > 1) & (total > 1.5) & (top.reshape(total.shape) < 0), 0, shift)
     error = unit * shift * step.noise("shift", shift.shape)
     # An error beyond 1 would say no more, and its exponential may overflow.
     return np.asarray(total * np.exp(np.clip(error, -1, 1)))

@@ -105,6 +105,9 @@ class _Recorder(core.Trace):  # type: ignore[misc]
         if primitive.name == "bitcast_convert_type" and is_computed:
             raise NotImplementedError("it reads the bits of floats")
         has_floats = any(is_float(y) and y.size for y in types)
+        self._recording.has_decisions |= is_computed and any(
+            y.dtype.kind in "iu" for y in types if not is_key(y)
+        )
         has_masks = is_computed and any(y.dtype == bool and y.size for y in types)
         if is_drawn or not (has_floats or has_masks):
             if not types:  # Such as a print, which the plain run has made.

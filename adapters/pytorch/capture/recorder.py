@@ -27,7 +27,7 @@ _UNSEEN = "a part of it is not computed by PyTorch's ops"
 # These read only the shape and dtype of their operand.
 _FACTORIES = ("_like", "new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full")
 # Decomposed, these would be slow, or no better understood.
-_KEPT_WHOLE = ("convolution", "pool", "fft", "rnn", "col2im")
+_KEPT_WHOLE = ("convolution", "pool", "fft", "col2im")
 
 
 def _tensors(*values: Any) -> list[Tensor]:
@@ -151,6 +151,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if found is None and torch.Tag.nondeterministic_seeded not in op.tags:
             found = self._opaque(op, wide, leaves, arrays, results)
         self._store(results, found or [])
+        if not all(_is_float(y) or y.dtype is torch.bool for y in results) or not results:
+            self.recording.has_decisions |= any(map(self.memory.is_computed, operands))
         return result
 
     def _opens(self, op: Any) -> bool:
