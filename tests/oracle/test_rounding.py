@@ -352,3 +352,13 @@ def test_a_log_sum_may_be_saved_in_16_bits():
 
     x = uniform(10, 40, 500, 1) + normal(500, 8)
     assert_fits(in_sigmas(logarithms, kernel, x, dtype=BFLOAT16), 0.3, 0.6, BFLOAT16)
+
+
+def test_products_of_numbers_near_one_may_all_round_down():
+    def pairwise(x):
+        while x.shape[-1] > 1:
+            x = x[..., ::2] * x[..., 1::2]
+        return x[..., 0]
+
+    x = 1 + 1e-5 * normal(8, 2**15)
+    assert_fits(in_sigmas(lambda x: x.prod(-1), pairwise, x), 0.2, 1.5)

@@ -80,7 +80,8 @@ class Judging:
 
     def _floats(self, chosen: Chosen, case: FailingCase, observation: Observation) -> Judged:
         def refer(problem: Problem) -> Reference:
-            return self._chosen(problem, observation).reference
+            _, its = self.tested.run(problem.inputs, lambda *_: problem.cotangents)
+            return self._chosen(problem, its).reference
 
         def rerun(inputs: Sequence[Array], cotangents: Cotangents) -> FailingCase:
             return self._case(*self.tested.run(inputs, cotangents))[1]

@@ -16,6 +16,8 @@ from .editing import nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 
 _LARGEST_DENOMINATOR = 4
+# A factor of n / (n - 1) is named only if rounding is at most this share of 1 / n.
+_COUNT_PRECISION = 0.04
 _BLOCKS = tuple(2**power for power in range(12, 0, -1))
 
 
@@ -62,7 +64,7 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
     counts = {n for shape in shapes for n in (*shape, math.prod(shape)) if n > 2}
     for n in sorted(counts):
         for by, what in ((n / (n - 1), "n / (n - 1)"), ((n - 1) / n, "(n - 1) / n")):
-            if by != float(simple) or not plain:
+            if (by != float(simple) or not plain) and n * failing.dtype.roundoff < _COUNT_PRECISION:
                 text = f"{name} is {what} times the right value, with n = {n}"
                 text += "; it divides by n - 1 for n, or by n for n - 1"
                 yield times("count_factor", by, text, what)

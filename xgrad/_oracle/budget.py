@@ -38,6 +38,8 @@ _RESOLUTION_MARGIN = 1.5
 _ROUGH_MARGIN = 1.5
 # In a smaller 16-bit tensor, the limit on the scale rests on the probes, so it needs them all.
 _ENOUGH_FOR_FEW_PROBES = 4096
+# Values below this many sigmas are themselves rounding, and have no scale to test.
+_LEAST_SIGNAL = 0.1
 # Larger errors, in sigmas, are capped so that their squares do not overflow.
 _CAP = 1e100
 
@@ -151,6 +153,7 @@ class Budget:
 
     def _scale(self, z: Array, count: int) -> Fault:
         part = self._along_values(z, count)
+        part = part if norm(self._signal) > _LEAST_SIGNAL * math.sqrt(count) else 0.0
         if abs(part) <= self.limits.systematic:
             return Fault(abs(part) / self._scale_limit(count) if part else 0.0, Reason.SCALED)
         factor = part * math.sqrt(count) / norm(self._signal)

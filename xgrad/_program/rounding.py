@@ -130,7 +130,17 @@ def absorbed(step: Step, value: Array, mask: int) -> Array:
 def _product(step: Step) -> Array:
     """Round a product, unless it is by the number 1 or -1."""
     by_one = any(x.ndim == 0 and abs(x) == 1 for x in step.operands)
-    return _exact(step) if by_one else _rounded_once(step)
+    if by_one:
+        return _exact(step)
+    value, unit = _rounded_once(step), step.formats.result
+    # (1 + a) * (1 - b) often lies just below the middle of two floats, so these round down alike.
+    if value.size >= _COHERENT_FROM and all(_is_near_one(x, unit) for x in step.operands):
+        return value * (1 + unit / 4 * step.noise("bias", ()))
+    return value
+
+
+def _is_near_one(x: Array, unit: float) -> bool:
+    return x.ndim > 0 and all(0 < (abs(v) - 1) ** 2 < 16 * unit for v in x.flat[:8].tolist())
 
 
 def _library_function(step: Step) -> Array:
