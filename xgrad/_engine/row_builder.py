@@ -12,6 +12,7 @@ from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
 from .._reasons import SEPARATOR
+from .._results.elements import JudgedTensor
 from .._results.known import KnownFindings
 from .._results.rows import Pair, Result, Statistic, TaskRows, class_of
 from .evidence import evidence
@@ -69,8 +70,9 @@ class RowBuilder:
         answers: Sequence[TargetJudgements],
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        target = answer.target
-        if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts):
+        target, comparison = answer.target, answer.judgements[k].comparison
+        tensor = comparison and JudgedTensor(comparison, prepared.problem, k, prepared.arguments)
+        if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts, tensor):
             return cause
         own = replace(target, backend=target.framework, stock=True)
         for other in answers if not target.stock else ():

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import _expressions as expressions
-from .._dtypes import DTYPE_ALIASES, DTYPES
+from .._dtypes import DTYPE_ALIASES, DTYPES, Array
 from .._errors import UsageError, choose
 from .._modes import COMPOSED, NATIVE, Derivative, Mode
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
@@ -20,6 +22,7 @@ from .._reasons import Reason
 from .._specs.families import FAMILIES
 from .._toml import Tables, located, read_records, read_table, read_toml
 from . import format1
+from .elements import JudgedTensor, check_condition
 from .rows import CLASSES, Result
 
 FORMAT = 2
@@ -70,7 +73,8 @@ class MatchRule:
     ``relative`` and ``excess`` are ceilings on those columns of the results; a row must be
     under one of them. A mismatch also covers the ``imprecise`` rows that the same cause
     gives on milder inputs. ``message`` is a part of the row's detail, such as an exception's
-    text, and ``call`` is the start of its call.
+    text, and ``call`` is the start of its call. With ``elements``, an entry explains only those
+    elements of its rows that meet that condition.
     """
 
     finding: str
@@ -86,6 +90,7 @@ class MatchRule:
     got: Sequence[str] = ()
     expected: Sequence[str] = ()
     when: str = "True"
+    elements: str = ""
     cases: Sequence[str] = ()
     families: Sequence[str] = ()
     modes: Sequence[str] = ()
@@ -101,8 +106,15 @@ class MatchRule:
             names = [choose(kind, name, map(str, choices), aliases) for name in getattr(self, key)]
             object.__setattr__(self, key, names)
         expressions.variables(self.when)
-        if self.verdict in _WITH_VALUES and not (self._has_ceiling or self.message or self.reasons):
-            raise UsageError("give a ceiling on the error, as in relative = 1e-6")
+        if self.elements:
+            if self.verdict not in _WITH_VALUES:
+                raise UsageError(f"a row with the verdict {self.verdict} has no elements")
+            check_condition(self.elements, self.ops)
+        bounded = self._has_ceiling or self.elements or self.message or self.reasons
+        if self.verdict in _WITH_VALUES and not bounded:
+            raise UsageError(
+                "give a ceiling on the error, as in relative = 1e-6, or a condition on its elements"
+            )
         if (
             self.verdict == Verdict.ERROR
             and not self.message
@@ -114,7 +126,8 @@ class MatchRule:
     def _has_ceiling(self) -> bool:
         return max(self.relative, self.excess) >= 0
 
-    def covers(self, row: Result, facts: Mapping[str, Any]) -> bool:
+    def matches(self, row: Result, facts: Mapping[str, Any]) -> bool:
+        """Say whether a row meets every key but ``elements``."""
         limits = (
             (row.dtype, self.dtypes),
             (row.reason, self.reasons),
@@ -130,7 +143,7 @@ class MatchRule:
         milder = self.verdict == Verdict.MISMATCH and row.verdict == Verdict.IMPRECISE
         # A wrong shape or dtype has no size of error, and no ceiling covers it.
         under = row.relative <= self.relative or row.excess <= self.excess
-        within = under if self._has_ceiling else math.isnan(row.relative)
+        within = under if self._has_ceiling else bool(self.elements) or math.isnan(row.relative)
         return (
             (row.verdict == self.verdict or milder)
             and (within or row.verdict not in _WITH_VALUES)
@@ -198,10 +211,26 @@ class KnownFindings:
     def concerns(self, backend: str, op: str) -> bool:
         return bool(self._entries(backend, op))
 
-    def cause(self, row: Result, facts: Mapping[str, Any]) -> str:
-        """Return the id of a row's finding, or an empty string."""
-        entries = self._entries(row.backend, row.op)
-        return next((entry.finding for entry in entries if entry.covers(row, facts)), "")
+    def cause(
+        self, row: Result, facts: Mapping[str, Any], tensor: JudgedTensor | None = None
+    ) -> str:
+        """Return the id of a row's finding, or an empty string.
+
+        Several defects may share a ``tensor``. Then the one with the most elements is named.
+        """
+        shares: list[tuple[Array, str]] = []
+        for entry in self._entries(row.backend, row.op):
+            if not entry.matches(row, facts):
+                continue
+            if not entry.elements:
+                return entry.finding
+            if tensor:
+                shares.append((tensor.meeting(entry.elements)[tensor.wrong], entry.finding))
+                if shares[-1][0].all():
+                    return entry.finding
+        if shares and np.any([explained for explained, _ in shares], 0).all():
+            return max(shares, key=lambda share: int(share[0].sum()))[1]
+        return ""
 
 
 def read(path: Path) -> Content:
