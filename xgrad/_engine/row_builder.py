@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from .._modes import NATIVE, Derivative, Mode
+import numpy as np
+
+from .._dtypes import Array
+from .._modes import NATIVE, NUMPY, Derivative, Mode
 from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
-from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
+from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
 from .._reasons import SEPARATOR
 from .._results.elements import JudgedTensor
 from .._results.known import KnownFindings
@@ -37,10 +41,17 @@ class RowBuilder:
     backend_options: Mapping[str, str] = field(default_factory=dict)
 
     def rows(self, prepared: PreparedTask, answers: Sequence[TargetJudgements]) -> TaskRows:
+        answers = [_held_to_framework(answer, answers) for answer in answers]
         results = [row for answer in answers for row in self._results(prepared, answer, answers)]
         judgements = (j for answer in answers for j in answer.judgements.values())
         pairs, timings = list(_pairs(prepared, answers)), timings_of(prepared.task, answers)
         return TaskRows(results, pairs, timings, list(statistics_of(results, judgements)))
+
+    def needs_framework(self, op: str, answer: TargetJudgements) -> bool:
+        """Say whether the rows of a user's function depend on what its framework's op does."""
+        verdicts = {judgement.verdict for judgement in answer.judgements.values()}
+        inheritable = verdicts - PASSES and self.known.concerns(answer.target.framework, op)
+        return not answer.target.stock and (Verdict.OVERFLOW in verdicts or bool(inheritable))
 
     def _results(
         self, prepared: PreparedTask, answer: TargetJudgements, answers: Sequence[TargetJudgements]
@@ -70,15 +81,13 @@ class RowBuilder:
         answers: Sequence[TargetJudgements],
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        target, comparison = answer.target, answer.judgements[k].comparison
+        comparison = answer.judgements[k].comparison
         tensor = comparison and JudgedTensor(comparison, prepared.problem, k, prepared.arguments)
         if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts, tensor):
             return cause
-        own = replace(target, backend=target.framework, stock=True)
-        for other in answers if not target.stock else ():
-            if (other.target, other.binding) == (own, NATIVE):
-                same = alike(answer.judgements[k], other.judgements[k])
-                return self._cause(prepared, other, k, ()) if same else ""
+        own = _framework_answer(answer, answers)
+        if own and alike(answer.judgements[k], own.judgements[k]):
+            return self._cause(prepared, own, k, ())
         return ""
 
     def _rerun(self, prepared: PreparedTask, answer: TargetJudgements) -> str:
@@ -124,6 +133,40 @@ class RowBuilder:
         )
 
 
+def _framework_answer(
+    answer: TargetJudgements, answers: Sequence[TargetJudgements]
+) -> TargetJudgements | None:
+    """For a user's function, return the answer of its framework's native op, if that ran."""
+    target = answer.target
+    if target.stock:
+        return None
+    own = replace(target, backend=target.framework, stock=True)
+    return next((one for one in answers if (one.target, one.binding) == (own, NATIVE)), None)
+
+
+def _held_to_framework(
+    answer: TargetJudgements, answers: Sequence[TargetJudgements]
+) -> TargetJudgements:
+    """Make a user's overflow a mismatch in each tensor that its framework's op passes."""
+    own = _framework_answer(answer, answers)
+    # The numpy backend runs the spec, and an op that draws its own mask has other true values.
+    if not own or own.target.backend == NUMPY or own.drew:
+        return answer
+    note = f"{own.target.backend}'s own op keeps this result"
+    needless = {
+        k: replace(judgement, verdict=Verdict.MISMATCH, notes=(*judgement.notes, note))
+        for k, judgement in answer.judgements.items()
+        if judgement.verdict is Verdict.OVERFLOW and own.judgements[k].verdict in PASSES
+    }
+    return replace(answer, judgements={**answer.judgements, **needless})
+
+
+def _class_of_all(values: Array) -> str:
+    """Return the class of values that are all zero, or all NaN or infinite. Others have none."""
+    uniform = not values.any() or not np.isfinite(values).any()
+    return class_of(float(abs(values).max(initial=0))) if uniform else ""
+
+
 def result_of(
     reference: Reference, k: int, judgement: Judgement, rerun: str, **labels: Any
 ) -> Result:
@@ -132,11 +175,15 @@ def result_of(
     if amiss and judgement.comparison:
         element = judgement.comparison.element
         labels |= {"got": class_of(element.actual), "expected": class_of(element.expected)}
-    same = ("verdict", "reason", "error", "relative", "excess", "resolution", "message", "call")
+    elif judgement.comparison and not math.isfinite(judgement.resolution):
+        labels |= {"expected": _class_of_all(judgement.comparison.expected)}
+    figures = ("error", "relative", "excess", "resolution", "error_ratio")
+    same = ("verdict", "reason", *figures, "message", "call")
     return Result(
         **labels,
         **{name: getattr(judgement, name) for name in same},
         tensor=reference.problem.tensors[k],
+        elements=judgement.comparison.expected.size if judgement.comparison else 0,
         detail=SEPARATOR.join(map(str, judgement.details)),
         algorithms=", ".join(reference.algorithms),
         evidence=evidence(judgement.comparison, rerun) if amiss else None,
