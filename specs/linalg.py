@@ -13,6 +13,7 @@ from xgrad import Array, Example, Real, require
 # The worst condition number of a generated matrix. Rounding to bfloat16, which moves each
 # element by up to 1/256, leaves such a matrix invertible, or positive definite.
 _CONDITION = 100
+_REFLECTIONS = 2
 _SQUARE = "... n n"
 _ONE_MATRIX = Example("one_matrix", {"A": (4, 4)}, loss="random")
 
@@ -49,12 +50,22 @@ def _sum_of_log_pivots(A: Array) -> Array:
     return sign * np.exp(logarithm)
 
 
+def _after_reflections(A: Array) -> Array:
+    """Orthogonal steps on both sides, as in an SVD, spread each rounding over the whole matrix."""
+    n = A.shape[-1]
+    for step in range(1, _REFLECTIONS + 1):
+        v = np.cos(step * np.arange(n))
+        mirror = np.eye(n) - 2 * np.outer(v, v) / (v @ v)
+        A = mirror @ A @ mirror
+    return np.linalg.det(A)
+
+
 # Orders 2 and 3 often have formulas of their own. At high orders a determinant overflows.
 @xgrad.spec(
     inputs={"A": _SQUARE},
     sizes={"n": [4, 1, 2, 3, 10]},
     examples=[_ONE_MATRIX],
-    spellings=[_sum_of_log_pivots],
+    spellings=[_sum_of_log_pivots, _after_reflections],
 )
 def det(A: Array) -> Array:
     """The determinant. Its gradient is the matrix of cofactors, also where it is zero."""

@@ -132,6 +132,14 @@ _BINARY_WEIGHT = Real(["... d", "c 1 1", ""], low=0, closed=True, differentiable
 _BINARY_SIZES = {"n": 2, "c": 3, "h": 3, "w": 2}
 
 
+def _log_of_complement(
+    input: Array, target: Array, weight: Array = None, *, reduction: str = "mean"
+) -> Array:
+    """The textbook formula, which rounds 1 - p before it takes the logarithm."""
+    losses = -(xlogy(target, input) + xlogy(1 - target, 1 - input))
+    return reduced(_weighted(losses, weight), reduction)
+
+
 @xgrad.spec(
     inputs={
         "input": Real(_BINARY, low=0, high=1),
@@ -148,6 +156,7 @@ _BINARY_SIZES = {"n": 2, "c": 3, "h": 3, "w": 2}
             prepare=lambda x: {"target": x["target"].round()},
         )
     ],
+    spellings=[_log_of_complement],
 )
 def binary_cross_entropy(
     input: Array, target: Array, weight: Array = None, *, reduction: str = "mean"

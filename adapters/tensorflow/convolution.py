@@ -15,6 +15,9 @@ from ..windows import (
 )
 from .channels import channels_first, channels_last
 
+# How its own kernel and that of oneDNN refuse groups.
+_NO_GROUPS = ("must match last dimension of input", "input and filter must have the same depth")
+
 
 def _filters(weight: Tensor) -> Tensor:
     return tf.transpose(weight, (*range(2, len(weight.shape)), 1, 0))
@@ -76,7 +79,7 @@ def conv1d_or_3d(
             dilations=[1, *per_axis(dilation, axes), 1],
         )
     except tf.errors.InvalidArgumentError as error:
-        if groups > 1 and "must match last dimension of input" in str(error):
+        if groups > 1 and any(words in str(error) for words in _NO_GROUPS):
             raise NotImplementedError("TensorFlow's CPU conv3d has no groups") from None
         raise
     return _with_bias(output, bias)

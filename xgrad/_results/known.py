@@ -47,12 +47,14 @@ class KnownFinding:
 
     ``script`` shows it with the framework alone, by failing, and ``truth`` gives the script's
     true value, found without xgrad. ``same_as`` names a finding in another op with the same root
-    cause. An ``intermittent`` one moves between cases from run to run.
+    cause. An ``intermittent`` one moves between cases from run to run. ``processor`` is a flag
+    of the CPUs that have it, as Linux names it.
     """
 
     id: str
     backend: str
     device: str = "cpu"
+    processor: str = ""
     kind: str
     cause: str
     versions: Sequence[str]
