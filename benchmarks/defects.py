@@ -19,6 +19,8 @@ from xgrad._results.known import KINDS, shipped
 from xgrad._workers import discovery
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}
+DOCUMENTED = "documented"
+DEFECTS = [kind for kind in KINDS if kind != DOCUMENTED]
 # A framework is imported once, and each script gets a process forked from that.
 RUNNER = """
 import importlib, json, os, sys
@@ -46,7 +48,8 @@ print(json.dumps([version, endings]))
 INDEX = """\
 # Defects found
 
-Root causes that xgrad has found in the stock frameworks. Each framework's page gives a minimal
+xgrad has found {defects} defects in the stock frameworks, counted by root cause and without
+documented behaviour. Each framework's page gives a minimal
 script for each, and its true value, found without xgrad or the framework: by a closed form or with
 mpmath. The sorting is model-labelled. {threads} link to an upstream thread; the frameworks' authors
 have not confirmed the others.
@@ -55,12 +58,12 @@ have not confirmed the others.
 
 A *wrong result* is not a matter of precision or range. In an *overflow*, an intermediate leaves the
 dtype's range at either end, though the result fits. *Lost accuracy* is cancellation, or a step in a
-narrower type. *Documented* behaviour departs from the mathematics on purpose. An *error* is an
-exception or a crash on valid input. One mechanism in several ops counts once; the same slip in two
-frameworks counts for each.
+narrower type. *Documented* behaviour departs from the mathematics on purpose, and is not counted.
+An *error* is an exception or a crash on valid input. One mechanism in several ops counts once, as
+do all of a framework's 16-bit accumulators; the same slip in two frameworks counts for each.
 
-`python benchmarks/defects.py` runs every script (with `--gpu`, those that need one too), and exits
-1 unless each still fails. With `--write docs RUN...` it writes these pages, from
+`python benchmarks/defects.py` runs every script that the processor suits (with `--gpu`, those that
+need one too), and exits 1 unless each still fails. With `--write docs RUN...` it writes these pages, from
 [`xgrad/known`](../xgrad/known) and those runs.
 
 ## Wrong results
@@ -85,6 +88,12 @@ def endings_on(name, causes):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def can_run(cause, gpu):
+    cpuinfo = Path("/proc/cpuinfo")
+    flags = cpuinfo.read_text().split() if cpuinfo.exists() else []
+    return (gpu or cause.device != "gpu") and cause.processor in ("", *flags)
+
+
 def cases_met(folders):
     met = Counter()
     for folder in folders:
@@ -99,7 +108,9 @@ def entry(cause, ending, met):
     lines = [
         f"{'####' if cause.same_as else '###'} {cause.id}\n",
         f"{cause.cause}\n",
-        f"- Seen in {', '.join(cause.versions)}{' on a GPU' * (cause.device == 'gpu')}, in "
+        f"- Seen in {', '.join(cause.versions)}{' on a GPU' * (cause.device == 'gpu')}"
+        + f" on a processor with `{cause.processor}`" * bool(cause.processor)
+        + ", in "
         + ", ".join(f"`{op}`" for op in ops[:6])
         + f" and {len(ops) - 6} more" * (len(ops) > 6)
         + (
@@ -133,14 +144,18 @@ def index_page(by_backend, versions):
     everything = [cause for causes in roots.values() for cause in causes]
 
     def row(title, causes):
-        counts = [sum(cause.kind == kind for cause in causes) for kind in KINDS]
-        return f"| {title} | " + " | ".join(map(str, [*counts, len(causes)])) + " |"
+        counts = [sum(cause.kind == kind for cause in causes) for kind in DEFECTS]
+        cells = [*counts, f"**{sum(counts)}**", len(causes) - sum(counts)]
+        return f"| {title} | " + " | ".join(map(str, cells)) + " |"
 
     rows = [row(f"[{NAMES[k]} {versions[k]}](defects/{k}.md)", v) for k, v in roots.items()]
-    head = ["| Framework | " + " | ".join([*KINDS, "all"]) + " |", "|---" * (len(KINDS) + 2) + "|"]
+    titles = ["Framework", *DEFECTS, "all defects", DOCUMENTED]
+    head = ["| " + " | ".join(titles) + " |", "|---" * len(titles) + "|"]
+    defects = [cause for cause in everything if cause.kind in DEFECTS]
     wrong = [cause for cause in everything if cause.kind == KINDS[0]]
     return INDEX.format(
-        threads=sum(bool(cause.upstream) for cause in everything),
+        defects=len(defects),
+        threads=sum(bool(cause.upstream) for cause in defects),
         table="\n".join([*head, *rows, row("All", everything)]),
         wrong="\n".join(f"- {c.cause} [Script](defects/{c.backend}.md#{c.id})" for c in wrong),
     )
@@ -154,7 +169,7 @@ def main():
     parser.add_argument("--gpu", action="store_true", help="Also run the scripts that need one.")
     arguments = parser.parse_args()
     chosen = [cause for cause in shipped().causes.values() if arguments.only in cause.id]
-    left = [cause for cause in chosen if cause.device == "gpu" and not arguments.gpu]
+    left = [cause for cause in chosen if not can_run(cause, arguments.gpu)]
     if not chosen:
         parser.error(f"no finding's id has {arguments.only!r}")
     by_backend = {k: v for k in NAMES if (v := [c for c in chosen if c.backend == k])}
@@ -167,7 +182,7 @@ def main():
     for name, ending in odd.items():
         print(f"{name}: {ending[:200]}")
     print(f"{len(endings) - len(odd)} of {len(endings)} scripts fail by their assertion")
-    print(f"{len(left)} more need --gpu\n" * bool(left), end="")
+    print(f"{len(left)} more need --gpu or another processor\n" * bool(left), end="")
     if arguments.write and not odd:
         docs, met = arguments.write[0], cases_met(arguments.write[1:])
         (docs / "defects").mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,8 @@ from xgrad import Array, Example, Real, require
 # The worst condition number of a generated matrix. Rounding to bfloat16, which moves each
 # element by up to 1/256, leaves such a matrix invertible, or positive definite.
 _CONDITION = 100
-_REFLECTIONS = 2
+# With this many, the rounding is about that of an SVD.
+_REFLECTIONS = 3
 _SQUARE = "... n n"
 _ONE_MATRIX = Example("one_matrix", {"A": (4, 4)}, loss="random")
 

@@ -1,9 +1,12 @@
 import math
+import re
 from types import SimpleNamespace
 
 import pytest
 
 import xgrad
+from xgrad._dtypes import DTYPES
+from xgrad._oracle.budget import SIGMAS
 from xgrad._results.known import read, shipped
 from xgrad._specs.registry import catalogue
 
@@ -55,6 +58,23 @@ def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
     assert {entry.finding for entry in known.entries} == set(known.causes)
     assert all("assert" in one.script.lower() for one in known.causes.values())
     assert {op for entry in known.entries for op in entry.ops} <= set(catalogue())
+
+
+def test_each_shipped_entry_on_values_is_bounded():
+    for entry in shipped().entries:
+        if entry.verdict in ("error", "crash") or entry.reasons == ["keep_rate"]:
+            continue
+        budget = max(SIGMAS * DTYPES[name].noise for name in entry.dtypes)
+        ceiling = max(entry.relative, entry.excess * budget)
+        on_values = re.search(r"\b(got|error|gives|rescaled)\b", entry.elements)
+        assert on_values or 0 < ceiling < 0.5, entry
+
+
+def test_a_shared_cause_is_a_root_in_the_same_framework():
+    causes = shipped().causes
+    for one in causes.values():
+        root = causes[one.same_as or one.id]
+        assert (root.backend, root.same_as) == (one.backend, ""), one.id
 
 
 @pytest.mark.parametrize(
