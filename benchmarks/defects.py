@@ -21,14 +21,16 @@ from xgrad._workers import discovery
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}
 DOCUMENTED = "documented"
 DEFECTS = [kind for kind in KINDS if kind != DOCUMENTED]
-# A framework is imported once, and each script gets a process forked from that.
+# A framework is imported once, and each script gets a process forked from that. Those that set
+# a variable, which the import reads, come first.
 RUNNER = """
 import importlib, json, os, sys
 
 module, scripts = json.load(sys.stdin)
-version = importlib.import_module(module).__version__
 endings = {}
-for name, script in scripts.items():
+for name, script in sorted(scripts.items(), key=lambda item: "os.environ" not in item[1]):
+    if "os.environ" not in script:
+        importlib.import_module(module)
     reader, writer = os.pipe()
     if not os.fork():
         ending = "passed"
@@ -43,7 +45,7 @@ for name, script in scripts.items():
     with os.fdopen(reader) as stream:
         endings[name] = stream.read() or "crashed"
     os.wait()
-print(json.dumps([version, endings]))
+print(json.dumps([importlib.import_module(module).__version__, endings]))
 """
 INDEX = """\
 # Defects found
