@@ -34,6 +34,8 @@ from xgrad._specs.cases import default_cases
 from xgrad._specs.registry import catalogue
 
 TARGET = 0.98
+# A regression that passes this many cases counts as missed, though a later one might catch it.
+CASES = 4
 BACKENDS = ("torch", "tensorflow", "mxnet", "jax")
 FAULTS: dict[str, Callable[[Array], Array]] = {
     "zero": np.zeros_like,
@@ -91,7 +93,7 @@ def outcomes(runner: LocalRunner, tasks: Iterator[Task], parts: list[str]) -> di
                 if not caught.get(regression) and (wrong := injected(reply, *regression)):
                     caught[regression] = bool(new_failures(runner, prepared, wrong) - anyway)
         # What one whole case cannot change, such as a second derivative of zero, is left out.
-        if all(caught.values()) and (caught or task.case.family != "normal"):
+        if all(caught.values()) and caught:
             break
     return caught
 
@@ -107,7 +109,7 @@ def on_backend(backend: str, ops: list[str], deadline: float) -> Iterator[tuple[
         for op, ways in chosen.items():
             if time.monotonic() > deadline:
                 return
-            cases = default_cases(catalogue()[op])
+            cases = default_cases(catalogue()[op])[:CASES]
             for dtype, derivative in sorted(ways):
                 tasks = (Task(case, DTYPES[dtype], derivative=derivative) for case in cases)
                 parts = ["outputs"] * (derivative is Derivative.REVERSE) + ["derivatives"]
