@@ -16,6 +16,7 @@ from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
 from .._reasons import SEPARATOR
+from .._results.elements import JudgedTensor
 from .._results.known import KnownFindings
 from .._results.rows import Pair, Result, Statistic, TaskRows, class_of
 from .evidence import evidence
@@ -80,7 +81,9 @@ class RowBuilder:
         answers: Sequence[TargetJudgements],
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts):
+        comparison = answer.judgements[k].comparison
+        tensor = comparison and JudgedTensor(comparison, prepared.problem, k, prepared.arguments)
+        if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts, tensor):
             return cause
         own = _framework_answer(answer, answers)
         if own and alike(answer.judgements[k], own.judgements[k]):
