@@ -65,8 +65,8 @@ An *error* is an exception or a crash on valid input. One mechanism in several o
 do all of a framework's 16-bit accumulators; the same slip in two frameworks counts for each.
 
 `python benchmarks/defects.py` runs every script that the processor suits (with `--gpu`, those that
-need one too), and exits 1 unless each still fails. With `--write docs RUN...` it writes these pages, from
-[`xgrad/known`](../xgrad/known) and those runs.
+need one too), and exits 1 unless each still fails. With `--write docs RUN...` it writes these
+pages, from [`xgrad/known`](../xgrad/known) and those runs.
 
 ## Wrong results
 

@@ -81,7 +81,9 @@ def new_failures(runner: LocalRunner, prepared: PreparedTask, reply: WorkerReply
     return {row.tensor for row in rows if row.verdict in FAILURES and not row.known}
 
 
-def outcomes(runner: LocalRunner, tasks: Iterator[Task], parts: list[str]) -> dict[Regression, bool]:
+def outcomes(
+    runner: LocalRunner, tasks: Iterator[Task], parts: list[str]
+) -> dict[Regression, bool]:
     """Say of each regression that changes something whether it gives a new failure."""
     regressions, caught = list(itertools.product(parts, FAULTS)), dict[Regression, bool]()
     (queue,) = runner.pool.queues

@@ -40,7 +40,9 @@ def judged(got, true=TRUE):
 def cause(got, *conditions, **keys):
     names = "abc"[: len(conditions)]
     place = {"ops": ["relu"], "dtypes": ["float32"], "tensors": ["*"], "verdict": "mismatch"}
-    findings = [KnownFinding(id=k, backend="mine", kind="error", cause="", versions=[]) for k in names]
+    findings = [
+        KnownFinding(id=k, backend="mine", kind="error", cause="", versions=[]) for k in names
+    ]
     entries = [
         MatchRule(finding=k, elements=text, **place, **keys)
         for k, text in zip(names, conditions, strict=True)

@@ -81,8 +81,8 @@ class RowBuilder:
         answers: Sequence[TargetJudgements],
     ) -> str:
         """Return the known finding of a row, or of its framework's op if that did the same."""
-        comparison = answer.judgements[k].comparison
-        tensor = comparison and JudgedTensor(comparison, prepared.problem, k, prepared.arguments)
+        found = answer.judgements[k].comparison
+        tensor = JudgedTensor(found, prepared.problem, k, prepared.arguments) if found else None
         if cause := self.known.cause(self._result(prepared, answer, k), prepared.facts, tensor):
             return cause
         own = _framework_answer(answer, answers)

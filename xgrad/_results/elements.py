@@ -61,7 +61,9 @@ class JudgedTensor:
         """Mark the elements that meet a condition."""
         shape = self.wrong.shape
         try:
-            return np.broadcast_to(np.asarray(_condition(text).evaluate(self, self._names), bool), shape)
+            return np.broadcast_to(
+                np.asarray(_condition(text).evaluate(self, self._names), bool), shape
+            )
         except (NameError, TypeError, LookupError, ValueError, ArithmeticError):
             # The condition names what this case lacks, or is undefined for its shapes.
             return np.zeros(shape, bool)
@@ -99,7 +101,7 @@ class JudgedTensor:
             return values.reshape(shape)
         sizes = (1,) * (values.ndim - len(shape)) + shape[max(0, len(shape) - values.ndim) :]
         extra = tuple(axis for axis, size in enumerate(sizes) if size != values.shape[axis])
-        values = reduction.reduce(values, extra, keepdims=True)
+        values = np.asarray(reduction.reduce(values, extra, keepdims=True))
         return values.reshape(values.shape[max(0, values.ndim - len(shape)) :])
 
 
