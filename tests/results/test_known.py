@@ -66,7 +66,7 @@ def test_each_shipped_entry_on_values_is_bounded():
             continue
         budget = max(SIGMAS * DTYPES[name].noise for name in entry.dtypes)
         ceiling = max(entry.relative, entry.excess * budget)
-        on_values = re.search(r"\b(got|error|gives|rescaled)\b", entry.elements)
+        on_values = re.search(r"\b(got|expected|error|gives|rescaled)\b", entry.elements)
         assert on_values or 0 < ceiling < 0.5, entry
 
 

@@ -28,7 +28,7 @@ def test_det_gives_onnxs_values(onnx_cases):
 def test_determinants_are_mpmaths(matrix):
     expected = float(mpmath.det(mpmath.matrix(matrix)))
     assert linalg.det(matrix) == pytest.approx(expected)
-    assert [f(matrix) for f in linalg.det.spellings] == pytest.approx([expected])
+    assert [f(matrix) for f in linalg.det.spellings] == pytest.approx([expected] * 2)
     assert linalg.slogdet(matrix) == pytest.approx((np.sign(expected), np.log(abs(expected))))
 
 
