@@ -14,7 +14,7 @@ from xgrad import Array, Example, Real, require
 # element by up to 1/256, leaves such a matrix invertible, or positive definite.
 _CONDITION = 100
 # With this many, the rounding is about that of an SVD.
-_REFLECTIONS = 3
+_REFLECTIONS = 6
 _SQUARE = "... n n"
 _ONE_MATRIX = Example("one_matrix", {"A": (4, 4)}, loss="random")
 

@@ -15,7 +15,7 @@ from .._program.composites import constant_shift, dividing_last, with_saved_mean
 from .._program.graph import BRANCHES, Algorithm, Node, Program
 from .._program.primitives import compute
 from .._reasons import Reason
-from .budget import HALF_LIMITS, MISMATCH_FACTOR, SIGMAS, WIDE_LIMITS, Budget, difference
+from .budget import ELEMENT_LIMIT, HALF_LIMITS, MISMATCH_FACTOR, SIGMAS, WIDE_LIMITS, Budget, difference
 from .dependence import AMBIGUOUS, DEPENDENT, propagate, reached
 from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
 from .problem import Problem
@@ -298,7 +298,7 @@ class TracedReference(Reference):
         return [np.isnan(sum((x for x in slopes if x.shape == y.shape), y)) for y in marked]
 
     @cached_property
-    def _first_derivative_rounding(self) -> list[float]:
+    def _first_derivative_rounding(self) -> list[Array]:
         """How much the rounding of each first derivative may cost the second.
 
         A framework differentiates its own formula, whose terms may then cancel where the
@@ -314,4 +314,4 @@ class TracedReference(Reference):
             np.where(abs(values) <= self.dtype.largest, finite(first.sigma(k)), 0)
             for k, values in enumerate(first.values)
         )
-        return [MISMATCH_FACTOR * SIGMAS * float(sigma.max()) * step for sigma in sigmas]
+        return [ELEMENT_LIMIT * SIGMAS * step * sigma for sigma in sigmas]

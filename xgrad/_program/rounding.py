@@ -221,7 +221,9 @@ def _running_log_sum(step: Step) -> Array:
     # One draw for a row, since a running total hands its error on.
     drift = step.noise("drift", (*step.node.shape[:-1], 1))
     unit = step.formats.accumulator
-    value = _exact(step) * (1 + unit * math.sqrt(step.node.attrs["steps"] / 4) * drift)
+    # A scan may also store one total for all the prefixes that follow it.
+    size = max(unit * math.sqrt(step.node.attrs["steps"] / 4), step.formats.result)
+    value = _exact(step) * (1 + size * drift)
     return _stored(step, value, _LIBRARY_ROUNDOFFS * unit)
 
 
