@@ -147,6 +147,8 @@ class Adapter(ABC):
     has_scalars: ClassVar[bool] = True
     # True if tensors have methods with the names of NumPy's, but other meanings.
     shadows_numpy: ClassVar[bool] = False
+    # False if the framework's own ops are wrong when only some inputs ask for a gradient.
+    freezes_inputs: ClassVar[bool] = True
     # False if a compiled function cannot call ``vjp`` or ``jvp``.
     compiles_derivatives: ClassVar[bool] = True
     # True if a tensor's strides may be other than those of C order.

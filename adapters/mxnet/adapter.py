@@ -33,6 +33,7 @@ class MXNet(Adapter):
     primitives = PRIMITIVES
     phrases = PHRASES
     has_scalars = compiles_derivatives = False
+    freezes_inputs = False  # FullyConnected gives its bias no gradient if its weight has none.
 
     def configure(self, options: Options) -> dict[str, str]:
         built = mx.runtime.Features().is_enabled("MKLDNN")

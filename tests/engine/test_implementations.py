@@ -138,7 +138,7 @@ def test_a_norm_by_rsqrt_that_leaves_the_range_is_no_mismatch(needs, write):
     options = {"inputs": {"input": x}, "params": {"normalized_shape": 10}, "dtype": "float32"}
     rows = xgrad.compare("rms_norm", impl=f"{kernel}:norm", **options).results
     verdicts = rows.query("backend == 'norm'").groupby("tensor")["verdict"].agg(set)
-    assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"agree", "inconclusive"})
+    assert (verdicts["output"], verdicts["grad:input"]) == ({"agree"}, {"agree"})
 
 
 def test_a_function_is_not_taken_for_the_op_of_its_name():

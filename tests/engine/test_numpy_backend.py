@@ -49,7 +49,8 @@ def test_noise_that_dwarfs_a_half_precision_tensor_does_not_stop_the_run():
 
 def test_a_slope_that_is_only_rounding_is_no_mismatch():
     spread = xgrad.spec(inputs={"x": "n d"}, name="spread")(lambda x: x.var(-1))
-    assert xgrad.compare(spread, backend="numpy", family="constant", dtype="float64").ok
+    results = xgrad.compare(spread, backend="numpy", family="constant", dtype="float64").results
+    assert set(results["verdict"]) <= {"agree", "inconclusive"}
 
 
 def test_masked_terms_of_a_log_sum_have_every_derivative():

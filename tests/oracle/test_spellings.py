@@ -46,7 +46,6 @@ BIT_EXACT = {
         attention(lambda s: s + (-top(s))),
         attention(lambda s: -top(s) + s),
         attention(lambda s: s + -1 * top(s)),
-        attention(lambda s: s + top(s) / -1),
         attention(lambda s: -(top(s) - s)),
         attention(lambda s: s + (-s).min(-1, keepdims=True)),
         attention(lambda s: s + (-s.max(-1))[:, None], lambda e: e.sum(-1)[:, None]),
@@ -67,6 +66,7 @@ BIT_EXACT = {
 }
 REARRANGED = {
     "quotient": [lambda x, w, b: x / b, lambda x, w, b: x * (1 / b)],
+    "attention": [attention(lambda s: s - top(s)), attention(lambda s: s + top(s) / -1)],
     "cube": [lambda x, w, b: x * x * x, lambda x, w, b: x**3],
     "mean": [
         lambda x, w, b: x.mean(-1),

@@ -57,6 +57,8 @@ class ExtraCallJudge:
     def revised(self, judgements: Sequence[Judgement]) -> list[Judgement]:
         """Return the main call's judgements, overruled where another call was wrong."""
         found, calls = list(judgements), self.observation.extra
+        if any(one.reason is Reason.DTYPE for one in found[: self.reference.problem.primal]):
+            return found  # Their cotangents had that wrong dtype too.
         others = [call for call in calls if call.inputs]
         for call in (one for one in calls if not one.inputs or one is others[0]):
             tensors = {

@@ -11,11 +11,19 @@ import numpy as np
 
 from .._dtypes import FLOAT64, Array, Dtype
 from .._modes import Derivative
-from .._program.composites import constant_shift, dividing_last, with_saved_means
+from .._program.composites import CONSTANT_SHIFT, constant_shift, dividing_last, with_saved_means
 from .._program.graph import BRANCHES, Algorithm, Node, Program
 from .._program.primitives import compute
 from .._reasons import Reason
-from .budget import ELEMENT_LIMIT, HALF_LIMITS, MISMATCH_FACTOR, SIGMAS, WIDE_LIMITS, Budget, difference
+from .budget import (
+    ELEMENT_LIMIT,
+    HALF_LIMITS,
+    MISMATCH_FACTOR,
+    SIGMAS,
+    WIDE_LIMITS,
+    Budget,
+    difference,
+)
 from .dependence import AMBIGUOUS, DEPENDENT, propagate, reached
 from .evaluation import FIRST_PROBES, PROBES, Evaluation, Masks, finite
 from .problem import Problem
@@ -124,8 +132,13 @@ class TracedReference(Reference):
 
     @cached_property
     def _others(self) -> list[Evaluation]:
-        programs = (self.problem.differentiate(program) for _, program in self._algorithms)
-        found = [self._evaluation(program, self.inputs, fused=True) for program in programs]
+        # A constant shift takes the same steps as the spec, so they are rounded as its are.
+        found = [
+            self._evaluation(
+                self.problem.differentiate(program), self.inputs, fused=names != CONSTANT_SHIFT
+            )
+            for names, program in self._algorithms
+        ]
         # The cotangent of a softmax's shift is all rounding, and any of the tied maxima may get it.
         nodes, masks = self.program.nodes, self.evaluation.masks
         tied = {

@@ -17,6 +17,7 @@ from .rewrite import Edit, Multiple, edited, held, holding, multiples, terms
 from .traced import Traced
 
 Found = Iterator[tuple[int, Node]]
+CONSTANT_SHIFT = ("constant_shift",)
 _NEAR_ONE = TRANSCENDENTAL.keys() - {"exp", "power", "cosh", "arctan2"}
 
 
@@ -37,7 +38,7 @@ def constant_shift(program: Program) -> list[Algorithm]:
     derivative of the shift would cancel exactly.
     """
     maxima = {shift.of for shift in _shifts(program, multiples(program)).values()}
-    return [Algorithm(("constant_shift",), holding(program, maxima))] if maxima else []
+    return [Algorithm(CONSTANT_SHIFT, holding(program, maxima))] if maxima else []
 
 
 def cancelling(program: Program) -> set[int]:

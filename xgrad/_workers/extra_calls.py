@@ -161,7 +161,7 @@ class _Caller:
             yield from self._with_other_strides()
         if self._all and adapter.has_autograd:
             yield self._differing(Reason.NO_GRADIENTS, self._call(live=(), watch=True))
-            for live in _subsets(len(self._all)):
+            for live in _subsets(len(self._all)) if adapter.freezes_inputs else ():
                 with adapter.without_compiling():
                     results = self._call(live=live)
                 frozen = [name for k, name in enumerate(self._subject.wrt) if k not in live]
