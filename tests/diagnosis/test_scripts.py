@@ -158,3 +158,16 @@ def test_inputs_do_not_hide_a_scripts_own_names(write):
     (path,) = file.parent.glob("run/repro/*.py")
     done = subprocess.run([sys.executable, path], capture_output=True, text=True, check=False)
     assert "ValueError: no" in done.stderr
+
+
+@pytest.mark.parametrize("factor", ["1.012", "(1 + 0.011 * (-1) ** torch.arange(x.shape[-1]))"])
+def test_a_fault_that_only_an_average_shows_gets_a_script(needs, write, factor):
+    needs("torch")
+    source = "import torch\ndef f(x):\n    return (x.float().exp() * {}).to(x.dtype)"
+    kernel = write("kernel.py", source.format(factor))
+    options = {"family": "normal", "dtype": "bfloat16", "derivative": "none"}
+    xgrad.compare("exp", impl=f"{kernel}:f", **options, out=kernel.parent / "run")
+    (path,) = (kernel.parent / "run" / "repro").glob("*.py")
+    assert "AssertionError" in subprocess.getoutput(f"{sys.executable} {path}")
+    kernel.write_text(source.format(1))
+    subprocess.run([sys.executable, path], check=True)

@@ -62,7 +62,7 @@ def test_a_class_gets_one_table_in_each_form(command, examples, tmp_path):
 
 def test_a_warning_fails_only_under_strict(edited, write):
     # The largest element is between one and two budgets off.
-    inexact = "return np.maximum(x, 0) * (1 + 12 * 2.0**-53 * (x == x.max()) * (x.size > 20))"
+    inexact = "return np.maximum(x, 0) * (1 + 12 * 2.0**-24 * (x == x.max()) * (x.size > 999))"
     nearly = edited("nearly", ("return np.maximum(x, 0)", inexact))
     others = write("relu.toml", "\n".join(f"{op}.graded = false" for op in OPS if op != "relu"))
     for strict, status in ((False, Status.PASSED), (True, Status.FAILED)):

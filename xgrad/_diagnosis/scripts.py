@@ -15,6 +15,7 @@ from .._dtypes import Array
 from .._escapes import printable
 from .._files import is_converted, packages_of
 from .._modes import Derivative, Mode
+from .._oracle.evaluation import norm, slope
 from .._oracle.judgement import Comparison, Judgement
 from .._oracle.verdicts import Verdict
 from .._reasons import Reason
@@ -29,6 +30,9 @@ _WIDTH = 100
 # Up to this many elements, a script states the whole of the true tensor.
 _MOST_EXPECTED = 40
 _TEMPORARY = re.compile(r"(\s*)(t\d+) = (.*)")
+_ON_AVERAGES = (Reason.SCALED, Reason.LINE, Reason.ERROR_NORM)
+# A failing average is well over what rounding gives, so this share of it tells the two apart.
+_SHARE_OF_ERROR = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +134,22 @@ def _on_values(comparison: Comparison, dtype: str) -> Iterator[str]:
     yield f"np.testing.assert_allclose(got, expected, rtol=0, atol={bound})  # Rounding's share."
 
 
+def _on_average(judgement: Judgement, comparison: Comparison) -> Iterator[str]:
+    """Assert on the scale or on a norm, where no single element is beyond its budget."""
+    actual, expected = comparison.actual, np.asarray(comparison.expected, np.float64)
+    yield f"expected = np.array({literals.array(expected, 'float64')})"
+    yield "got = np.reshape(got, expected.shape).astype(np.float64)"
+    if judgement.reason is Reason.SCALED:
+        bound = _SHARE_OF_ERROR * abs(slope(actual - expected, expected))
+        yield "factor = np.vdot(got, expected) / np.vdot(expected, expected)"
+        yield f"assert abs(factor - 1) < {bound:.2g}, factor"
+        return
+    place = str(judgement.details[0]) if judgement.reason is Reason.LINE else "..."
+    line = tuple(int(i) if i.isdigit() else ... for i in place.split(","))
+    yield f"error = np.linalg.norm((got - expected)[{place}])"
+    yield f"assert error < {_SHARE_OF_ERROR * norm((actual - expected)[line]):.2g}, error"
+
+
 def _assertions(script_input: ScriptInput) -> Iterator[str]:
     call, judgement, numpy = script_input.call, script_input.judgement, script_input.phrases.numpy
     statements = list(_computation(script_input))
@@ -144,7 +164,11 @@ def _assertions(script_input: ScriptInput) -> Iterator[str]:
         yield f"np.testing.assert_array_equal({values}, before, 'overwritten')"
     elif judgement.comparison:
         yield from (*statements, f"got = {numpy.format('result')}")
-        yield from _on_values(judgement.comparison, call.dtype)
+        arrays = judgement.comparison
+        if judgement.reason in _ON_AVERAGES and not (arrays.errors > arrays.budget).any():
+            yield from _on_average(judgement, arrays)
+        else:
+            yield from _on_values(arrays, call.dtype)
     elif judgement.verdict is Verdict.MISMATCH:
         yield from statements
         if judgement.reason is Reason.SHAPE:

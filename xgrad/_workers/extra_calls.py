@@ -292,12 +292,13 @@ class _Caller:
             for g, y in zip(cotangents, started.outputs, strict=False):
                 adapter.device = self._device(y)
                 seeds.append(adapter.tensor(g, adapter.dtype_of(y)))
+            given = [np.array(adapter.numpy(g)) for g in seeds] if watch else []
             started.gradients = started.pullback(seeds)
             adapter.synchronize([g for g in started.gradients if g is not None])
             if watch:
                 outputs = zip(started.outputs, map(started.results.get, self._places), strict=True)
                 kept = {
-                    COTANGENT: all(map(self._holds, seeds, cotangents)),
+                    COTANGENT: all(map(self._holds, seeds, given)),
                     OUTPUT: all(
                         self._holds(y, was.values)
                         for y, was in outputs
