@@ -9,8 +9,11 @@ SHARDS ?= 4
 compare: setup
 	$(BIN)/xgrad compare conv2d
 
+# Two processes share the tests, so more threads would only compete. Many tests start xgrad, which
+# is slow without its bytecode.
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python -m compileall -q xgrad adapters specs
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

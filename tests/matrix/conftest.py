@@ -20,7 +20,7 @@ def f(x):
         raise ValueError(f"{os.getpid()} has no workspace")
     if FAULT == "die":
         os._exit(7)
-    while len(calls) > 30 and pathlib.Path(__file__).with_name("hold").exists():
+    while len(calls) > 750 and pathlib.Path(__file__).with_name("hold").exists():
         print("holding", flush=True)
         time.sleep(0.05)
     slope = x >= 0 if FAULT == "kink" else x > 0

@@ -1,5 +1,6 @@
 """Everything that can be traced, against plain NumPy, finite differences and autograd."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -227,7 +228,8 @@ def test_every_handler_has_a_row(phrase, monkeypatch):
         monkeypatch.setitem(HANDLERS, key, watched(key, handler))
     for source in EVERYTHING:
         assert phrase(source).program.outputs
-    assert HANDLERS.keys() - called == set()
+    # These give no floats. tests/checks/test_exact_outputs.py has their tests.
+    assert HANDLERS.keys() - called == {np.argmax, np.argmin, np.argsort}
 
 
 def test_every_rule_has_a_row(phrase, monkeypatch):
@@ -241,5 +243,6 @@ def test_every_rule_has_a_row(phrase, monkeypatch):
         monkeypatch.setitem(RULES, op, watchers)
     for source in EVERYTHING:
         phrase(source).derived(Derivative.SECOND)
-    # No input reaches a mask. test_derivatives.py has the test of that rule.
-    assert unused == {("where", 0)}
+    # No input reaches a mask. test_derivatives.py has the test of that rule. Only a captured
+    # reference has casts.
+    assert unused == {("where", 0), ("cast", 0)}

@@ -10,7 +10,8 @@ import pytest
 
 import xgrad
 
-ACTS = ["behave", "segfault", "hang", "exit", "raise", "chatter", "refuse", "overwrite", "recover"]
+# Shrinking a failure tries the earlier values, so the slow one comes late.
+ACTS = ["behave", "segfault", "exit", "raise", "chatter", "refuse", "overwrite", "hang", "recover"]
 SPEC = f"""
 import xgrad
 
