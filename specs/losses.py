@@ -193,6 +193,12 @@ def _divergence_target(values: Array, names: Mapping[str, Any]) -> Array:
     return log_normalized(values, 1) if names["log_target"] else _distribution(values, names)
 
 
+def _in_probabilities(input: Array, target: Array, *, reduction: str, log_target: bool) -> Array:
+    """Keras and Gluon take the target as probabilities, which are rounded before their log."""
+    xgrad.require(log_target, "the target holds probabilities already")
+    return kl_div(input, np.exp(target), reduction=reduction)
+
+
 @xgrad.spec(
     inputs={
         "input": Real(["n c", "n c ..."], transform=lambda x, names: log_normalized(x, 1)),
@@ -204,6 +210,7 @@ def _divergence_target(values: Array, names: Mapping[str, Any]) -> Array:
     },
     params={"reduction": [*REDUCTIONS, "batchmean"], "log_target": [False, True]},
     sizes=_LABEL_SIZES,
+    spellings=[_in_probabilities],
 )
 def kl_div(
     input: Array, target: Array, *, reduction: str = "mean", log_target: bool = False

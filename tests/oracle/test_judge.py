@@ -5,6 +5,7 @@ import pytest
 
 from xgrad._dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
+from xgrad._oracle.evaluation import Evaluation
 from xgrad._oracle.judge import judge_values
 from xgrad._oracle.problem import Problem
 from xgrad._oracle.traced_reference import TracedReference
@@ -295,3 +296,9 @@ def test_a_variances_gradient_may_keep_the_rounding_of_its_mean():
     gradient = centred / (3 * x.std(-1, keepdims=True))
     reference = reference_of(lambda x: x.std(-1), x, np.ones(len(x)))
     assert on_gradient(reference, gradient).verdict == "agree"
+
+
+def test_a_product_of_huge_numbers_has_a_budget():
+    x = np.full(64, 1e100)
+    program = trace(lambda x: (x * x) * np.sin(x), {"x": x})
+    assert np.isfinite(Evaluation(program, [x], FLOAT64).spread(2)[0]).all()

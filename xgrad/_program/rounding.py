@@ -140,7 +140,7 @@ def _product(step: Step) -> Array:
 
 
 def _is_near_one(x: Array, unit: float) -> bool:
-    return x.ndim > 0 and all(0 < (abs(v) - 1) ** 2 < 16 * unit for v in x.flat[:8].tolist())
+    return x.ndim > 0 and all(0 < abs(abs(v) - 1) < 4 * unit**0.5 for v in x.flat[:8].tolist())
 
 
 def _library_function(step: Step) -> Array:
