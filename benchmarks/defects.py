@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import xgrad
+from xgrad._backends import installed_backends
 from xgrad._results.known import KINDS, shipped
 from xgrad._workers import discovery
 
@@ -68,6 +69,8 @@ do all of a framework's 16-bit accumulators; the same slip in two frameworks cou
 need one too), and exits 1 unless each still fails. With `--write docs RUN...` it writes these
 pages, from [`xgrad/known`](../xgrad/known) and those runs.
 
+[Defects in kernel libraries](defects/kernels.md) have their own page, and are not counted here.
+
 ## Wrong results
 
 {wrong}
@@ -76,7 +79,7 @@ pages, from [`xgrad/known`](../xgrad/known) and those runs.
 
 def endings_on(name, causes):
     """Return a framework's version, and how each of its scripts ends."""
-    backend = discovery.backends()[name]
+    backend = installed_backends()[name]
     if not (installation := discovery.locate(backend)):
         sys.exit(f"{name} is not installed; run: {discovery.install_command(backend)}")
     done = subprocess.run(

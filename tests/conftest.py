@@ -10,6 +10,7 @@ import psutil
 import pytest
 from hypothesis.internal.conjecture import providers
 
+from xgrad._backends import installed_backends
 from xgrad._diagnosis.rerunner import Rerunner
 from xgrad._engine.row_builder import RowBuilder
 from xgrad._workers import discovery
@@ -20,7 +21,7 @@ FRAMEWORKS = ("torch", "tensorflow", "jax", "mxnet")
 def _require(*names):
     """A framework that is absent fails the tests in CI, and is passed over elsewhere."""
     for name in names:
-        backend = discovery.backends()[name]
+        backend = installed_backends()[name]
         if not discovery.locate(backend):
             stop = pytest.fail if os.environ.get("CI") else pytest.skip
             stop(f"{name} is not installed; run: {discovery.install_command(backend)}")

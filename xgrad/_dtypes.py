@@ -18,9 +18,10 @@ class Dtype:
     """A format's precision and range.
 
     ``tiny`` is the magnitude below which a result may be lost. It is the smallest
-    normal number, so that flushing to zero passes, except in float16, whose
+    normal number, so that flushing to zero passes, except in float16 and float8, whose
     subnormals are in everyday use. ``operands`` is the roundoff of the operands of a matrix
-    product, if those are cut shorter.
+    product, if those are cut shorter. With ``scaled_tiny``, a tensor is scaled to fit the format,
+    and may lose what is below that share of its largest element.
     """
 
     name: str
@@ -28,10 +29,20 @@ class Dtype:
     tiny: float
     largest: float
     operands: float = 0.0
+    scaled_tiny: float = 0.0
 
     @property
     def half(self) -> bool:
-        return self.name in ("float16", "bfloat16")
+        """Whether it has 16 bits, or fewer."""
+        return self.name not in ("float64", "float32")
+
+    @property
+    def is_float8(self) -> bool:
+        return self.name.startswith("float8")
+
+    @property
+    def is_in_numpy(self) -> bool:
+        return self.name.removeprefix("float").isdigit()
 
     @property
     def noise(self) -> float:
@@ -49,22 +60,31 @@ class Dtype:
     def round(self, values: ArrayLike) -> Array:
         """Return the nearest values of this format, as float64."""
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if self.name != "bfloat16":
+            if self.is_in_numpy:
                 return np.asarray(values).astype(self.name).astype(np.float64)
             import ml_dtypes  # Workers import this module and may lack ml_dtypes.
 
             wide = np.asarray(values, np.float64)
-            return wide.astype(ml_dtypes.bfloat16).astype(np.float64)
+            if self.scaled_tiny:  # Only the digits are cut.
+                fraction, exponent = np.frexp(wide)
+                return np.ldexp(np.rint(fraction / self.roundoff) * self.roundoff, exponent)
+            return wide.astype(getattr(ml_dtypes, self.name)).astype(np.float64)
 
 
 FLOAT64 = Dtype("float64", 2.0**-53, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023)
 FLOAT32 = Dtype("float32", 2.0**-24, 2.0**-126, (2 - 2.0**-23) * 2.0**127)
 FLOAT16 = Dtype("float16", 2.0**-11, 2.0**-24, 65504.0)
 BFLOAT16 = Dtype("bfloat16", 2.0**-8, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
+FLOAT8 = (
+    Dtype("float8_e4m3fn", 2.0**-4, 2.0**-9, 448.0),
+    Dtype("float8_e5m2", 2.0**-3, 2.0**-16, 57344.0),
+)
 # Tensor cores may truncate to their 10 bits, which errs by twice as much as rounding.
 TF32 = replace(FLOAT32, operands=2.0**-10)
 
-DTYPES = {dtype.name: dtype for dtype in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
+# What "all" means. Few ops compute in float8.
+USUAL_DTYPES = (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)
+DTYPES = {dtype.name: dtype for dtype in (*USUAL_DTYPES, *FLOAT8)}
 # What a function may compute in, from the finest to the coarsest.
 PRECISIONS = {
     "float64": FLOAT64,
@@ -72,6 +92,11 @@ PRECISIONS = {
     "tf32": TF32,
     "float16": FLOAT16,
     "bfloat16": BFLOAT16,
+    # A function that computes in float8 scales its tensors into that range.
+    **{
+        one.name: replace(one, tiny=FLOAT32.tiny, largest=FLOAT32.largest, scaled_tiny=one.tiny)
+        for one in FLOAT8
+    },
 }
 # A mask that is added to scores holds a value at most this large.
 MASK_FILL = -1e4 + 16  # As -1e4 is rounded in bfloat16.
@@ -80,6 +105,8 @@ DTYPE_ALIASES = {
     **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
     **dict.fromkeys(("fp16", "f16", "half"), "float16"),
     "bf16": "bfloat16",
+    **dict.fromkeys(("e4m3", "float8_e4m3"), "float8_e4m3fn"),
+    "e5m2": "float8_e5m2",
 }
 
 
@@ -97,6 +124,11 @@ def is_exact(array: Array) -> bool:
         )
 
     return holds(array.flat[:16]) and holds(array)
+
+
+def as_judged(values: Array) -> Array:
+    """Return a result in float64, unless it is large and float32 holds it in half the memory."""
+    return np.asarray(values, np.float32 if values.size > 2**20 and values.itemsize <= 4 else float)
 
 
 def is_real(value: object) -> bool:

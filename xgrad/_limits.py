@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 from pathlib import Path
 
 from ._errors import UsageError
 
 ELEMENTS = 2**26
+# Of a tensor that is given to xgrad.check, which works in slices.
+CHECKED_ELEMENTS = 2**31
 # The largest intermediate, such as a convolution's windows: 4 GB in float64.
 INTERMEDIATE_ELEMENTS = 2**29
 AXES = 16
@@ -20,12 +23,16 @@ TEXT_BYTES = 2**26
 CHARACTERS = 10_000
 
 
-def check_size(name: str, shape: tuple[int, ...]) -> None:
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_size(name: str, shape: tuple[int, ...], limit: int = ELEMENTS) -> None:
     if len(shape) > AXES:
         raise UsageError(f"{name} has {len(shape)} axes; the limit is {AXES}")
-    if (size := math.prod(shape)) > ELEMENTS:
+    if (size := math.prod(shape)) > limit:
         figure = f"{size:,}" if size < 10**30 else "too many"
-        raise UsageError(f"{name} has {figure} elements; the limit is {ELEMENTS:,}")
+        raise UsageError(f"{name} has {figure} elements; the limit is {limit:,}")
 
 
 def check_length(text: str) -> None:

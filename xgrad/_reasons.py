@@ -65,6 +65,11 @@ class Reason(StrEnum):
         "first_derivative",
         "beyond budget, but within the rounding of the first derivative ({element})",
     )
+    SPELLING = (
+        "spelling",
+        "the spec's own spelling gives autodiff this derivative, and the framework is not at "
+        "fault: {0} ({element})",
+    )
     ZEROS_WOULD_PASS = "zeros_would_pass", "even zeros would pass in this case and dtype"
     # Finite differences, and checks with no reference.
     SLOPE = (
@@ -75,6 +80,7 @@ class Reason(StrEnum):
     KINK = "kink", "the function has a kink at this input; a reference could decide"
     UNRESOLVED = "unresolved", "finite differences cannot resolve the slope here"
     NO_DIFFERENCES = "no_differences", "finite differences need finite inputs"
+    QUANTIZES = "quantizes", "finite differences cannot see through a cast to a narrow float"
     NO_REFERENCE = (
         "no_reference",
         "there is no reference, so a wrong formula with a matching backward would pass",

@@ -181,7 +181,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def numpy(self, tensor: Tensor) -> NDArray[Any]:
-        """Return a tensor's values exactly; bfloat16 may come as a wider type."""
+        """Return a tensor's values exactly; bfloat16 and float8 may come as a wider type."""
 
     def is_tensor(self, value: object) -> bool:
         return hasattr(value, "dtype") and hasattr(value, "shape")
@@ -246,6 +246,10 @@ class Adapter(ABC):
         """Return an input in a form that may be overwritten, and still gets its gradient."""
         return tensor
 
+    def surely_equal(self, tensor: Tensor, other: Tensor) -> bool:
+        """Compare two tensors on their device. After False, they are compared in NumPy."""
+        return False
+
     def filling_memory(self) -> contextlib.AbstractContextManager[Any] | None:
         """Return a context in which unwritten tensors hold NaN, if the framework has any such."""
         return None
@@ -272,6 +276,14 @@ class Adapter(ABC):
     def allowing(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
         """Return a context in which the framework really computes in a dtype."""
         return contextlib.nullcontext()
+
+    def without_tf32(self) -> contextlib.AbstractContextManager[Any]:
+        """Return a context in which a GPU multiplies float32 matrices in full precision."""
+        return contextlib.nullcontext()
+
+    def origin_of_nonfinite(self, call: Callable[[], Tensor]) -> str:
+        """Name the op that makes the NaNs or infinities in a call's result, if it can be seen."""
+        return ""
 
     def random_state(self) -> Callable[[], None]:
         """Return a function that puts the framework's random numbers back as they are now."""

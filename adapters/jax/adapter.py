@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,23 +47,40 @@ class Jax(Adapter):
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
-    _calls, _shares_context = 0, False
+    _calls, _shares_context, _refuses_float64 = 0, False, False
 
     def configure(self, options: Options) -> dict[str, str]:
-        jax.config.update("jax_enable_x64", True)  # Otherwise float64 silently becomes float32.
-        if not options.tf32:  # Which is the default on a GPU.
-            jax.config.update("jax_default_matmul_precision", "highest")
-        if "jax_num_cpu_devices" in jax.config.values and jax.config.jax_num_cpu_devices < 2:
+        if "JAX_ENABLE_X64" not in os.environ:  # Without it, float64 silently becomes float32.
+            jax.config.update("jax_enable_x64", True)
+        self._refuses_float64 = not jax.config.jax_enable_x64
+        if not options.tf32 and jax.config.jax_default_matmul_precision is None:
+            jax.config.update("jax_default_matmul_precision", "highest")  # A GPU would use TF32.
+        counted = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+        if jax.config.values.get("jax_num_cpu_devices", 0) < 0 and not counted:
             jax.config.update("jax_num_cpu_devices", 2)
         if options.cache and not jax.config.jax_compilation_cache_dir:
             # Even eager JAX compiles each primitive for each shape.
             jax.config.update("jax_compilation_cache_dir", options.cache)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         self._shares_context = contexts.share()
-        return {"x64": "on", "TF32": "on" if options.tf32 else "off"}
+        precision = jax.config.jax_default_matmul_precision or "default"
+        return {
+            "x64": "off" if self._refuses_float64 else "on",
+            "TF32": "off" if precision in ("highest", "float32") else "on",
+            "matmul precision": precision,
+        }
+
+    def without_tf32(self) -> contextlib.AbstractContextManager[Any]:
+        precision = jax.config.jax_default_matmul_precision or "highest"
+        context: contextlib.AbstractContextManager[Any] = jax.default_matmul_precision(precision)
+        return context
 
     def _devices(self) -> dict[str, Any]:
-        return {_name(device): device for device in (*jax.devices("cpu"), *jax.devices())}
+        try:
+            cpus = jax.devices("cpu")
+        except RuntimeError:  # JAX_PLATFORMS leaves them out.
+            cpus = []
+        return {_name(device): device for device in (*cpus, *jax.devices())}
 
     def devices(self) -> dict[str, str]:
         return {k: "" if d.platform == "cpu" else d.device_kind for k, d in self._devices().items()}
@@ -74,14 +93,16 @@ class Jax(Adapter):
             jax.clear_caches()
 
     def tensor(self, array: NDArray[Any], dtype: str) -> Tensor:
-        return jax.device_put(array.astype(jnp.dtype(dtype)), self._devices()[self.device])
+        if dtype == "float64" and self._refuses_float64:
+            raise NotImplementedError("JAX_ENABLE_X64 turns float64 off")
+        return jax.device_put(array.astype(jnp.dtype(dtype)), self._devices().get(self.device))
 
     def dtype_of(self, tensor: Tensor) -> str:
         return str(tensor.dtype)  # A random key's is not one of NumPy's.
 
     def numpy(self, tensor: Tensor) -> NDArray[Any]:
         array = np.asarray(tensor)
-        return array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
+        return array.astype(np.float32) if array.dtype.name.startswith(("bf", "float8")) else array
 
     def device_of(self, tensor: Tensor) -> str:
         return ", ".join(map(_name, tensor.devices())) if hasattr(tensor, "devices") else "cpu"
@@ -135,6 +156,16 @@ class Jax(Adapter):
         from .capture.recorder import capture  # It needs parts of JAX that are not public.
 
         return capture(function, tensors, arrays, recording)
+
+    def origin_of_nonfinite(self, call: Callable[[], Tensor]) -> str:
+        has_nan = np.isnan(self.numpy(call())).any()
+        try:
+            with (jax.debug_nans if has_nan else jax.debug_infs)(True):
+                call()
+        except FloatingPointError as error:
+            found = re.search(r"encountered in (\w+)", str(error))
+            return found[1] if found else ""
+        return ""
 
     def allowing(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
         if dtype != "float64":

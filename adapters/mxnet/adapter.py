@@ -58,8 +58,8 @@ class MXNet(Adapter):
         mx.random.seed(seed)
 
     def tensor(self, array: NDArray[Any], dtype: str) -> Tensor:
-        if dtype == "bfloat16":
-            raise NotImplementedError("MXNet makes no arrays of bfloat16")
+        if dtype.startswith(("bfloat16", "float8")):
+            raise NotImplementedError(f"MXNet makes no arrays of {dtype}")
         if not array.size:
             raise NotImplementedError("MXNet's nd arrays cannot be empty")
         return mx.nd.array(np.atleast_1d(array).astype(dtype, order="C"), self._context(), dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import sys
 import warnings
@@ -17,7 +18,7 @@ from torch.autograd import forward_ad
 from xgrad import UsageError
 from xgrad.adapter import Adapter, Function, Options, Pullback, Recording, Tensor, bindings_in
 
-from . import models
+from . import models, tf32
 from .phrases import PHRASES
 from .primitives import PRIMITIVES
 
@@ -69,16 +70,18 @@ class PyTorch(Adapter):
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)
-        # By default, cuDNN rounds float32 operands to the 10 bits of TF32.
-        torch.backends.cudnn.allow_tf32 = options.tf32
-        torch.backends.cuda.matmul.allow_tf32 = options.tf32
+        tf32.allow(options.tf32)
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         return {
             "instructions": torch.backends.cpu.get_cpu_capability(),
             "oneDNN": "on" if torch.backends.mkldnn.is_available() else "off",
             "TF32": "on" if options.tf32 else "off",
+            "Triton's tl.dot": os.environ[tf32.TRITON],
         }
+
+    def without_tf32(self) -> contextlib.AbstractContextManager[Any]:
+        return tf32.forbidden()
 
     def devices(self) -> dict[str, str]:
         gpus = range(torch.cuda.device_count())
@@ -107,7 +110,8 @@ class PyTorch(Adapter):
 
     def numpy(self, tensor: Tensor) -> NDArray[Any]:
         tensor = tensor.detach().cpu().to_dense()
-        tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+        if tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.float16:
+            tensor = tensor.float()
         return np.asarray(tensor.numpy(force=True))  # A derivative of zero may have no storage.
 
     def dtype_of(self, tensor: Tensor) -> str:
@@ -167,8 +171,10 @@ class PyTorch(Adapter):
         return compiled
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
-        if self.device != "cpu":
-            torch.cuda.synchronize()
+        devices = {x.device for x in tensors if isinstance(x, torch.Tensor)}
+        for device in (one for one in devices if one.type not in ("cpu", "meta")):
+            # Apple's GPUs have one queue, so their function takes no device.
+            getattr(torch, device.type).synchronize(*[] if device.type == "mps" else [device])
 
     def refusal(self, error: Exception) -> str | None:
         if "implement either the backward or vjp" in str(error):  # A gradient is missing.
@@ -184,7 +190,15 @@ class PyTorch(Adapter):
         return _DTYPES.get(found[1], found[1].lower()) if found else None
 
     def writable(self, tensor: Tensor) -> Tensor:
-        return tensor.clone()  # Autograd refuses a write into a leaf.
+        """Autograd refuses a write into a leaf. A clone would close the gaps in its memory."""
+        if tensor.is_contiguous() or 0 in tensor.stride():
+            return tensor.clone()
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+    def surely_equal(self, tensor: Tensor, other: Tensor) -> bool:
+        forms = {(x.dtype, x.device, x.layout) for x in (tensor, other)}
+        comparable = len(forms) == 1 and tensor.layout is torch.strided and tensor.itemsize > 1
+        return comparable and torch.equal(tensor, other)
 
     def filling_memory(self) -> contextlib.AbstractContextManager[Any]:
         return _filling_memory()
@@ -223,6 +237,11 @@ class PyTorch(Adapter):
         from .capture.recorder import capture  # Its imports are slow, and workers need none.
 
         return capture(function, tensors, arrays, recording)
+
+    def origin_of_nonfinite(self, call: Callable[[], Tensor]) -> str:
+        from .nonfinite import origin
+
+        return origin(call)
 
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         return models.functional(model) if isinstance(model, torch.nn.Module) else None

@@ -5,7 +5,7 @@ from xgrad.adapter import Phrases
 PHRASES = Phrases(
     modules={"torch": "torch", "torch.nn.functional": "F"},
     devices={"cpu": '"cpu"', "gpu": '"cuda:{}"'},
-    on_gpu="torch.backends.cudnn.allow_tf32 = False",
+    on_gpu="torch.backends.cudnn.allow_tf32 = False  # For Triton, set TRITON_F32_DEFAULT=ieee.",
     tensor="return torch.tensor(np.array(values), dtype=getattr(torch, dtype), device={device})",
     strided="{}.as_strided({}, {})",
     numpy="{}.detach().cpu().double().numpy(force=True)",

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,16 @@ class TensorFlow(Adapter):
             "TF32": "on" if options.tf32 else "off",
         }
 
+    @contextlib.contextmanager
+    def without_tf32(self) -> Iterator[None]:
+        switches = tf.config.experimental
+        before = switches.tensor_float_32_execution_enabled()
+        switches.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            switches.enable_tensor_float_32_execution(before)
+
     def devices(self) -> dict[str, str]:
         details = map(
             tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU")
@@ -95,7 +105,7 @@ class TensorFlow(Adapter):
 
     def numpy(self, tensor: Tensor) -> NDArray[Any]:
         array = np.asarray(tensor.numpy() if hasattr(tensor, "numpy") else tensor)
-        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+        return array.astype(np.float32) if array.dtype.name.startswith(("bf", "float8")) else array
 
     def dtype_of(self, tensor: Tensor) -> str:
         return str(tf.as_dtype(tensor.dtype).name)

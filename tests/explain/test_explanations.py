@@ -99,7 +99,7 @@ def tf32(x):
         (lambda x: tanh_gelu(x, float(np.float32(C))), tanh_gelu, "0.797884561 to float32"),
         (lambda x: x * float(np.float32(1 / 6)), lambda x: x / 6, "1 / 6 to float32"),
         (lambda x: x / (np.sqrt(np.mean(x * x, -1))[:, None] + 1e-3), rms, "epsilon outside"),
-        (lambda x: rms(x, 1e-5), rms, "has 1e-05 where the formula has 0.001"),
+        (lambda x: rms(x, 1e-5), rms, "has an epsilon of 1e-05 where the formula has 0.001"),
         (lambda x: x.std(-1, ddof=1) + 1, lambda x: x.std(-1) + 1, "by n - 1 where it should be n"),
         (
             lambda x: np.log(np.maximum(np.exp(-8 * x * x), 1e-7)),

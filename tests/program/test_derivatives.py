@@ -63,7 +63,7 @@ def test_a_rule_that_is_slightly_wrong_is_caught(phrase, monkeypatch):
 
 
 def test_only_steps_and_leaves_have_no_rule():
-    steps = {*BRANCHES, "equal", "floor", "detsign"}
+    steps = {*BRANCHES, "equal", "floor", "spacing", "detsign"}
     any_operands = {"concat", "opaque"}  # Their rules are made for each operand.
     assert PRIMITIVES.keys() - RULES.keys() == {
         *steps,

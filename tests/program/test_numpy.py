@@ -1,6 +1,5 @@
 """Everything that can be traced, against plain NumPy, finite differences and autograd."""
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,6 +18,15 @@ def calls(module, names, operands):
     return [f"{module}.{name}({operands})" for name in names.split()]
 
 
+SELECTING = rows("""
+    np.take_along_axis(a, np.argsort(-a)[:, :2], -1)
+    np.take_along_axis(a, np.argsort(b, 0)[::-1], 0)
+    np.take_along_axis(a, np.argmax(b, -1, keepdims=True), -1)
+    np.take_along_axis(a, np.expand_dims(np.argmin(b, 0), 0), 0)
+    y = a.copy(); np.put_along_axis(y, np.argsort(b)[:, :2], p[:, :2], -1); y
+    a * np.rint(3 * b) § a * np.round(b, 1) § a * np.around(3 * b) § a * np.trunc(3 * b)
+    a * np.fix(3 * b) § a * (3 * b).astype(int) § a * (3 * b).round().astype(np.int8)
+""")
 # What autograd can differentiate too.
 COMMON = [
     *calls("np", "sqrt exp exp2 expm1 log log2 log10 log1p square reciprocal negative", "p"),
@@ -157,7 +165,7 @@ VIEWS = [
     *[f"y = {alias}; a *= b; a, y" for alias in ALIASES + READ_ONLY],
 ]
 
-EVERYTHING = COMMON + FUNCTIONS + METHODS + MASKS + INDEXING + WRITES + VIEWS
+EVERYTHING = COMMON + FUNCTIONS + METHODS + MASKS + INDEXING + WRITES + VIEWS + SELECTING
 
 _UNARY = "sqrt exp2 log2 log10 square reciprocal abs sign floor ceil isnan isinf isfinite"
 _BINARY = "power logaddexp maximum minimum greater less_equal not_equal logical_and logical_or"
@@ -228,8 +236,7 @@ def test_every_handler_has_a_row(phrase, monkeypatch):
         monkeypatch.setitem(HANDLERS, key, watched(key, handler))
     for source in EVERYTHING:
         assert phrase(source).program.outputs
-    # These give no floats. tests/checks/test_exact_outputs.py has their tests.
-    assert HANDLERS.keys() - called == {np.argmax, np.argmin, np.argsort}
+    assert HANDLERS.keys() - called == set()
 
 
 def test_every_rule_has_a_row(phrase, monkeypatch):
@@ -243,6 +250,6 @@ def test_every_rule_has_a_row(phrase, monkeypatch):
         monkeypatch.setitem(RULES, op, watchers)
     for source in EVERYTHING:
         phrase(source).derived(Derivative.SECOND)
-    # No input reaches a mask. test_derivatives.py has the test of that rule. Only a captured
-    # reference has casts.
-    assert unused == {("where", 0), ("cast", 0)}
+    # No input reaches a mask. test_derivatives.py has the test of that rule. Casts have theirs in
+    # tests/checks, since finite differences cannot see through them.
+    assert unused == {("where", 0), ("cast", 0), ("quantize", 0), ("quantize", 1)}

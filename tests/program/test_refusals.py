@@ -41,7 +41,7 @@ UNTRACEABLE = {
     "2 % a": "remainder cannot be traced",
     "a.argmax()": "numpy.argmax cannot be traced",
     "a.sort()": "ndarray.sort cannot be traced",
-    "a.astype(int)": "astype(int64) cannot be traced",
+    "a.astype(complex)": "astype(complex128) cannot be traced",
     "a.sum(dtype=int)": "dtype=int64 cannot be traced",
     "np.exp(a, where=a > 0, out=b)": "exp with where= cannot be traced",
     "np.sum(a, where=a > 0)": "numpy.sum with where= cannot be traced",

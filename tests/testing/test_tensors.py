@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import xgrad
+from xgrad._backends import installed_backends
 from xgrad._workers import discovery
 from xgrad.testing import assert_close, to_device
 
@@ -51,7 +52,7 @@ def test_jax_moves_to_a_second_device(needs, python):
 
 def test_mxnet_is_moved_compared_and_differenced(needs, python):
     needs("mxnet")
-    home = discovery.locate(discovery.backends()["mxnet"]).python
+    home = discovery.locate(installed_backends()["mxnet"]).python
     python(f"""
         import pathlib, sys
 

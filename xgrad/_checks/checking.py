@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array, Dtype
+from .._backends import installed_backends
+from .._dtypes import TF32, Array, Dtype
 from .._engine.request import PathLike
 from .._errors import UsageError, choose
 from .._exits import exits_refused
@@ -22,17 +25,21 @@ from .._oracle.problem import cotangents_of
 from .._results.writer import Destination
 from .._run import Run
 from .._specs.losses import LOSS_ALIASES, LOSSES
+from .._status import showing_status
+from .._versions import own_version
 from . import frameworks, models
+from .families import families_named, redraws
 from .function_under_test import Arguments, Cotangents, FunctionUnderTest
 from .judging import Judging
 from .model_reference import paired, with_own_parameters
 from .precisions import precision_named
 from .randomness import frozen, make_repeatable
 from .references import refuse_two_meanings
-from .rows import CheckInfo, record
+from .rows import CheckInfo, record, rows_of
 from .written_inputs import with_written_inputs, written_by
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
+_MANY_ELEMENTS = 2**22
 
 
 def check(
@@ -44,6 +51,8 @@ def check(
     kwargs: Mapping[str, Any] | None = None,
     constant: str | Sequence[str] = (),
     in_place: str | Sequence[str] = (),
+    family: str | Sequence[str] | None = None,
+    refuses: type[Exception] | Sequence[type[Exception]] = (),
     derivative: str = "reverse",
     loss: str | Callable[[Any], Any] = "random",
     burn_in: int = 0,
@@ -77,6 +86,10 @@ def check(
             be differentiated. A container's name covers all that it holds.
         in_place: What the function may overwrite: inputs by name, "cotangent" or "output".
             Its results are judged either way.
+        family: "all", or some names, to judge more calls against the reference: on float inputs
+            of the same shapes that are redrawn in those families and layouts.
+        refuses: Exceptions by which the function refuses a call, as by NotImplementedError.
+            They are counted, and not raised.
         derivative: "reverse", or "none" to judge the outputs alone, against a reference.
             That is implied when there is no float tensor to differentiate.
         loss: A function from the result to the loss, which is then the judged output; or
@@ -85,7 +98,7 @@ def check(
             on the first argument.
         rate: Their learning rate.
         precision: The dtype that the function computes in, if that is coarser than its
-            inputs', as under autocast; or "tf32".
+            inputs', as under autocast; or "tf32". Without it, TF32 is off during the check.
         approximate: Limits under which to judge statistically, against the reference.
         seed: Picks the cotangent and the directions.
         strict: Whether warnings also make ``ok`` false.
@@ -98,6 +111,11 @@ def check(
     _validate(fn, reference, loss, approximate, burn_in, rate, seed)
     if not isinstance(in_place, (str, list, tuple, set, frozenset)):
         raise UsageError(f'in_place takes names, as in ["x", "cotangent"], not {in_place!r}')
+    families, are_named = families_named(family)
+    if families and reference is None:
+        raise UsageError("other families are judged against a reference; give one")
+    refusals = _exceptions(refuses)
+    stated = precision_named(precision) if precision else None
     folder = None if out is None else Path(out)
     if destination := Destination(folder, overwrite) if folder else None:
         destination.check()
@@ -109,7 +127,14 @@ def check(
     adapter = frameworks.adapter_named(framework)
     named = reference_backend and frameworks.backend_named(reference_backend).name
     named = original.framework if original else named
-    with exits_refused(), frozen(map(frameworks.adapter_named, frameworks.imported())) as rewind:
+    adapters = [*map(frameworks.adapter_named, frameworks.imported())]
+    with contextlib.ExitStack() as stack:
+        rewind = stack.enter_context(frozen(adapters))
+        stack.enter_context(exits_refused())
+        stack.enter_context(showing_status(f"xgrad.check({_name(fn)})"))
+        is_coarse = stated is not None and (stated.half or stated is TF32)
+        for one in () if is_coarse else adapters:
+            stack.enter_context(one.without_tf32())
         function, state = model.result if model else fn, 0
         arguments = _arguments(fn, model, inputs, keywords)
         if original and model:
@@ -127,6 +152,7 @@ def check(
             constant=_names(constant),
             differentiable=choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
             in_place=_names(in_place),
+            refuses=refusals,
         )
         tested = under_test(function, state=state)
         candidates = (
@@ -148,15 +174,36 @@ def check(
         tested.inputs = list(models.burnt_in(tested, first, cotangents, burn_in, rate))
         if reference is None or burn_in:
             make_repeatable(tested, seed)
-        stated = precision_named(precision) if precision else None
         if reference is not None and not named and adapter.shadows_numpy:
             refuse_two_meanings(tested, reference, framework)
         random = np.random.RandomState([seed % 2**32, 1])
         judging = Judging(tested, reference, candidates, stated, approximate, random)
-        observation, parts = judging.run(cotangents)
-    info = CheckInfo(_name(fn), framework, judging.dtype, name, seed, strict, judging.notes)
-    data = record(info, tested, observation, parts, destination)
-    return Run(data, folder)
+        packages = [k for one in installed_backends().values() for k in (one.module, *one.aliases)]
+        version = own_version([fn], packages)
+        settings = {"TF32": "as you set it" if is_coarse else "off"}
+        settings |= {framework: adapter.version} if version else {}
+        info = CheckInfo(
+            _name(fn), framework, version or adapter.version, name, seed, strict, settings
+        )
+        tasks, judged = [rows_of(info, tested, judging.given(cotangents))], set[str]()
+        for redraw in redraws(tested, families, first if model else 0):
+            its = _cotangents(redraw.family.loss or name, seed)
+            if call := judging.redrawn(redraw, its, seed):
+                tasks.append(rows_of(info, tested, call))
+                judged.add(redraw.family.name)
+    if sum(x.size for x in tested.inputs) > _MANY_ELEMENTS:
+        gc.collect()  # Python counts objects, and would let cycles hold large arrays for long.
+    required = [one.name for one in families if are_named]
+    if missing := [name for name in required if name not in judged]:
+        raise UsageError(f"the family {missing[0]} does not apply to these inputs and reference")
+    return Run(record(info, tested.device, tasks, required, judging.notes, destination), folder)
+
+
+def _exceptions(refuses: Any) -> tuple[type[Exception], ...]:
+    classes = tuple(refuses) if isinstance(refuses, (list, tuple, set)) else (refuses,)
+    if not all(isinstance(one, type) and issubclass(one, Exception) for one in classes):
+        raise UsageError(f"refuses takes classes of exception, as AssertionError, not {refuses!r}")
+    return classes
 
 
 def _validate(

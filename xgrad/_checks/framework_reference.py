@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, coarsest
+from .._dtypes import FLOAT32, FLOAT64, Array
 from .._errors import describe
 from .._explain.explanation import remembered
 from .._nests import rebuilt
 from .._observation import Observation
-from .._oracle.judge import judge_values, values_in
+from .._oracle.judge import judge_roughly, judge_values, values_in
 from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.sampled_reference import SampledReference
-from .._oracle.traced_reference import TracedReference
+from .._oracle.sliced_reference import traced_reference
 from .._oracle.verdicts import FAILURES, Verdict
 from .._program.capture import Recording
 from .._program.graph import Builder, Program
@@ -98,9 +98,11 @@ class FrameworkReference:
         scalars = adapter.has_scalars and tested.adapter.has_scalars
         self._problem, self._order = matched(problem, own.outputs, own.output_shapes, scalars)
         self._decides = False  # Whether it takes integers or Python numbers from floats.
-        self._dtype, self._own = dtype, [y for y in first.tensors if y]
+        self._original.inputs = []  # It is run on the problem's, so its copies can be freed.
+        self._dtype = dtype
+        self._own = [replace(y, values=np.zeros(())) for y in first.tensors if y]  # Their forms.
         self.output_dtypes = [] if dtype else [self._own[k].dtype for k in self._order]
-        self._problem = _allowing(self._problem, self.output_dtypes)
+        self._problem = self._problem.with_outputs_in(self.output_dtypes)
         seeds = dict(zip(self._order, self._problem.cotangents, strict=False))
         shapes = enumerate(own.output_shapes[: len(seeds)]) if seeds and has_gradients else ()
         self._cotangents = [seeds[k].reshape(shape) for k, shape in shapes]
@@ -113,6 +115,10 @@ class FrameworkReference:
             [*self._order, *range(len(self._own), len(found))], self._problem.shapes, strict=False
         )
         return [found[k].reshape(shape) for k, shape in places]
+
+    def own_values(self) -> dict[int, Array]:
+        """Return what the framework itself gives in the user's dtypes, if it takes those."""
+        return {} if self._dtype else dict(enumerate(self._run(self._problem.inputs, None)))
 
     def _program(self, dtype: str | None, backward: bool) -> Program:
         """Capture the outputs, and with ``backward`` the framework's own gradients too."""
@@ -156,12 +162,10 @@ class FrameworkReference:
         problem, forward = self._problem, self._program(dtype, backward=False)
 
         def references() -> Iterator[Reference]:
-            yield TracedReference(problem, forward)
+            yield traced_reference(problem, forward)
             if self._cotangents:
                 with contextlib.suppress(Exception):
-                    yield TracedReference(
-                        problem, forward, program=self._program(dtype, backward=True)
-                    )
+                    yield traced_reference(problem, forward, self._program(dtype, backward=True))
 
         made, doubtful = remembered(references()), list[Reference]()
         for run_in in dict.fromkeys((dtype, FLOAT64.name)):
@@ -170,7 +174,7 @@ class FrameworkReference:
             except Exception:
                 continue
             for reference in made():
-                judgements = judge_values(reference, own).values()
+                judgements = judge_roughly(reference, own).values()
                 if all(map(_bears_out, judgements)):
                     return reference
                 lost = (np.isnan(reference.values[k]) & np.isfinite(y) for k, y in own.items())
@@ -227,22 +231,6 @@ class FrameworkReference:
             why = describe(error)
         reference, note = self._sampled(random)
         return reference, f"{_SAMPLED}: {why[:200]}{note}"
-
-
-def _allowing(problem: Problem, outputs: Sequence[str]) -> Problem:
-    """Allow the outputs a coarser dtype than the inputs', if the reference gives that too."""
-    dtype = coarsest([problem.dtype.name, *outputs])
-    if dtype.roundoff <= problem.dtype.roundoff:
-        return problem
-    tensors = range(len(problem.tensors))
-    stored = [*(DTYPES[name] for name in outputs), *map(problem.stored_in, tensors[len(outputs) :])]
-    return replace(
-        problem,
-        dtype=dtype,
-        allowed_dtypes=[[stored[k].name, *problem.dtypes_of(k)] for k in tensors],
-        input_dtypes=problem.input_dtypes or [problem.dtype] * len(problem.inputs),
-        result_dtypes=stored,
-    )
 
 
 def _failures(judgements: Iterable[Judgement]) -> int:

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
-import functools
-import pkgutil
 import sys
 from collections.abc import Iterable
 from typing import Any
 
+from .._backends import adapter_of, installed_backends
 from .._errors import UsageError
 from .._modes import NUMPY
 from .._workers import discovery, handwritten
 from ..adapter import Adapter, Backend
 
 
-@functools.cache
-def _class(backend: str) -> type[Adapter]:
-    found: type[Adapter] = pkgutil.resolve_name(backend_named(backend).adapter)
-    return found
-
-
 def backend_named(text: str) -> Backend:
     name, _ = discovery.parse(text)
-    return handwritten.BACKEND if name == NUMPY else discovery.backends()[name]
+    return handwritten.BACKEND if name == NUMPY else installed_backends()[name]
 
 
 def adapter_named(text: str) -> Adapter:
-    """Return an adapter that leaves the process's settings alone: it is never configured."""
-    try:
-        return _class(backend_named(text).name)()
-    except ImportError as error:
-        raise UsageError(f"{text} cannot be imported here: {error}") from None
+    return adapter_of(backend_named(text))
 
 
 def framework_of(value: Any) -> str | None:
     """Name the framework of a tensor or a model, by the modules of its classes."""
     roots = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    for name, backend in discovery.backends().items():
+    for name, backend in installed_backends().items():
         if backend.module in sys.modules and roots & {backend.module, *backend.aliases}:
             return name
     return NUMPY if "numpy" in roots else None
@@ -53,4 +42,4 @@ def common_framework(values: Iterable[Any]) -> str:
 
 
 def imported() -> list[str]:
-    return [name for name, backend in discovery.backends().items() if backend.module in sys.modules]
+    return [name for name, backend in installed_backends().items() if backend.module in sys.modules]

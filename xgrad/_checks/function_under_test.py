@@ -11,16 +11,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._dtypes import DTYPES, FLOAT64, Array, Dtype, coarsest
+from .._dtypes import DTYPES, FLOAT64, Array, Dtype, as_judged, coarsest
 from .._errors import UsageError, choose
-from .._limits import check_size
+from .._limits import CHECKED_ELEMENTS, check_size
 from .._modes import Derivative
 from .._nests import leaves, rebuilt
 from .._observation import Failure, Observation, Observed
 from .._oracle.problem import Problem
 from .._tensors import COTANGENT, OUTPUT, TensorId
 from .._workers.extra_calls import Prepared, Subject, same_values, with_extra_calls
-from .._workers.failures import failure_of
+from .._workers.failures import Refuses, failure_of
 from .._workers.layouts import memory_of
 from ..adapter import Adapter, Function, Pullback, Tensor
 
@@ -32,12 +32,12 @@ _ALL_OUTPUTS = 2**31
 
 @dataclass(frozen=True, eq=False)
 class FloatInput:
-    """A float tensor among the arguments. ``values`` are float64, with its strides."""
+    """A float tensor among the arguments."""
 
     name: str
-    values: Array
     dtype: str
     device: str
+    is_constant: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _prefixes(path: str) -> list[str]:
     return [path[: found.start()] for found in re.finditer(r"[.\[/]|$", path)]
 
 
-def _widened(array: Array) -> Array:
+def widened(array: Array) -> Array:
     """Copy to float64, keeping gaps and overlaps: a kernel may mishandle them."""
     if array.flags.c_contiguous or min(array.strides) < 0:
         return np.array(array, np.float64)
@@ -114,7 +114,9 @@ class FunctionUnderTest:
         differentiable: bool = True,
         in_place: Sequence[str] = (),
         state: int = 0,
+        refuses: Refuses = (),
     ) -> None:
+        self.refuses = refuses
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
@@ -136,12 +138,12 @@ class FunctionUnderTest:
         self.writable_floats = [self._leaves[at][0] for at in floats if at in self._writable]
         free = [at for at in floats if not {*prefixes[at]} & {*self.constant}]
         self.differentiable = differentiable and bool(free)
+        self.inputs: list[Array] = []  # In float64, with their strides.
         for at in free or floats:
             name, value = self._leaves[at]
-            check_size(name, tuple(value.shape))
-            values = _widened(adapter.numpy(value))
-            self.slots[at] = FloatInput(name, values, floats[at], adapter.device_of(value))
-        self.inputs = [slot.values for slot in self.slots.values()]
+            check_size(name, tuple(value.shape), CHECKED_ELEMENTS)
+            self.inputs.append(widened(adapter.numpy(value)))
+            self.slots[at] = FloatInput(name, floats[at], adapter.device_of(value), not free)
         self.tensors = {name: value for name, value in self._leaves if adapter.is_tensor(value)}
         first = [*(self._leaves[at][1] for at in self.slots), *self.tensors.values()][0]
         self.device = adapter.device_of(first)
@@ -164,11 +166,11 @@ class FunctionUnderTest:
             tensor.shape
         ):
             return self.adapter.copy(tensor)
-        values = _widened(self.adapter.numpy(tensor))
+        values = widened(self.adapter.numpy(tensor))
         return self._tensor(values, self._dtype or dtype, self.adapter.device_of(tensor))
 
     def _array(self, tensor: Tensor) -> Array:
-        return np.array(self.adapter.numpy(tensor), np.float64)
+        return np.array(as_judged(self.adapter.numpy(tensor)))
 
     def _observed(self, tensor: Tensor) -> Observed:
         adapter = self.adapter
@@ -263,26 +265,43 @@ class FunctionUnderTest:
         }
 
     def run_thoroughly(
-        self, cotangents: Cotangents
+        self, inputs: Sequence[Array], cotangents: Cotangents, extra: bool
     ) -> tuple[Problem, Observation, dict[TensorId, Observed]]:
-        """Make the main call and the extra ones. Also return the main call's exact outputs."""
-        problem, main = self.run(self.inputs, cotangents)
+        """Make the main call, and the ``extra`` ones. Also return the main one's exact outputs."""
+        problem, main = self.run(inputs, cotangents)
         try:
             exact = self._observed_exact()
         except Exception:  # JAX may give them no values outside the trace of a derivative.
-            exact = self.exact_outputs(self.inputs)
+            exact = self.exact_outputs(inputs)
+        if not extra:
+            return problem, main, exact
         subject = Subject(
             adapter=self.adapter,
             prepare=self._prepared,
-            inputs=self.inputs,
+            inputs=inputs,
             dtypes=[slot.dtype for slot in self.slots.values()],
             wrt=problem.names,
             cotangents=problem.cotangents,
             exact=list(exact.values()),
             in_place=self.in_place,
+            refuses=self.refuses,
         )
         with self._allowing(None):
             return problem, with_extra_calls(subject, main), exact
+
+    def origin_of_nonfinite(self, problem: Problem, k: int) -> str:
+        """Name the op that makes the NaNs or infinities in one of a problem's tensors."""
+        with self.opened(problem.inputs) as (function, primals):
+
+            def call() -> Tensor:
+                self.rewind()
+                outputs, pullback = self._forward(function, primals)
+                if k < problem.primal:
+                    return outputs[k]
+                pairs = zip(problem.cotangents, map(self._observed, outputs), strict=False)
+                return pullback([self.tensor_like(g, y) for g, y in pairs])[k - problem.primal]
+
+            return self.adapter.origin_of_nonfinite(call)
 
     def _prepared(self, inputs: Sequence[Array]) -> Prepared:
         adapter, primals = self.adapter, self._primals(inputs)
@@ -311,7 +330,7 @@ class FunctionUnderTest:
     ) -> tuple[Problem, Observation]:
         adapter, slots = self.adapter, list(self.slots.values())
         dtypes = [self._dtype or slot.dtype for slot in slots]
-        before = [self._array(x) for x in primals] if cotangents else []
+        before = [np.array(adapter.numpy(x)) for x in primals] if cotangents else []
         started = time.perf_counter()
         results, pullback = self._forward(function, primals)
         adapter.synchronize(results)
@@ -338,7 +357,7 @@ class FunctionUnderTest:
                 found = pullback(seeds)
                 adapter.synchronize([g for g in found if g is not None])
             except Exception as error:
-                gradients = failure_of(adapter, error, dtypes)
+                gradients = failure_of(adapter, error, dtypes, self.refuses)
             else:
                 backward = time.perf_counter() - started
                 gradients = [None if g is None else self._observed(g) for g in found]

@@ -6,36 +6,61 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import Array, Dtype
-from .._explain.failing_case import FailingCase
+from .._dtypes import Array, Dtype, coarsest
+from .._errors import UsageError
+from .._explain.failing_case import Allowance, FailingCase
 from .._observation import Observation, Observed
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.extra_calls import ExtraCallJudge
-from .._oracle.judge import judge, judge_tensors, overruled, values_in, with_in_place_noted
+from .._oracle.judge import (
+    held_to,
+    judge,
+    judge_tensors,
+    judge_values,
+    overruled,
+    values_in,
+    with_in_place_noted,
+)
 from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.verdicts import Verdict
 from .._reasons import Reason
+from .._specs.families import GIVEN, Family
 from .._specs.spec import Spec
-from .._tensors import TensorId
+from .._status import status
+from .._tensors import OUTPUT, TensorId
+from .._workers.failures import failure_of, is_declared
 from .exact_outputs import ExactFunction, ExactReference
 from .explanations import explanations
+from .families import Redraw
 from .function_under_test import Cotangents, FunctionUnderTest
 from .precisions import with_dtypes, with_dtypes_judged
 from .references import Chosen, choose_exact_reference, choose_reference, exact_values
-from .rows import Judged
+from .rows import Judged, JudgedCall
+
+# A family is drawn at most this often, until its inputs can tell right from wrong.
+_DRAWS = 4
+
+
+class _Call(NamedTuple):
+    """A call, with the reference of its float tensors if it has any."""
+
+    problem: Problem
+    observation: Observation
+    exact: Mapping[TensorId, Observed]
+    chosen: Chosen | None
 
 
 @dataclass
 class Judging:
     """One check. ``candidates`` are the frameworks that the ``reference`` may be written in.
 
-    Its run sets ``dtype``, which the rows give, and the ``notes`` for the user.
+    Judging the given inputs sets the ``notes`` for the user.
     """
 
     tested: FunctionUnderTest
@@ -44,47 +69,100 @@ class Judging:
     stated: Dtype | None
     approximate: Approximate | None
     random: np.random.RandomState
-    dtype: str = field(default="", init=False)
     notes: list[str] = field(default_factory=list, init=False)
+    _allowance: Allowance = field(default_factory=Allowance, init=False)
 
-    def run(self, cotangents: Cotangents) -> tuple[Observation, list[Judged]]:
-        problem, observation, exact = self.tested.run_thoroughly(cotangents)
-        parts, self.dtype = [], problem.dtype.name
-        if problem.primal:
-            chosen, case = self._case(problem, observation)
-            if true := _true_outputs_if_lost(case):
-                problem, observation, exact = self.tested.run_thoroughly(
-                    lambda _, dtypes: cotangents(true, dtypes)
+    def given(self, cotangents: Cotangents) -> JudgedCall:
+        call = self._call(self.tested.inputs, cotangents, GIVEN)
+        self.notes += [call.chosen.note] if call.chosen and call.chosen.note else []
+        return self._judged(call, GIVEN)
+
+    def redrawn(self, redraw: Redraw, cotangents: Cotangents, seed: int) -> JudgedCall | None:
+        """Judge other inputs, unless the reference takes none of their draws."""
+        best, fewest = None, math.inf
+        for attempt in range(_DRAWS if redraw.family.layout == "contiguous" else 1):
+            status(f"the family {redraw.family.name}")
+            try:
+                call = self._call(
+                    redraw.inputs(self.tested, seed, attempt), cotangents, redraw.family
                 )
-                chosen, case = self._case(problem, observation)
-            parts.append(self._floats(chosen, case, observation))
-            self.dtype = case.problem.dtypes_of(0)[0]
-            self.notes += [chosen.note] if chosen.note else []
-        if exact:
-            parts.append(self._exact(problem, observation, exact))
-        return observation, parts
+            except UsageError:
+                continue
+            undecidable = call.chosen.reference.count_undecidable() if call.chosen else 0
+            if undecidable < fewest:
+                best, fewest = call, undecidable
+            if not fewest:
+                break
+        return best and self._judged(best, redraw.family)
+
+    def _call(self, inputs: Sequence[Array], cotangents: Cotangents, family: Family) -> _Call:
+        def run(cotangents: Cotangents) -> _Call:
+            tested, is_given = self.tested, family is GIVEN
+            flags = {"generated": not is_given, "has_nonfinite_inputs": family.name == "nonfinite"}
+            try:
+                problem, observation, exact = tested.run_thoroughly(inputs, cotangents, is_given)
+            except Exception as error:
+                refuses = is_declared(error, tested.refuses) and self.reference is not None
+                if isinstance(error, UsageError) or (is_given and not refuses):
+                    raise
+                return self._failed(inputs, error, flags)
+            problem = replace(problem, **flags)  # type: ignore[arg-type]
+            chosen = self._typed(problem, observation) if problem.primal else None
+            return _Call(problem, observation, exact, chosen)
+
+        call = run(cotangents)
+        if call.chosen and (true := _true_outputs_if_lost(call.chosen.reference, call.observation)):
+            return run(lambda _, dtypes: cotangents(true, dtypes))
+        return call
+
+    def _failed(self, inputs: Sequence[Array], error: Exception, flags: Mapping[str, Any]) -> _Call:
+        """Return a call that raised. Its outputs are those of the reference."""
+        tested, slots = self.tested, self.tested.slots.values()
+        dtypes = [slot.dtype for slot in slots]
+        observation = Observation.failed(failure_of(tested.adapter, error, dtypes, tested.refuses))
+        problem = Problem(
+            inputs=inputs,
+            names=[slot.name for slot in slots],
+            dtype=coarsest(dtypes or ["float64"]),
+            outputs=[TensorId(OUTPUT)],
+            output_shapes=[()],
+            **flags,
+        )
+        return _Call(problem, observation, {}, self._chosen(problem, observation))
+
+    def _judged(self, call: _Call, family: Family) -> JudgedCall:
+        parts, dtype = [], call.problem.dtype.name
+        if call.chosen:
+            parts.append(self._floats(call.chosen, call.observation))
+            dtype = call.chosen.reference.problem.dtypes_of(0)[0]
+        if call.exact:
+            parts.append(self._exact(call.problem, call.observation, call.exact))
+        return JudgedCall(family, call.problem.inputs, dtype, call.observation, parts)
 
     def _chosen(self, problem: Problem, observation: Observation) -> Chosen:
+        status("running the reference")
         chosen = choose_reference(
             self.tested, problem, observation, self.reference, self.candidates, self.random
         )
         self.candidates = [chosen.framework]
         return chosen
 
-    def _case(self, problem: Problem, observation: Observation) -> tuple[Chosen, FailingCase]:
+    def _typed(self, problem: Problem, observation: Observation) -> Chosen:
         has_spec = isinstance(self.reference, Spec)
         problem = with_dtypes(problem, observation, self.tested, self.stated, has_spec)
-        chosen = self._chosen(problem, observation)
-        actual = values_in(chosen.reference.problem, observation)
-        return chosen, FailingCase(chosen.reference, actual, chosen.variants)
+        return self._chosen(problem, observation)
 
-    def _floats(self, chosen: Chosen, case: FailingCase, observation: Observation) -> Judged:
+    def _floats(self, chosen: Chosen, observation: Observation) -> Judged:
         def refer(problem: Problem) -> Reference:
             _, its = self.tested.run(problem.inputs, lambda *_: problem.cotangents)
             return self._chosen(problem, its).reference
 
+        def case_of(one: Chosen, its: Observation) -> FailingCase:
+            return FailingCase(one.reference, values_in(one.reference.problem, its), one.variants)
+
         def rerun(inputs: Sequence[Array], cotangents: Cotangents) -> FailingCase:
-            return self._case(*self.tested.run(inputs, cotangents))[1]
+            problem, its = self.tested.run(inputs, cotangents)
+            return case_of(self._typed(problem, its), its)
 
         if self.approximate:
             main = dict(enumerate(judge(chosen.reference, replace(observation, extra=()))))
@@ -97,8 +175,9 @@ class Judging:
             )
             found, causes = extra.revised(found), {}
         else:
-            found = judge(chosen.reference, observation, refer=refer)
-            causes = explanations(self.tested, case, found, rerun)
+            found = _held_to_reference(chosen, judge(chosen.reference, observation, refer=refer))
+            case = replace(case_of(chosen, observation), allowance=self._allowance)
+            causes = explanations(self.tested, case, found, observation, rerun)
         found = with_dtypes_judged(found, observation, chosen, self.stated)
         return Judged(chosen.reference, found, causes)
 
@@ -136,9 +215,20 @@ class Judging:
         return Judged(reference, found)
 
 
-def _true_outputs_if_lost(case: FailingCase) -> Sequence[Array]:
+def _held_to_reference(chosen: Chosen, found: list[Judgement]) -> list[Judgement]:
+    """Make an overflow a mismatch in each tensor that the reference's own run keeps."""
+    if not any(one.verdict is Verdict.OVERFLOW for one in found):
+        return found
+    own = judge_values(chosen.reference, chosen.own_values())
+    return [
+        held_to(one, own[k], "the reference") if k in own else one for k, one in enumerate(found)
+    ]
+
+
+def _true_outputs_if_lost(reference: Reference, observation: Observation) -> Sequence[Array]:
     """Return the true outputs if the function's own are wrongly infinite, and so had no weight."""
-    true = case.reference.values[: len(case.problem.cotangents)]
-    pairs = [(case.actual[k], y) for k, y in enumerate(true) if k in case.actual]
+    true = reference.values[: len(reference.problem.cotangents)]
+    actual = values_in(reference.problem, observation)
+    pairs = [(actual[k], y) for k, y in enumerate(true) if k in actual]
     lost = len(pairs) == len(true) and any((np.isinf(a) & ~np.isinf(y)).any() for a, y in pairs)
     return true if lost else ()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array
+from .._dtypes import DTYPES, FLOAT64, Array
 from .._errors import describe
 from .._explain.failing_case import Variant
 from .._modes import NUMPY
@@ -18,7 +19,7 @@ from .._nests import leaves
 from .._oracle.differenced_reference import DifferencedReference, Run, true_precision
 from .._oracle.problem import Problem, same_results
 from .._oracle.reference import Reference
-from .._oracle.traced_reference import TracedReference
+from .._oracle.sliced_reference import traced_reference
 from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.redirection import redirected
@@ -32,7 +33,10 @@ from .outputs import ReferenceFailed, matched
 
 def _is_float(value: Any) -> bool:
     numeric = isinstance(value, (float, np.ndarray, np.generic))
-    return numeric and np.asarray(value).dtype.kind == "f" and bool(np.size(value))
+    dtype = np.asarray(value).dtype if numeric else None
+    return bool(
+        dtype is not None and (dtype.kind == "f" or dtype.name in DTYPES) and np.size(value)
+    )
 
 
 def _results(
@@ -87,7 +91,8 @@ class NumPyReference:
         self._tested, self._function = tested, function
         self._integers: Sequence[str] = ()
         try:
-            found = numpy_outputs(tested, function, [*map(np.array, problem.inputs)])
+            with warnings.catch_warnings(action="ignore"):  # It may be written in a framework.
+                found = numpy_outputs(tested, function, [*map(np.array, problem.inputs)])
         except Exception as error:
             raise ReferenceFailed(f"{describe(error)}, at {culprit(error)}") from error
         self._names = list(found)
@@ -150,7 +155,7 @@ class NumPyReference:
         if not self._problem.inputs:
             self._trace_integers()
         if isinstance(program := self._program(), Program):
-            return TracedReference(self._problem, program), ""
+            return traced_reference(self._problem, program), ""
         problem = self._problem
         precision = true_precision(problem, self._plain, FLOAT64, random)
         narrow = max(problem.dtype, precision, key=lambda dtype: dtype.roundoff).accumulator

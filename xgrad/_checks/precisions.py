@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._dtypes import DTYPE_ALIASES, DTYPES, FLOAT64, PRECISIONS, Dtype, coarsest
+from .._dtypes import BFLOAT16, DTYPE_ALIASES, DTYPES, FLOAT64, PRECISIONS, Dtype, coarsest
 from .._engine.request import name_of
 from .._errors import choose
 from .._observation import Observation
@@ -34,7 +34,7 @@ def with_dtypes(
 
     A gradient has its input's dtype. An output has an input's or the stated one; unless the
     reference is a spec, which promises that, it may also have any finer one. A ``stated``
-    precision holds for every value.
+    precision holds for every value. Otherwise float8 only stores values: nothing is computed in it.
     """
     given = [slot.dtype for slot in tested.slots.values()]
     named = [*(given or [problem.dtype.name]), *([stated.name] if stated else [])]
@@ -42,15 +42,19 @@ def with_dtypes(
     finer = [name for name, one in DTYPES.items() if one.roundoff < dtype.roundoff and not has_spec]
     allowed = [dtype.name, *named, *finer]
     problem = replace(problem, allowed_dtypes=[*[allowed] * problem.primal, *([k] for k in given)])
-    if stated:
+    if stated and (stated.name == dtype.name or not dtype.is_float8):
         return replace(problem, dtype=stated if stated.name == dtype.name else dtype)
     outputs = [
         y.dtype if y and y.dtype in allowed else dtype.name
         for y in observation.tensors[: problem.primal]
     ]
-    if {*given, *outputs} == {dtype.name}:
+    if {*given, *outputs} == {dtype.name} and not dtype.is_float8:
         return replace(problem, dtype=dtype)
     inputs, results = ([DTYPES[name] for name in names] for names in (given, [*outputs, *given]))
+    if dtype.is_float8:
+        wider = [one.name for one in (*results, *filter(None, [stated])) if not one.is_float8]
+        dtype = coarsest(wider or [BFLOAT16.name])
+        inputs = [dtype if one.is_float8 else one for one in inputs]
     return replace(problem, dtype=dtype, input_dtypes=inputs, result_dtypes=results)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,13 +33,17 @@ _ROUNDOFFS = 100
 
 @dataclass(frozen=True)
 class Chosen:
-    """A reference, with what to tell the user about it, and the framework that it ran in."""
+    """A reference, with what to tell the user about it, and the framework that it ran in.
+
+    A framework's reference has ``output_dtypes`` and ``own_values``, from a run in those.
+    """
 
     reference: Reference
     note: str = ""
     framework: str = ""
     variants: Sequence[Variant] = ()
     output_dtypes: Sequence[str] = ()
+    own_values: Callable[[], Mapping[int, Array]] = dict
 
 
 def refuse_two_meanings(tested: FunctionUnderTest, function: Callable[..., Any], own: str) -> None:
@@ -49,13 +54,13 @@ def refuse_two_meanings(tested: FunctionUnderTest, function: Callable[..., Any],
     inputs = tested.inputs
     try:
         with warnings.catch_warnings(action="ignore"):
+            ours = numpy_outputs(tested, function, [*map(np.array, inputs)]).values()
             # NumPy's own functions take PyTorch's tensors too, unless those are differentiated.
             original = in_framework(tested, tested.adapter, function, differentiable=True)
             problem, run = original.run(
                 inputs, lambda ys, _: [*map(np.ones_like, ys)], FLOAT64.name
             )
             theirs = [y for y in run.tensors[: problem.primal] if y]
-            ours = numpy_outputs(tested, function, [*map(np.array, inputs)]).values()
     except Exception:  # It runs in one of them at most.
         return
     if run.failures:
@@ -94,9 +99,12 @@ def choose_reference(
                 return Chosen(*maker.reference(run, random), name, list(maker.variants()))
             adapter, gradients = frameworks.adapter_named(name), not observation.failures
             port = FrameworkReference(tested, problem, adapter, function, gradients)
-            return Chosen(*port.reference(observation, random), name, (), port.output_dtypes)
+            found = port.reference(observation, random)
+            return Chosen(*found, name, (), port.output_dtypes, port.own_values)
         except ReferenceFailed as error:
             failures[name] = error
+            if error.__cause__:  # Its frames hold copies of the inputs.
+                traceback.clear_frames(error.__cause__.__traceback__)
     raise _fails_everywhere(failures) from failures[candidates[0]].__cause__
 
 

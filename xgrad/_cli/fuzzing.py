@@ -31,6 +31,7 @@ def fuzz(
     spec: o.Specs = None,
     impl: o.Impls = None,
     in_place: o.InPlace = None,
+    refuses: o.Refuses = None,
     baseline: o.Baseline = None,
     strict: o.Strict = False,
     out: o.Out = None,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .._backends import installed_backends
 from .._errors import UsageError
 from .._modes import NUMPY
 from .streams import say
@@ -28,7 +29,7 @@ def install(names: Names) -> None:
     if any(name == NUMPY for name, _ in choices):
         raise UsageError("numpy comes with xgrad, and needs no environment")
     for name, version in choices:
-        backend = discovery.backends()[name]
+        backend = installed_backends()[name]
         label = environments.label(backend, version)
 
         def verify(python: Path, label: str = label, backend: Any = backend) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .._backends import installed_backends
 from .._modes import NUMPY
 from . import options as o
 from .streams import say
@@ -63,7 +64,7 @@ def backends() -> None:
     chosen = select_backends((), (), ["cpu"])
     pinned = (label.split("@") for label in environments.names() if "@" in label)
     found = (
-        discovery.locate(discovery.backends()[k], v) for k, v in pinned if k in discovery.backends()
+        discovery.locate(installed_backends()[k], v) for k, v in pinned if k in installed_backends()
     )
     configs = [*chosen.configs, *(WorkerConfig(one.label, one) for one in found if one)]
     rows = [("backend", "version", "devices"), (NUMPY, np.__version__, "cpu")]

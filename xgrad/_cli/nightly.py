@@ -40,6 +40,7 @@ def matrix(
     spec: o.Specs = None,
     impl: o.Impls = None,
     in_place: o.InPlace = None,
+    refuses: o.Refuses = None,
     baseline: o.Baseline = None,
     against: o.Against = None,
     strict: o.Strict = False,

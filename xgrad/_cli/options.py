@@ -46,7 +46,8 @@ Dtypes = Annotated[
     _option(
         "--dtype",
         "NAME",
-        "float64, float32, float16, bfloat16 or all. Default: the first two.",
+        "float64, float32, float16, bfloat16, or all four; float8_e4m3fn or float8_e5m2. "
+        "Default: the first two.",
         _WHERE,
     ),
 ]
@@ -99,6 +100,15 @@ InPlace = Annotated[
         "--in-place",
         "NAME",
         "What your function may overwrite: an input, cotangent or output.",
+        _YOURS,
+    ),
+]
+Refuses = Annotated[
+    Words,
+    _option(
+        "--refuses",
+        "NAME",
+        "An exception by which your function refuses a case, such as AssertionError.",
         _YOURS,
     ),
 ]
@@ -163,7 +173,7 @@ def fields(given: Mapping[str, Any]) -> dict[str, Any]:
     plural = {"backend": "backends", "device": "devices", "dtype": "dtypes", "mode": "modes"}
     plural |= {"derivative": "derivatives", "loss": "losses", "case": "cases"}
     plural |= {"family": "families", "spec": "specs", "impl": "impls"}
-    same = ("ops", "inputs", "in_place", "approximate", "tf32", "strict", "baseline")
+    same = ("ops", "inputs", "in_place", "refuses", "approximate", "tf32", "strict", "baseline")
     values = {
         **{field: given.get(option) for option, field in plural.items()},
         **{name: given.get(name) for name in same},

@@ -11,8 +11,8 @@ from .._engine.prepared_task import PreparedTask
 from .._engine.replies import TargetJudgements, judged
 from .._engine.request import Request
 from .._engine.task import Task
-from .._engine.worker_pool import cores
 from .._errors import UsageError
+from .._limits import cores
 from .._modes import NUMPY, Mode
 from .._oracle.verdicts import SEVERITY
 from .._results import frames
@@ -53,7 +53,8 @@ class _TimingRunner(LocalRunner):
 
     def _round(self, prepared: PreparedTask) -> dict[object, TargetJudgements]:
         backends, answers = self.pool.backends, []
-        if NUMPY in backends.named and self.pool.numpy and Mode.EAGER in prepared.task.modes:
+        plain = self.pool.numpy and prepared.in_numpy and Mode.EAGER in prepared.task.modes
+        if NUMPY in backends.named and plain:
             answers.append(judge_numpy_backend(prepared))
         for queue in self.pool.queues:
             for target in queue.targets(prepared.task, backends.devices):

@@ -72,7 +72,7 @@ class LocalRunner:
         reruns: bool = True,
         alone: int = 0,
     ) -> None:
-        backends = request.select_backends(selection.ops)
+        backends = request.select_backends(selection.specs)
         if not backends.configs and Mode.EAGER not in selection.modes:
             raise UsageError("numpy has no compiled mode; name a framework with --backend")
         backend_options = {one.label: one.text for one in request.implementations()}

@@ -12,21 +12,15 @@ from typing import Any
 from .._dtypes import Array
 from .._engine.prepared_task import PreparedTask
 from .._engine.replies import TargetJudgements
-from .._explain.explanation import Explanation, explain, remembered
+from .._explain.explanation import Explanation, explain, located, remembered
 from .._explain.failing_case import FailingCase, Variant
+from .._explain.observed import by_reason
 from .._oracle.verdicts import FAILURES
-from .._program.graph import Program
-from .._program.trace import trace
 from .._results.rows import Result
 from .._tensors import TensorId
 from .rerunner import RerunLimitReached, Rerunner, RerunResult
 
 Control = Callable[[Mapping[str, Any]], bool]
-
-
-def _traced_with(prepared: PreparedTask, name: str, value: Any) -> Program:
-    function = prepared.task.case.spec.function
-    return trace(lambda **arguments: function(**{**arguments, name: value}), prepared.arguments)
 
 
 def _variants(prepared: PreparedTask, is_right: Control) -> Iterator[Variant]:
@@ -40,13 +34,13 @@ def _variants(prepared: PreparedTask, is_right: Control) -> Iterator[Variant]:
             options += [value[0], value[-1], value[::-1]]
         for option in dict.fromkeys(options):
             if option != value:
-                traced = functools.partial(_traced_with, prepared, name, option)
+                traced = functools.partial(prepared.traced_with, {name: option})
                 default = name in spec.defaults and option == spec.defaults[name]
                 variant = Variant(name, repr(value), repr(option), traced, default)
                 control = functools.partial(is_right, {**case.params, name: option})
                 yield replace(variant, control=control) if default else variant
-    for name in filter(spec.optional, case.shapes):
-        yield Variant(name, "", "", functools.partial(_traced_with, prepared, name, None))
+    for name in filter(spec.optional, case.shapes) if prepared.in_numpy else ():
+        yield Variant(name, "", "", functools.partial(prepared.traced_with, {name: None}))
 
 
 def failing_case(
@@ -67,8 +61,9 @@ def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Expl
     """Explain a row that has values. The message of any other failure is its explanation."""
     answer, prepared = result.answer_of(row), result.prepared
     k = prepared.problem.tensors.index(TensorId(row.tensor))
-    if not answer.judgements[k].comparison or answer.drew:
-        return Explanation()
+    judgement = answer.judgements[k]
+    if not judgement.comparison or answer.drew:
+        return Explanation(by_reason(judgement, k))
 
     def fresh() -> Iterator[FailingCase]:
         with contextlib.suppress(RerunLimitReached):
@@ -86,4 +81,5 @@ def explanation_of(rerunner: Rerunner, result: RerunResult, row: Result) -> Expl
             return False
         return not any(one.tensor == row.tensor and one.verdict in FAILURES for one in rows)
 
-    return explain(failing_case(prepared, _values(answer), is_right), k, remembered(fresh()))
+    found = explain(failing_case(prepared, _values(answer), is_right), k, remembered(fresh()))
+    return found if found.fault else located(judgement.comparison)

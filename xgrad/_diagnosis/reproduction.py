@@ -81,6 +81,8 @@ def script_inputs(
         return []
     k = prepared.problem.tensors.index(TensorId(row.tensor))
     code, found = queue.config.implementation, []
+    if not (code or prepared.in_numpy):  # The spec is itself the code that was run.
+        return []
     composed = row.binding != NATIVE
     for program in filter(None, (prepared.with_calls, prepared.forward)) if composed else [None]:
         call = prepared.call(queue.device(target), target.mode, program, queue.timeout)

@@ -80,9 +80,9 @@ def _defined(signature: str, body: str) -> str:
     return f"def {signature}:\n" + textwrap.indent(textwrap.dedent(body).strip(), "    ")
 
 
-def _tensor(script_input: ScriptInput, array: Array, name: str = "") -> str:
+def _tensor(script_input: ScriptInput, array: Array, name: str = "", dtype: str = "") -> str:
     call, strided = script_input.call, script_input.phrases.strided
-    stored, dtype = laid_out(array, call.layout_of(name)), call.dtype_of(array)
+    stored, dtype = laid_out(array, call.layout_of(name)), dtype or call.dtype_of(array)
     if not strided or stored.flags.c_contiguous:
         return literals.tensor(array, dtype)
     memory, steps = memory_of(stored)
@@ -104,9 +104,14 @@ def _computation(script_input: ScriptInput) -> Iterator[str]:
         yield f"with {phrases.forward}:\n    ys = f(*xs)" if phrases.forward else "ys = f(*xs)"
         yield f"result = ys[{k}]"
         return
-    for name, arrays in (("cotangents", call.cotangents), ("tangents", call.tangents)):
-        if arrays:
-            yield f"{name} = [{', '.join(_tensor(script_input, array) for array in arrays)}]"
+    cotangents = (
+        _tensor(script_input, g, dtype=call.dtype_of_output(j))
+        for j, g in enumerate(call.cotangents)
+    )
+    tangents = (_tensor(script_input, array) for array in call.tangents)
+    for name, tensors in (("cotangents", [*cotangents]), ("tangents", [*tangents])):
+        if tensors:
+            yield f"{name} = [{', '.join(tensors)}]"
     expression = {
         Derivative.REVERSE: "vjp(f, xs, cotangents)",
         Derivative.FORWARD: "jvp(f, xs, tangents)",
@@ -174,7 +179,7 @@ def _assertions(script_input: ScriptInput) -> Iterator[str]:
         if judgement.reason is Reason.SHAPE:
             yield f"assert tuple(result.shape) == {script_input.expected.shape}, result.shape"
         elif judgement.reason is Reason.DTYPE:
-            yield f"assert result.dtype == tensor(0, {call.dtype!r}).dtype, result.dtype"
+            yield f"assert result.dtype == tensor(0, {judgement.details[1]!r}).dtype, result.dtype"
         elif judgement.reason is Reason.OUTPUT_COUNT:
             yield f"assert len(ys) == {len(call.shapes)}, len(ys)"
     else:

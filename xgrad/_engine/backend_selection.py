@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._backends import installed_backends
 from .._errors import UsageError, choose
 from .._modes import NUMPY
+from .._specs.cases import backend_of
+from .._specs.spec import Spec
 from .._workers import discovery, handwritten
 from .._workers.discovery import Installation
 from .._workers.messages import UserCode
@@ -27,12 +30,12 @@ def parse_device(text: str) -> str:
 def _frameworks_in(implementation: Implementation) -> list[str]:
     """Return the backends whose frameworks a user's file imports."""
     roots = implementation.imports
-    found = [k for k, b in discovery.backends().items() if roots & {b.module, *b.aliases}]
+    found = [k for k, b in installed_backends().items() if roots & {b.module, *b.aliases}]
     return found or ([NUMPY] if NUMPY in roots else [])
 
 
 def _installed(name: str, version: str | None) -> Installation:
-    backend = discovery.backends()[name]
+    backend = installed_backends()[name]
     if not (installation := discovery.locate(backend, version)):
         command = discovery.install_command(backend, version)
         label = f"{name}@{version}" if version else name
@@ -84,31 +87,55 @@ def _code(implementation: Implementation, ops: Sequence[str]) -> UserCode:
     return UserCode(str(implementation.path.absolute()), implementation.source, names)
 
 
+def _for_framework_specs(
+    specs: Sequence[Spec],
+    named: Sequence[Installation],
+    numpy: bool,
+    theirs: Sequence[WorkerConfig],
+    places: Sequence[str],
+) -> BackendSelection:
+    homes = dict.fromkeys(map(backend_of, specs))
+    allowed = {*homes, *(config.installation.backend.name for config in theirs)}
+    for name in {*(one.backend.name for one in named), *[NUMPY] * numpy} - allowed:
+        raise UsageError(
+            f"spec {specs[0].name} is written in {backend_of(specs[0])}, so it cannot run on "
+            f"{name}; a spec in NumPy runs on every backend"
+        )
+    stock = [one for one in named if one.backend.name in homes]
+    stock = stock or [_installed(name, None) for name in homes]
+    configs = [*(WorkerConfig(one.label, one) for one in stock), *theirs]
+    return BackendSelection(configs, False, [config.label for config in configs], places)
+
+
 def select_backends(
     backends: Sequence[str],
     implementations: Sequence[Implementation],
     places: Sequence[str],
-    ops: Sequence[str] = (),
+    specs: Sequence[Spec] = (),
     stock_decides: bool = True,
 ) -> BackendSelection:
     """Users' functions run beside their frameworks' own ops.
 
     If those ops are themselves under test and no backend is named, all that are there run.
+    A spec that is written in a framework runs there, and in no other.
     """
+    ops, homes = [spec.name for spec in specs], {*map(backend_of, specs)}
     named, numpy = _named(backends)
     theirs = [
         WorkerConfig(one.label, _framework_of(one, named, numpy), _code(one, ops))
         for one in implementations
     ]
-    labels = [NUMPY, *discovery.backends()]
+    labels = [NUMPY, *installed_backends()]
     for config in theirs:
         if config.label.partition("@")[0] in labels:
             raise UsageError(f"the name {config.label} is taken; write --impl LABEL=FILE.py:NAME")
         labels.append(config.label)
+    if homes and NUMPY not in homes:
+        return _for_framework_specs(specs, named, numpy, theirs, places)
     if not backends and stock_decides:
-        found = {name: discovery.locate(b) for name, b in discovery.backends().items()}
+        found = {name: discovery.locate(b) for name, b in installed_backends().items()}
         missing = {
-            name: f"not installed; run: {discovery.install_command(discovery.backends()[name])}"
+            name: f"not installed; run: {discovery.install_command(installed_backends()[name])}"
             for name, installation in found.items()
             if not installation
         }

@@ -14,16 +14,17 @@ import numpy as np
 import scipy
 
 from .. import __version__
+from .._limits import cores
 from .._modes import NUMPY
 from .._results.manifest import BackendInfo, Environment
-from .worker_pool import WorkerPool, cores
+from .worker_pool import WorkerPool
 
 # Variables that change what frameworks compute. Reports are shared, so no others are kept.
 _FLAGS = re.compile(
     r"TF_(ENABLE_|XLA_|DETERMINISTIC|CUDNN_)\w*|XLA_FLAGS|JAX_(ENABLE|DEFAULT|PLATFORM|DISABLE)\w*"
     r"|MXNET_(ENGINE|MKLDNN|CUDNN|CUDA|SAFE|ENFORCE)\w*|(ONEDNN|DNNL|MKL)_(MAX|DEFAULT|CBWR)\w*"
     r"|OMP_NUM_THREADS|ATEN_CPU_CAPABILITY|CUDA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE"
-    r"|TORCH_ALLOW_TF32\w*"
+    r"|TORCH_ALLOW_TF32\w*|TRITON_(F32_DEFAULT|INTERPRET)"
 )
 
 

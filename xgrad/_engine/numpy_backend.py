@@ -67,6 +67,8 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
     """Judge the reference's derivative ``k`` by finite differences."""
     if prepared.problem.has_nonfinite_inputs or prepared.problem.has_nan:
         return Judgement(Verdict.UNSUPPORTED, Reason.NO_DIFFERENCES)
+    if any(node.op == "quantize" for node in prepared.forward.nodes):
+        return Judgement(Verdict.UNSUPPORTED, Reason.QUANTIZES)
     reference, mismatch = prepared.reference, None
     one_sided = reference.ties is not None
     for line, expected in _lines(prepared, k):

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._dtypes import TF32, Array, is_real
+from .._dtypes import DTYPES, FLOAT32, TF32, Array, coarsest, is_real
 from .._errors import UsageError
-from .._modes import Derivative, Mode
+from .._modes import NUMPY, Derivative, Mode
 from .._oracle.problem import Problem, cotangents_of, same_results
 from .._oracle.traced_reference import TracedReference
 from .._program.graph import Program
 from .._program.primitives import compute
 from .._program.trace import as_list, trace
+from .._specs.case import Case
+from .._specs.cases import backend_of
 from .._specs.families import FAMILIES
+from .._specs.formulas import Recorded
 from .._specs.inputs import Mask, Real
 from .._specs.losses import BLIND_TO_OUTPUT, LOSSES
+from .._specs.spec import Spec
 from .._tensors import OUTPUT, TensorId
 from .._workers.messages import Call
 from .task import Task
 
 _DRAWS = 4
+# Gradients that differ by this share of their norm do not differ by rounding, even in 16 bits.
+_GROSS = 0.1
+_CHECKED = weakref.WeakSet[Spec]()
 
 
 def _counting(like: Array, random: np.random.RandomState) -> Array:
@@ -47,10 +55,52 @@ class PreparedTask:
         self.arguments = case.arguments(arrays)
         self.reals = {k: v for k, v in self.arguments.items() if is_real(v)}
         self.state = [name for name in spec.state if name in arrays]
-        forward = trace(spec, self.arguments)
-        self._refer(self._problem(forward), forward)
-        if case.family == "normal":
+        self.in_numpy = backend_of(spec) == NUMPY
+        forward, self._output_dtypes = self._recorded(self.arguments)
+        self._refer(self._with_dtypes(self._problem(forward)), forward)
+        if case.family == "normal" and self.in_numpy:
             self._check_trace()
+        elif case.family == "normal":
+            _check_capture(case)
+
+    def _recorded(self, arguments: Mapping[str, Any]) -> Recorded:
+        """If a framework cannot run its spec in the task's dtype, float32 stands in for that."""
+        formula, dtype = self.task.case.spec.formula, self.task.dtype
+        if self.in_numpy:
+            return formula.record(arguments, dtype)
+        try:
+            return formula.record(arguments, dtype)
+        except Exception:
+            # It may also refuse these values, as a Cholesky factorisation does.
+            usual = self.task.case.in_family("normal", False).arrays(FLOAT32, 0)
+            reals = {k: x for k, x in usual.items() if is_real(x) and arguments[k] is not None}
+        try:
+            program, dtypes = formula.record(arguments, FLOAT32)
+        except Exception:
+            program, dtypes = formula.record({**arguments, **reals}, FLOAT32)
+        nodes = tuple(replace(node, dtype="") for node in program.nodes)
+        return Recorded(replace(program, nodes=nodes), [dtype.name] * len(dtypes))
+
+    def _with_dtypes(self, problem: Problem) -> Problem:
+        """Hold each output to the dtype that a framework's spec gives, as a float32 loss."""
+        dtype, outputs = problem.dtype, [DTYPES[name] for name in self._output_dtypes]
+        if {*outputs} <= {dtype}:
+            return problem
+        others = [dtype] * len(problem.wrt) if problem.derivative.reverse else outputs
+        stored = [*outputs, *others][: len(problem.tensors)]
+        return replace(
+            problem,
+            allowed_dtypes=[[one.name] for one in stored],
+            input_dtypes=[dtype] * len(problem.inputs),
+            result_dtypes=stored,
+        ).with_outputs_in(self._output_dtypes)
+
+    def traced_with(self, changes: Mapping[str, Any]) -> Program:
+        """Return the program for other values of some arguments, with the same inputs."""
+        if not self.in_numpy:
+            return self._recorded({**self.arguments, **changes}).program
+        function = self.task.case.spec.function
+        return trace(lambda **arguments: function(**{**arguments, **changes}), self.arguments)
 
     def _problem(self, forward: Program) -> Problem:
         case, count = self.task.case, len(forward.outputs) - len(self.state)
@@ -91,7 +141,7 @@ class PreparedTask:
         """Return the same task with another mask, but the same cotangents and tangents."""
         other = copy.copy(self)
         other.arguments = {**self.arguments, name: mask}
-        other._refer(self.problem, trace(self.task.case.spec, other.arguments))
+        other._refer(self.problem, self._recorded(other.arguments).program)
         return other
 
     def random(self, *purpose: object) -> np.random.RandomState:
@@ -105,9 +155,9 @@ class PreparedTask:
             with np.errstate(all="ignore"):
                 outputs = forward.run(reals, compute)
         loss = _counting if case.plain and case.loss == "random" else LOSSES[case.loss]
-        return cotangents_of(
-            loss, outputs[:count], [self.task.dtype] * count, self.random("cotangents")
-        )
+        names = (self._output_dtypes or [self.task.dtype.name] * count)[:count]
+        dtypes = [coarsest([name, self.task.dtype.name]) for name in names]
+        return cotangents_of(loss, outputs[:count], dtypes, self.random("cotangents"))
 
     def _tangents(self) -> list[Array]:
         random, tangents = self.random("tangents"), []
@@ -125,7 +175,8 @@ class PreparedTask:
         copies = {name: np.array(x) for name, x in zip(self.reals, reals, strict=True)}
         with np.errstate(all="ignore"):
             result = self.task.case.spec.function(**{**self.arguments, **copies})
-        return [np.asarray(y) for y in as_list(result)]
+        outputs = map(np.asarray, as_list(result))
+        return [y if y.dtype.itemsize >= 4 and is_real(y) else y.astype(float) for y in outputs]
 
     def _check_trace(self) -> None:
         problem = self.problem
@@ -156,6 +207,8 @@ class PreparedTask:
     @cached_property
     def with_calls(self) -> Program | None:
         """The program in which calls of other specs stay whole, if it makes any."""
+        if not self.in_numpy:
+            return None
         program = trace(self.task.case.spec.function, self.arguments, keep_calls=True)
         return program if any(node.op == "call" for node in program.nodes) else None
 
@@ -166,7 +219,10 @@ class PreparedTask:
 
     def reference_for(self, problem: Problem) -> TracedReference:
         """Return the reference for other values of the float inputs or cotangents."""
-        return TracedReference(problem, self.forward)
+        if self.in_numpy:
+            return TracedReference(problem, self.forward)
+        reals = dict(zip(self.reals, problem.inputs, strict=True))  # They may take other branches.
+        return TracedReference(problem, self.traced_with(reals))
 
     def call(self, device: str, mode: Mode, program: Program | None, timeout: float) -> Call:
         task, spec = self.task, self.task.case.spec
@@ -186,10 +242,33 @@ class PreparedTask:
             device=device,
             mode=mode,
             program=program,
+            output_dtypes=self._output_dtypes,
             repeats=task.repeats,
             duration=task.duration,
             patience=timeout / 2,
             seed=int(self.random("draws").randint(2**31)) if self.drawn else None,
+        )
+
+
+def _check_capture(case: Case) -> None:
+    """Refuse a spec whose own gradients are not those of its ops. One case shows that."""
+    spec = case.spec
+    if spec in _CHECKED or not case.differentiable:
+        return
+    _CHECKED.add(spec)
+    prepared = PreparedTask(Task(case, FLOAT32))
+    problem = prepared.problem
+    try:
+        own = spec.formula.own_gradients(prepared.arguments, FLOAT32, problem.cotangents)
+    except Exception:  # The framework's rows say so.
+        return
+    true = prepared.reference.values[problem.primal :]
+    if not same_results([own[k] for k in problem.wrt], true, problem.inputs, _GROSS):
+        _CHECKED.remove(spec)
+        raise UsageError(
+            f"spec {spec.name} has other gradients than its forward ops have "
+            f"({case.shapes_text}). A spec may not define a backward pass or draw random numbers; "
+            "xgrad.check takes such a reference."
         )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .._dtypes import FLOAT32
-from .._modes import NATIVE
+from .._modes import COMPOSED, NATIVE
 from .._observation import Failure, Observation
 from .._oracle.approximation import Approximate, statistically
 from .._oracle.judge import judge, overruled, values_in
@@ -17,6 +17,7 @@ from .._oracle.verdicts import PASSES, SEVERITY, Verdict
 from .._reasons import Reason
 from .prepared_task import PreparedTask
 from .random_masks import with_own_mask
+from .spelling import with_spelling_blamed
 from .task import Target
 
 
@@ -64,6 +65,8 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
         device=target.device,
         refer=prepared.reference_for,
     )
+    if target.stock and (reply.binding == COMPOSED or not prepared.in_numpy):
+        found = with_spelling_blamed(prepared.reference, found)
     if wrong_rate and not observation.changed:
         found[0] = overruled(found[0], Reason.KEEP_RATE, *wrong_rate)
     return TargetJudgements(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._dtypes import DTYPE_ALIASES, DTYPES, FLOAT32, FLOAT64, shape_text
+from .._dtypes import DTYPE_ALIASES, DTYPES, FLOAT32, FLOAT64, USUAL_DTYPES, shape_text
 from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._oracle.approximation import Approximate, parse_limits
@@ -58,6 +58,7 @@ class Request:
     specs: Sequence[PathLike] = ()
     impls: Sequence[str] = ()
     in_place: Sequence[str] = ()
+    refuses: Sequence[Any] = ()
     timeout: float = DEFAULT_TIMEOUT
     approximate: str | Approximate | None = None
     strict: bool = False
@@ -98,7 +99,11 @@ class Request:
         return self.with_stock or not self.impls
 
     def selection(self) -> Selection:
-        dtypes = _chosen("dtype", self.dtypes, DTYPES, DTYPE_ALIASES)
+        usual = [dtype.name for dtype in USUAL_DTYPES]
+        words = [
+            k for word in _words(self.dtypes) for k in (usual if word.lower() == ALL else [word])
+        ]
+        dtypes = _chosen("dtype", words, DTYPES, DTYPE_ALIASES)
         derivatives = self._derivatives()
         if not _is_named(self.derivatives):
             derivatives = [name for name in derivatives if name != Derivative.NONE]
@@ -151,6 +156,15 @@ class Request:
         names = dict.fromkeys([*(k for spec in specs for k in spec.inputs), COTANGENT, OUTPUT])
         return tuple(choose("in-place name", word, names) for word in _words(self.in_place))
 
+    def refusals(self) -> tuple[str, ...]:
+        """Return the names of the classes of exception that mean a refusal."""
+        names = tuple(word.rpartition(".")[2] for word in _words(self.refuses))
+        for name in (name for name in names if not name.isidentifier()):
+            raise UsageError(
+                f"--refuses takes an exception's name, as AssertionError, not {name!r}"
+            )
+        return names
+
     def places(self) -> list[str]:
         return list(dict.fromkeys(map(parse_device, _words(self.devices)))) or ["cpu"]
 
@@ -160,19 +174,21 @@ class Request:
         pairs = zip(self.backends, whole, strict=True)
         return [name for text, path in pairs for name in ([text] if path else _words([text]))]
 
-    def select_backends(self, ops: Sequence[str]) -> BackendSelection:
+    def select_backends(self, specs: Sequence[Spec]) -> BackendSelection:
         backends = select_backends(
-            self.backend_names(), self.implementations(), self.places(), ops, self.stock_decides
+            self.backend_names(), self.implementations(), self.places(), specs, self.stock_decides
         )
         if self.tf32 and not any(device.startswith("gpu") for device in backends.devices):
             raise UsageError("TF32 is a GPU's format; add --device gpu")
-        if self.in_place and not self.impls:
-            raise UsageError("--in-place is for a function of your own; name one with --impl")
-        in_place = self._overwritable(self._specs()[0]) if self.in_place else ()
-        return replace(
-            backends,
-            configs=[replace(one, tf32=self.tf32, in_place=in_place) for one in backends.configs],
-        )
+        for option, names in (("--in-place", self.in_place), ("--refuses", self.refuses)):
+            if names and not self.impls:
+                raise UsageError(f"{option} is for a function of your own; name one with --impl")
+        in_place = self._overwritable(specs) if self.in_place else ()
+        configs = [
+            replace(one, tf32=self.tf32, in_place=in_place, refuses=self.refusals())
+            for one in backends.configs
+        ]
+        return replace(backends, configs=configs)
 
     def _specs(self) -> tuple[list[Spec], bool]:
         """Return the run's specs, and whether each was asked for and not just one of all."""
@@ -223,6 +239,7 @@ class Request:
                 ("--inputs", str(self.inputs)) if pins.arrays else (),
                 ("--approximate", limits) if limits else (),
                 *(("--in-place", k) for k in in_place if k in (*spec.inputs, COTANGENT, OUTPUT)),
+                *(("--refuses", name) for name in self.refusals()),
                 ("--tf32",) if self.tf32 else (),
                 ("--timeout", f"{self.timeout:g}") if self.timeout != DEFAULT_TIMEOUT else (),
             ]
@@ -244,7 +261,8 @@ def _typed(value: Any) -> str:
 
 
 def _source(spec: Spec) -> str:
-    path = Path(inspect.unwrap(spec.function).__code__.co_filename)
+    code = getattr(inspect.unwrap(spec.function), "__code__", None)
+    path = Path(code.co_filename if code else "")
     if not path.is_file():
         return ""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

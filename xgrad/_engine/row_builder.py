@@ -12,6 +12,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .._modes import NATIVE, NUMPY, Derivative, Mode
+from .._oracle.judge import held_to
 from .._oracle.judgement import Judgement
 from .._oracle.reference import Reference
 from .._oracle.verdicts import FAILURES, PASSES, WARNINGS, Verdict
@@ -152,13 +153,9 @@ def _held_to_framework(
     # The numpy backend runs the spec, and an op that draws its own mask has other true values.
     if not own or own.target.backend == NUMPY or own.drew:
         return answer
-    note = f"{own.target.backend}'s own op keeps this result"
-    needless = {
-        k: replace(judgement, verdict=Verdict.MISMATCH, notes=(*judgement.notes, note))
-        for k, judgement in answer.judgements.items()
-        if judgement.verdict is Verdict.OVERFLOW and own.judgements[k].verdict in PASSES
-    }
-    return replace(answer, judgements={**answer.judgements, **needless})
+    name = f"{own.target.backend}'s own op"
+    found = {k: held_to(one, own.judgements[k], name) for k, one in answer.judgements.items()}
+    return replace(answer, judgements=found)
 
 
 def _class_of_all(values: Array) -> str:

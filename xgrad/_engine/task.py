@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._dtypes import Dtype
 from .._modes import Derivative, Mode
@@ -50,7 +50,7 @@ class Target:
 
     backend: str
     framework: str
-    version: str
+    version: str = field(compare=False)
     device: str = "cpu"
     mode: Mode = Mode.EAGER
     stock: bool = True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -12,6 +11,7 @@ from typing import Self
 
 from .. import _interrupts as interrupts
 from .._errors import UsageError
+from .._limits import cores
 from .._modes import COMPOSED, NUMPY, Mode
 from .localization import localized
 from .numpy_backend import judge_numpy_backend
@@ -38,10 +38,6 @@ class BackendSelection:
     named: Sequence[str] = ()
     devices: Sequence[str] = ("cpu",)
     missing: dict[str, str] = field(default_factory=dict)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class WorkerPool:
@@ -93,7 +89,7 @@ class WorkerPool:
         interrupts.check()
         prepared = prepare_with_redraws(task)
         plain = self.numpy and Mode.EAGER in task.modes and "cpu" in (task.devices or ["cpu"])
-        return prepared, [judge_numpy_backend(prepared)] if plain else []
+        return prepared, [judge_numpy_backend(prepared)] if plain and prepared.in_numpy else []
 
     def wait(self) -> None:
         """Wait for the workers. One that cannot start is missing, or an error if named."""

@@ -11,14 +11,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._interrupts import result_of
-from .._modes import COMPOSED, NATIVE, Mode
+from .._modes import COMPOSED, NATIVE, NUMPY, Mode
 from .._observation import Failure, Observation
 from .._program.graph import Program
 from .._reasons import Reason
+from .._specs.cases import backend_of
 from .._specs.registry import binds_natively
 from .._workers import environments
 from .._workers.discovery import Installation
 from .._workers.messages import Ready, Start, UserCode
+from .._workers.pickling import pickled
 from .._workers.worker import Worker
 from ..adapter import Options
 from .prepared_task import PreparedTask
@@ -38,6 +40,7 @@ class WorkerConfig:
     implementation: UserCode | None = None
     tf32: bool = False
     in_place: tuple[str, ...] = ()
+    refuses: tuple[str, ...] = ()
 
 
 def _refusals(observation: Observation) -> int:
@@ -56,7 +59,9 @@ class WorkerQueue:
         self.deadline = math.inf  # A call that would go on beyond it is cut off.
         cache = environments.compiled(installation.label)
         options = Options(threads=threads, tf32=config.tf32, cache=str(cache))
-        start = Start(installation.backend.adapter, options, config.implementation, alone)
+        backend = installation.backend
+        modules = [backend.module, *backend.aliases]
+        start = Start(backend.adapter, options, config.implementation, alone, modules)
         self.worker = Worker(installation, start)
         self._thread = ThreadPoolExecutor(1, f"xgrad-{config.label}")
         self._ready = self._thread.submit(self.worker.start)
@@ -93,6 +98,9 @@ class WorkerQueue:
         label, code = self.config.label, self.config.implementation
         ways = [(device, mode) for device in filter(self.has, devices) for mode in task.modes]
         if code and task.op not in code.names:
+            return []
+        written_in = NUMPY if code else backend_of(task.case.spec)
+        if written_in not in (NUMPY, self.config.installation.backend.name):
             return []
         if code and task.functions is not None:
             ways = [way for way in ways if (label, *way) in task.functions]
@@ -137,10 +145,11 @@ class WorkerQueue:
     def _replies(self, prepared: PreparedTask, target: Target) -> Iterator[WorkerReply]:
         """Yield the native reply, and a composed one where it can do more."""
         spec, refused = prepared.task.case.spec, 3
-        if not target.stock or (spec.name in self.ready.bound and binds_natively(spec)):
+        composable = target.stock and prepared.in_numpy
+        if not composable or (spec.name in self.ready.bound and binds_natively(spec)):
             native = self._call(prepared, target, None)
             yield WorkerReply(target, NATIVE, native)
-            if not target.stock or not (refused := _refusals(native)):
+            if not composable or not (refused := _refusals(native)):
                 return
         replies = []
         for program in filter(None, (prepared.with_calls, prepared.forward)):
@@ -160,7 +169,13 @@ class WorkerQueue:
         call = prepared.call(self.device(target), target.mode, program, self.timeout)
         if not target.stock:
             extra = prepared.takes_extra_calls and target.mode is Mode.EAGER
-            call = replace(call, in_place=self.config.in_place, extra_calls=extra)
+            config = self.config
+            call = replace(
+                call, in_place=config.in_place, refuses=config.refuses, extra_calls=extra
+            )
+        elif not prepared.in_numpy:  # A reference may write into its inputs.
+            spec = prepared.task.case.spec
+            call = replace(call, function=pickled(spec.function), in_place=spec.inputs)
         answer = self._in_time(call)
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer

@@ -11,14 +11,15 @@ import numpy as np
 
 from .._dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, Dtype
 from .._program.graph import Node
-from .._program.primitives import compute
+from .._program.primitives import EXACT, compute
 from .._program.rounding import needs_no_rounding
-from .editing import nodes_of, numbers
+from .editing import in_words, longest_sums, nodes_of, numbers, terms_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis, Override
 
 # How many running sums a vectorised loop may keep side by side.
 _LANES = (1, 8, 16, 4, 2, 32)
-_MOST_PRODUCTS = 2**24
+# A sum that is rounded term by term costs as much as this many elements for each.
+_MOST_PRODUCTS, _TERM_WORK = 2**22, 10
 _TF32_DROPPED_BITS = 13
 _MOST_CONSTANTS = 12
 
@@ -89,10 +90,16 @@ def accumulators(failing: FailingCase, k: int) -> Hypotheses:
     dtype, subject = failing.dtype, failing.subject(k)
     narrow = [dtype] if dtype.half else [FLOAT16, BFLOAT16] if dtype is FLOAT32 else [FLOAT32]
     start = failing.backward_from if failing.only_derivative_is_wrong(k) else 0
+    program = failing.program
+    counts = (
+        program.nodes[i].size * terms_of(program, i) for i in longest_sums(program, start, 64)
+    )
+    terms = sum(count for count in counts if count <= _MOST_PRODUCTS)
     for lanes in _LANES if dtype.half else _LANES[:1]:
         for one in narrow:
             text = f"{subject} accumulates a sum in {one.name}, which loses the small terms; "
             text += f"keep the running sum in {dtype.accumulator.name}"
+            failing.allowance.spend(_TERM_WORK * terms)
             yield _under(k, "accumulator", text, functools.partial(_accumulated, one, lanes, start))
 
 
@@ -147,3 +154,19 @@ def unshifted(failing: FailingCase, k: int) -> Hypotheses:
         text = f"{failing.subject(k)} lets exp overflow; subtract the maximum before taking it"
         for dtype in dict.fromkeys((failing.dtype.accumulator, failing.dtype)):
             yield _under(k, "unshifted_exp", text, functools.partial(override, dtype))
+
+
+def overflows(failing: FailingCase, k: int) -> Hypotheses:
+    dtype, first = failing.dtype, list[int]()
+
+    def override(index: int, node: Node, operands: list[Array]) -> Array:
+        value = compute(index, node, operands)
+        beyond = (abs(value) > dtype.largest) & np.isfinite(value) & (node.op not in EXACT)
+        first.extend([index] if beyond.any() else [])
+        return np.where(beyond, value * np.inf, value)
+
+    if dtype is not FLOAT64 and failing.run(k, override).size and first:
+        formula = in_words(failing.program, first[0], failing.problem.names)
+        text = f"{formula} is the first value that leaves the range of {dtype.name}; "
+        fix = "compute it in float32" if dtype.largest < 1e38 else "scale it down first"
+        yield _under(k, "overflow", text + fix, override)

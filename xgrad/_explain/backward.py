@@ -11,7 +11,7 @@ from .._dtypes import Array
 from .._oracle.traced_reference import TracedReference
 from .._program.graph import BRANCHES, Node
 from .._program.moves import MOVES, sources
-from .editing import in_words, nodes_of
+from .editing import nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 
 _MOST_TERMS = 40
@@ -108,11 +108,11 @@ def missing_terms(failing: FailingCase, k: int) -> Hypotheses:
         value = one.forward_values(index.__eq__)[index]
         return one.with_edits(k, {index: lambda *_: value})
 
-    idle = {*MOVES, *BRANCHES, "input", "constant", "equal"}
+    idle = {*MOVES, *BRANCHES, "input", "constant", "equal", "cast"}
     computed = [index for index, node in enumerate(forward.nodes) if node.op not in idle]
     # All nodes of a chain lose the same term, and the last has the most complete formula.
     for index in computed[::-1][:_MOST_TERMS]:
-        formula = in_words(forward, index, failing.problem.names)
+        formula = failing.in_words(index)
         text = f"{failing.subject(k)} treats {formula} as a constant; add the missing term, "
         text, op = text + "its derivative", forward.nodes[index].op
         yield Hypothesis("missing_term", text, functools.partial(predict, index), value=op)

@@ -15,9 +15,12 @@ from .._program.graph import Node
 from .._program.primitives import compute
 from .editing import nodes_of, number, numbers
 from .failing_case import FailingCase, Hypotheses, Hypothesis
+from .formulas import LARGEST_EPSILON
+from .patterns import USUAL_FACTORS
 
 _MOST_CONSTANTS, _FITTING_STEPS = 12, 8
 _NUDGE = 1e-6
+_EPSILONS = (1e-5, 1e-6, 1e-8, 1e-12, 1e-3, 1e-4, 1e-2)
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,25 @@ def counts(failing: FailingCase, k: int) -> Hypotheses:
                     yield Hypothesis("count", text, predict, value=used)
 
 
+def usual_values(failing: FailingCase, k: int) -> Hypotheses:
+    """Another epsilon or scale. Unlike a fitted number, a usual one can be told in 16 bits."""
+    nodes = failing.program.nodes
+    for use in _uses(failing, k):
+        ops = {node.op for node in nodes if not use.nodes.isdisjoint(node.args)}
+        value, others = use.value, dict[float, str]()
+        if "add" in ops and 0 < value <= LARGEST_EPSILON:
+            others = {one: f"an epsilon of {one:g}" for one in _EPSILONS}
+        elif ops & {"multiply", "divide"} and 0 < value < math.inf and value != 1:
+            scales = {"its square": value**2, "its root": value**0.5, "its inverse": 1 / value}
+            scales |= {f"{name} times that": value * by for name, by in USUAL_FACTORS.items()}
+            others = {one: f"{one:.4g}, {name}," for name, one in scales.items()}
+        for other, words in others.items():
+            if not math.isclose(other, value, rel_tol=0.01):
+                text = f"{failing.subject(k)} has {words} where the formula has {value:.4g}"
+                predict = functools.partial(use.predict, k, other)
+                yield Hypothesis("constant", f"{text}; use {value:.4g}", predict)
+
+
 def paddings(failing: FailingCase, k: int) -> Hypotheses:
     def override(index: int, node: Node, operands: list[Array]) -> Array | None:
         value = node.attrs["value"] if node.op == "constant" else None
@@ -96,7 +118,7 @@ def _fitted(failing: FailingCase, k: int, use: _Use) -> float | None:
 
 def fitted(failing: FailingCase, k: int) -> Hypotheses:
     # In 16 bits, or with few elements, too many faults would fit some number.
-    if failing.dtype.half or failing.actual[k].size < 4:
+    if failing.problem.stored_in(k).half or failing.actual[k].size < 4:
         return
     for use in _uses(failing, k):
         if math.isfinite(use.value) and (value := _fitted(failing, k, use)) is not None:

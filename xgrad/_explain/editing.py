@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._program.graph import Program
+from .._program.graph import Node, Program
 from .._program.moves import MOVES
+from .._program.traced import emit
 
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "scale": "*", "divide": "/", "power": "**"}
 _DEEPEST = 4
@@ -37,11 +39,12 @@ def in_words(program: Program, index: int, names: Sequence[str], depth: int = _D
     """Write a node as a formula, leaving out moves and all but the nearest operands."""
     node = program.nodes[index]
     if node.op == "input":
-        return names[program.inputs.index(index)]
+        position = program.inputs.index(index)
+        return names[position] if position < len(names) else "the cotangent"
     if node.op == "constant":
         value = number(program, index)
         return "c" if value is None else f"{value:g}"
-    if node.op in MOVES:
+    if node.op in MOVES or node.op in ("cast", "quantize"):
         return in_words(program, node.args[0], names, depth)
     if not depth:
         return "..."
@@ -53,3 +56,30 @@ def in_words(program: Program, index: int, names: Sequence[str], depth: int = _D
         return f"-{parts[0]}"
     bare = parts[0][1:-1] if len(parts) == 1 and parts[0].startswith("(") else ", ".join(parts)
     return f"{node.op}({bare})"
+
+
+def recomputed(node: Node, operands: Sequence[Any]) -> Any:
+    """Within an edit, compute a node as it is written."""
+    return emit(node.op, operands, node.shape, **node.attrs)
+
+
+def from_constants(program: Program) -> list[bool]:
+    """Say for each node whether no input reaches it."""
+    found: list[bool] = []
+    for node in program.nodes:
+        found.append(node.op != "input" and all(found[arg] for arg in node.args))
+    return found
+
+
+def terms_of(program: Program, index: int) -> int:
+    """Return how many terms each element of a sum or a product of matrices has."""
+    node = program.nodes[index]
+    operand = program.nodes[node.args[0]]
+    return operand.shape[-1] if node.op == "matmul" else operand.size // node.size
+
+
+def longest_sums(program: Program, start: int, most: int) -> list[int]:
+    """Return the sums and products of matrices with the most terms, from some node on."""
+    fixed = from_constants(program)
+    sums = [i for i in nodes_of(program, "sum", "matmul") if i >= start and not fixed[i]]
+    return sorted(sums, key=lambda index: -terms_of(program, index))[:most]

@@ -12,14 +12,21 @@ import numpy as np
 
 from .._dtypes import Array
 from .._oracle.budget import difference, signed
-from .._oracle.evaluation import finite, norm
-from . import arithmetic, backward, constants, formulas, patterns
+from .._oracle.evaluation import finite, norm, slope
+from .._oracle.judgement import Comparison
+from . import arithmetic, backward, blocks, constants, formulas, masks, patterns, variances
 from .failing_case import FailingCase, Hypotheses, Hypothesis, WorkLimitReached
+from .places import place_of
 
 # How many fresh cases a hypothesis is tested on, and how many may be drawn to get them.
 _CONFIRMATIONS, _MOST_DRAWS = 3, 6
 # A hypothesis must account for all but this share of the error.
 _LEFT_OVER = 0.25
+# Predicted rounding errors must correlate with the real ones this much, over enough elements to
+# rule chance out, and their norms may differ by this factor.
+_CORRELATION, _ENOUGH_ELEMENTS, _NORM_FACTOR = 0.4, 256, 1.5
+# Each fresh case of a program with more elements costs about a second, so one is enough.
+_COSTLY = 4_000_000
 
 T = TypeVar("T")
 Source = Callable[[FailingCase, int], Hypotheses]
@@ -29,7 +36,14 @@ _OF_DERIVATIVES: tuple[Source, ...] = (
     backward.overwrites,
     backward.missing_terms,
 )
-_OF_VALUES = (patterns.zeros, patterns.tails, patterns.factors, patterns.moves, patterns.clamps)
+_OF_VALUES = (
+    patterns.zeros,
+    patterns.tails,
+    patterns.factors,
+    patterns.moves,
+    patterns.copies,
+    patterns.clamps,
+)
 # Where two hypotheses predict the same, the earlier says more about what to change.
 _SOURCES: tuple[Source, ...] = (
     patterns.zeros,
@@ -42,19 +56,29 @@ _SOURCES: tuple[Source, ...] = (
     constants.counts,
     arithmetic.float32_constants,
     arithmetic.narrow_products,
-    arithmetic.accumulators,
     arithmetic.unshifted,
+    arithmetic.overflows,
+    arithmetic.accumulators,
+    blocks.dropped_tails,
     patterns.factors,
+    blocks.block_accumulators,
     formulas.misread_arguments,
     patterns.moves,
     constants.paddings,
-    formulas.masks,
+    masks.masks,
+    masks.causal_masks,
+    masks.one_sided_padding,
+    blocks.neighbours,
+    variances.one_pass,
     backward.overwrites,
     arithmetic.narrow_results,
     formulas.floors,
     patterns.clamps,
     backward.missing_terms,
+    constants.usual_values,
     constants.fitted,
+    formulas.left_out,
+    patterns.copies,
 )
 
 
@@ -67,6 +91,16 @@ class Explanation:
 
 
 UNKNOWN = Explanation("the cause is unknown")
+
+
+def located(comparison: Comparison | None) -> Explanation:
+    """Say where the error lies, for lack of its cause."""
+    place = place_of(comparison) if comparison else ""
+    return (
+        Explanation(f"no usual mistake fits, but the error lies only in {place}")
+        if place
+        else UNKNOWN
+    )
 
 
 def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
@@ -88,10 +122,25 @@ def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
     return not budget.fault(signed(residual, actual, predicted))
 
 
+def _rounds_alike(predicted: Array, failing: FailingCase, k: int) -> bool:
+    """Say whether predicted rounding errors have the pattern and the size of the real ones."""
+    expected = failing.expected(k)
+    if predicted.shape != expected.shape or expected.size < _ENOUGH_ELEMENTS:
+        return False
+    ours, theirs = (finite(y - expected) for y in (predicted, failing.actual[k]))
+    if not norm(theirs) / _NORM_FACTOR < norm(ours) < norm(theirs) * _NORM_FACTOR:
+        return False
+    # Any fault that shrinks the tensor would share its scale with a sum that stalls.
+    ours, theirs = ((e - slope(e, expected) * finite(expected)).ravel() for e in (ours, theirs))
+    return bool(np.corrcoef(ours, theirs)[0, 1] > _CORRELATION)
+
+
 def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int) -> bool:
     assert hypothesis.predict
     try:
-        return _accounts_for(np.asarray(hypothesis.predict(failing)), failing, k)
+        predicted = np.asarray(hypothesis.predict(failing))
+        alike = hypothesis.rounds and _rounds_alike(predicted, failing, k)
+        return alike or _accounts_for(predicted, failing, k)
     except (ValueError, IndexError, KeyError, TypeError):  # It has no meaning for this case.
         return False
 
@@ -100,6 +149,7 @@ def _fitting(failing: FailingCase, k: int) -> Iterator[Hypothesis]:
     forward_is_right = failing.only_derivative_is_wrong(k)
     for source in _SOURCES if failing.is_traced else _OF_VALUES:
         if forward_is_right or source not in _OF_DERIVATIVES:
+            failing.allowance.start_kind()
             with contextlib.suppress(WorkLimitReached):
                 yield from (one for one in source(failing, k) if _holds(one, failing, k))
 
@@ -110,7 +160,10 @@ def _is_confirmed(hypothesis: Hypothesis, k: int, fresh: Iterable[FailingCase]) 
         if one.has(k) and one.is_wrong(k):
             if not _holds(hypothesis, one, k):
                 return False
-            if (confirmations := confirmations + 1) == _CONFIRMATIONS:
+            confirmations += 1
+            if confirmations == _CONFIRMATIONS or (
+                one.is_traced and one.program.elements > _COSTLY
+            ):
                 break
         del one  # Before the next is made.
     return bool(confirmations)

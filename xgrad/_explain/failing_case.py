@@ -21,16 +21,33 @@ from .._program.graph import Node, Program
 from .._program.primitives import compute
 from .._program.rewrite import Edit, edited
 from .._tensors import TensorId
+from .editing import in_words
 
 # Gives another value for a node, or None to leave it as it is.
 Override = Callable[[int, Node, list[Array]], Array | None]
 
-# What all runs on one case may cost, in elements: a few seconds. A node costs some too.
-_MOST_WORK, _NODE_WORK = 4 * 10**8, 5_000
+# What the search for causes may cost, in elements: a few seconds in all, of which each kind of
+# hypothesis may take a share. A node costs some too, and more if the program is rewritten.
+_MOST_WORK, _MOST_FOR_ONE_KIND, _NODE_WORK, _REWRITING_WORK = 2 * 10**9, 2 * 10**8, 5_000, 20_000
 
 
 class WorkLimitReached(Exception):
-    """Raised when the hypotheses have used up the runs that one case is allowed."""
+    """Raised when the hypotheses have used up the runs that they are allowed."""
+
+
+class Allowance:
+    """The work that is left for the search."""
+
+    def __init__(self) -> None:
+        self._left = self._left_for_kind = _MOST_WORK
+
+    def start_kind(self) -> None:
+        self._left_for_kind = _MOST_FOR_ONE_KIND
+
+    def spend(self, work: int) -> None:
+        if work > min(self._left, self._left_for_kind):
+            raise WorkLimitReached
+        self._left, self._left_for_kind = self._left - work, self._left_for_kind - work
 
 
 def matches(reference: Reference, k: int, values: Array) -> bool:
@@ -66,7 +83,7 @@ class FailingCase:
     reference: Reference
     actual: Mapping[int, Array]
     variants: Sequence[Variant] = ()
-    _work: int = field(default=0, init=False)
+    allowance: Allowance = field(default_factory=Allowance)
 
     @property
     def problem(self) -> Problem:
@@ -111,9 +128,7 @@ class FailingCase:
     ) -> Array:
         """Return a tensor as it would be with other nodes, another program or other inputs."""
         program = program or self.program
-        self._work += program.elements + _NODE_WORK * len(program.nodes)
-        if self._work > _MOST_WORK:
-            raise WorkLimitReached
+        self.allowance.spend(program.elements + _NODE_WORK * len(program.nodes))
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
             value = override(index, node, operands) if override else None
@@ -124,11 +139,15 @@ class FailingCase:
 
     def with_edits(self, k: int, edits: dict[int, Edit]) -> Array:
         """Return a tensor as it would be if some nodes of the forward program were replaced."""
+        self.allowance.spend(_REWRITING_WORK * len(self.program.nodes))
+        if k < self.problem.primal:
+            return self.run(k, program=edited(self.forward, edits), inputs=self.problem.inputs)
         return self.run(k, program=self.problem.differentiate(edited(self.forward, edits)))
 
     def forward_values(self, wanted: Callable[[int], bool]) -> dict[int, Array]:
         """Return the true values of some nodes of the forward program."""
         values = {}
+        self.allowance.spend(self.forward.elements + _NODE_WORK * len(self.forward.nodes))
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
             value = compute(index, node, operands)
@@ -163,6 +182,10 @@ class FailingCase:
         outputs = filter(self.has, range(self.problem.primal))
         return k >= self.problem.primal and not any(map(self.is_wrong, outputs))
 
+    def in_words(self, index: int) -> str:
+        """Write a node of the forward program as a formula."""
+        return in_words(self.forward, index, self.problem.names)
+
     def subject(self, k: int) -> str:
         """Name the part that is at fault."""
         if not self.only_derivative_is_wrong(k):
@@ -183,6 +206,7 @@ class Hypothesis:
             tests this, which also holds at ties and in cases where the fault does not show.
         value: What tells two faults of one kind apart, such as a factor.
         control: Says whether the backend is right where the fault could not show.
+        rounds: Whether it predicts rounding errors, of which a part always comes out otherwise.
     """
 
     id: str
@@ -191,6 +215,7 @@ class Hypothesis:
     passes: Callable[[Any], bool] | None = None
     value: object = None
     control: Callable[[], bool] = lambda: True
+    rounds: bool = False
 
 
 Hypotheses = Iterator[Hypothesis]

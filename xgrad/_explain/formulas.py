@@ -13,13 +13,15 @@ from scipy import special
 from .._dtypes import Array
 from .._program.graph import Program
 from .._program.rewrite import Edit
-from .editing import nodes_of, number
+from .editing import from_constants, nodes_of, number
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 
 _CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)
 _QUICK_GELU = 1.702
 # An epsilon is small beside what it is added to.
-_LARGEST_EPSILON = 0.5
+LARGEST_EPSILON = 0.5
+_MOST_STEPS = 16
+_VERBS = {"add": "add", "subtract": "subtract", "multiply": "multiply by", "divide": "divide by"}
 _LOG_FLOORS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-12)
 
 
@@ -78,7 +80,7 @@ def _epsilon(program: Program, index: int) -> tuple[int, float] | None:
     """If a node adds a small number to something, return that and the number."""
     node = program.nodes[index]
     for a, b in (node.args, node.args[::-1]) if node.op == "add" else ():
-        if 0 < (value := number(program, b) or 0) <= _LARGEST_EPSILON:
+        if 0 < (value := number(program, b) or 0) <= LARGEST_EPSILON:
             return a, value
     return None
 
@@ -135,18 +137,20 @@ ignored_arguments = functools.partial(_arguments, default=True)
 misread_arguments = functools.partial(_arguments, default=False)
 
 
-def masks(failing: FailingCase, k: int) -> Hypotheses:
-    nodes = failing.forward.nodes
-    for index in nodes_of(failing.forward, "where"):
-        mask, *sides = nodes[index].args
-        fills = [number(failing.forward, side) is not None for side in sides]
-        if nodes[mask].op == "constant" and any(fills):
+def left_out(failing: FailingCase, k: int) -> Hypotheses:
+    forward = failing.forward
+    fixed = from_constants(forward)
+    steps = [i for i in nodes_of(forward, "add", "subtract", "multiply", "divide") if not fixed[i]]
+    for index in () if failing.only_derivative_is_wrong(k) else steps[::-1][:_MOST_STEPS]:
+        node = forward.nodes[index]
+        for lost in (1, 0) if node.op in ("add", "multiply") and len({*node.args}) > 1 else (1,):
 
-            def edit(node: Any, operands: list[Any], _: Any, kept: int = 1 + fills[0]) -> Any:
+            def edit(node: Any, operands: list[Any], _: Any, kept: int = 1 - lost) -> Any:
                 return np.broadcast_to(operands[kept], node.shape)
 
-            text = f"{failing.subject(k)} leaves out the mask; apply it there too"
-            yield _edits(k, "no_mask", text, lambda _, found={index: edit}: found)  # type: ignore[misc]
+            text = f"the function does not {_VERBS[node.op]} {failing.in_words(node.args[lost])}"
+            found = functools.partial(lambda edits, _: edits, {index: edit})
+            yield _edits(k, "left_out", f"{text}; put that step in", found)
 
 
 def floors(failing: FailingCase, k: int) -> Hypotheses:

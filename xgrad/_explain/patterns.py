@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -18,6 +19,14 @@ from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
 _LARGEST_DENOMINATOR = 4
 # A factor of n / (n - 1) is named only if rounding is at most this share of 1 / n.
 _COUNT_PRECISION = 0.04
+_FEWEST_COPIED = 8
+# Kernels use exp2 and log2 for speed, and then need the first two.
+USUAL_FACTORS = {
+    "log2(e)": 1 / math.log(2),
+    "ln(2)": math.log(2),
+    "sqrt(2)": math.sqrt(2),
+    "sqrt(1/2)": math.sqrt(0.5),
+}
 _BLOCKS = tuple(2**power for power in range(12, 0, -1))
 
 
@@ -68,13 +77,19 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
                 text = f"{name} is {what} times the right value, with n = {n}"
                 text += "; it divides by n - 1 for n, or by n for n - 1"
                 yield times("count_factor", by, text, what)
+    for words, by in USUAL_FACTORS.items():
+        if abs(by - factor) < abs(simple - factor):
+            text = (
+                f"{name} is {by:.3f} times the right value, which is {words}; look for that factor"
+            )
+            yield times("factor", by, text, by)
     size = max(abs(simple), abs(1 / simple)) if simple else 0
     if simple and (plain or size in counts):
         kind = "mean" if abs(simple) < 1 else "sum"
         hint = f"; {size} counts elements, so look for a {kind} too many" if size in counts else ""
         text = f"{name} is {simple} times the right value; multiply it by {1 / simple}{hint}"
         yield times("factor", float(simple), text, float(simple))
-    if not failing.dtype.half:
+    if not failing.problem.stored_in(k).half:
         shown = f"1 {factor - 1:+.3g}" if abs(factor - 1) < 1e-4 else f"{factor:.6g}"
         text = f"{name} is {shown} times the right value; look for a constant factor"
         yield times("factor", factor, text, float(f"{factor:.6g}"))
@@ -109,10 +124,37 @@ def moves(failing: FailingCase, k: int) -> Hypotheses:
         yield from [transposed(failing, k, a, b)] if shape[a] == shape[b] else in_memory(a, b)
     for count in (1, 2, 3):
         yield from map(flipped, itertools.combinations(long, count))
+    for axis, step in itertools.product(long, (1, -1)):
+        side = "before" if step > 0 else "after"
+        text = f"each place along axis {axis} of {name} holds the one {side} it; look at the offset"
+        yield _changed(k, "shifted", text, functools.partial(np.roll, shift=step, axis=axis))
     for j, other in enumerate(failing.tensors):
         if j != k and failing.expected(j).shape == shape and other.kind == name.kind:
             text = f"{name} holds the values of {other}; return them in the right order"
             yield Hypothesis("order", text, lambda one, j=j: one.expected(j))  # type: ignore[misc]
+
+
+def copies(failing: FailingCase, k: int) -> Hypotheses:
+    """The tensor holds what it was computed from, as when a write in place went to a copy."""
+    problem, actual, name = failing.problem, failing.actual[k], failing.tensors[k]
+    seeds = [f"the cotangent of {output}" for output in problem.outputs[: len(problem.cotangents)]]
+    is_loss = k >= problem.primal and [g.size for g in problem.cotangents] == [1]
+
+    def predict(at: int, factor: float | None, one: FailingCase) -> Array:
+        by = one.problem.cotangents[0].item() if factor is None else factor
+        return by * one.problem.arrays[at]
+
+    for at, (source, values) in enumerate(
+        zip([*problem.names, *seeds], problem.arrays, strict=False)
+    ):
+        if values.shape == actual.shape and actual.size >= _FEWEST_COPIED:
+            factor = float(f"{slope(finite(actual), values):.3g}")
+            ways: list[tuple[float | None, str]] = [(1.0, "")]
+            ways += [(None, ", times the cotangent")] if is_loss else []
+            for by, words in (*ways, (factor, f", times {factor:g}")):
+                text = f"{name} only holds the values of {source}{words}; look for a result that "
+                text += "is not computed, or is written into a copy"
+                yield Hypothesis("copy", text, functools.partial(predict, at, by))
 
 
 def tails(failing: FailingCase, k: int) -> Hypotheses:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import Array
+from .._modes import NUMPY
+from .._specs.formulas import Formula
 from .._specs.registry import catalogue
 from .._specs.spec import Spec
 
@@ -94,4 +96,5 @@ def spec_for(op: str, convention: Convention | None) -> Spec:
     if convention:
         spec.function = convention.applied(spec.function)
         spec.spellings = tuple(map(convention.applied, spec.spellings))
+    spec.formula = Formula(spec, NUMPY)
     return spec

@@ -23,7 +23,7 @@ _AXES: dict[str, Any] = {
     "seed": WholeNumbers,
 }
 _SHARED = {"backends": Names, "specs": Names, "timeout": float, "tf32": bool, "strict": bool}
-_KEYS = {**_AXES, **_SHARED, "in_place": Names, "baseline": str}
+_KEYS = {**_AXES, **_SHARED, "in_place": Names, "refuses": Names, "baseline": str}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def read_matrix(path: Path, options: Mapping[str, Any]) -> Matrix:
     """Return a file's matrix. ``options`` are fields of a request, which override its top level."""
     document = read_toml(path)
     # A fault in an option is reported without the file's name.
-    _checked(Request(**{**options, "ops": [ALL], "specs": (), "impls": (), "in_place": ()}))
+    theirs = dict.fromkeys(("specs", "impls", "in_place", "refuses"), ())
+    _checked(Request(**{**options, "ops": [ALL], **theirs}))
     with located(path):
         values = read_table(document, {**_KEYS, "include": Tables})
         includes = values.pop("include", [])

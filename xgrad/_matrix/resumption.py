@@ -42,6 +42,8 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> Sett
     shared: dict[str, Any] = {"timeout": first.timeout, "strict": first.strict}
     if first.in_place:
         shared["in_place"] = [*first.in_place]
+    if first.refuses:
+        shared["refuses"] = [*first.refusals()]
     for number, block in enumerate(matrix.blocks):
         chosen = block.selection()
         axes = {

@@ -8,8 +8,8 @@ element is excused by a large one elsewhere.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,6 +70,7 @@ class Budget:
 
     ``probes`` holds, for each algorithm, the deviations of its noisy runs. They show which
     elements err together; without them, all are taken to be independent, which is stricter.
+    ``scatter`` may say the same for the lines along each axis.
     """
 
     values: Array
@@ -77,6 +78,7 @@ class Budget:
     roundoff: float
     limits: Limits = WIDE_LIMITS
     probes: Sequence[Sequence[Array]] = ()
+    scatter: Mapping[int, float] = field(default_factory=dict)
 
     def with_sigma(self, sigma: Array) -> Budget:
         return replace(self, sigma=sigma)
@@ -103,6 +105,25 @@ class Budget:
         axes = [axis for axis, size in enumerate(z.shape) if _SHORTEST_LINE <= size < z.size]
         yield from (self._mean_square(squares, active, axis) for axis in axes)
 
+    def lines(self, errors: Array, axes: Iterable[int]) -> Iterator[Fault]:
+        """Yield the tests of the lines along some axes."""
+        squares = np.square(errors / self.sigma, dtype=errors.dtype)
+        active = (self.values != 0) | (errors != 0)
+        long = (axis for axis in axes if _SHORTEST_LINE <= errors.shape[axis] < errors.size)
+        yield from (self._mean_square(squares, active, axis) for axis in long)
+
+    def together(self, axis: int) -> float:
+        """Return the scatter that the lines along an axis would keep, however long they were."""
+        length = self.sigma.shape[axis]
+        if length < _SHORTEST_LINE:  # They are too short to tell.
+            return 1.0
+        found = [np.mean(np.square(self._line_scatter(runs, axis))) for runs in self.probes]
+        return math.sqrt(max(max(found, default=0) - 1 / length, 0))
+
+    def _line_scatter(self, runs: Sequence[Array], axis: int | None) -> Array:
+        powers = np.stack([np.square(self._in_sigmas(d)).sum(axis) for d in runs])
+        return finite(powers.std(0) / powers.mean(0))
+
     def resolution(self, *, rough: bool = False) -> float:
         """Return the least relative error that, made in every element, is sure to fail."""
         if not (count := int(np.count_nonzero(self._signal))):
@@ -123,8 +144,15 @@ class Budget:
         return self._norm_ratio(errors) > 1
 
     def _norm_ratio(self, errors: Array) -> float:
-        enough = errors.size >= ENOUGH_ELEMENTS
-        return norm(errors) / (MISMATCH_FACTOR * norm(self.sigma)) if enough else 0.0
+        if errors.size < ENOUGH_ELEMENTS:
+            return 0.0
+        whole = norm(self.sigma)
+        ratio = norm(errors) / (MISMATCH_FACTOR * whole)
+        if ratio <= 1:
+            return ratio
+        # Where a few elements make up the norm, the limit nears one element's budget.
+        counted = 1 / float(np.sum((self.sigma / whole) ** 4))
+        return float(ratio / max(1, SIGMAS / MISMATCH_FACTOR / counted**0.25))
 
     def _in_sigmas(self, x: Array) -> Array:
         return np.asarray(np.clip(x / self.sigma, -_CAP, _CAP), np.float64)
@@ -166,10 +194,11 @@ class Budget:
         """Test each line along an axis, or the whole tensor."""
         counts = np.maximum(active.sum(axis), 1)
         size, scatter = np.sqrt(squares.sum(axis) / counts), np.sqrt(2 / counts)
+        if axis is not None and self.scatter:
+            scatter = np.maximum(scatter, self.scatter[axis])
         if np.any(size > self.limits.mean * (1 + _PER_SCATTER * scatter)):
             for runs in self.probes:
-                powers = np.stack([np.square(self._in_sigmas(d)).sum(axis) for d in runs])
-                own = finite(powers.std(0) / powers.mean(0))
+                own = self._line_scatter(runs, axis)
                 # One line's estimate is rough, so it is at least that of all the lines.
                 scatter = np.maximum(scatter, np.maximum(own, np.sqrt(np.mean(own * own))))
         ratios = size / (self.limits.mean * (1 + _PER_SCATTER * scatter))

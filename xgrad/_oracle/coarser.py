@@ -27,6 +27,9 @@ def coarser_precisions(reference: Reference, k: int, actual: Array) -> list[str]
     for name, dtype in PRECISIONS.items():
         unit = max(dtype.roundoff, dtype.operands)
         is_coarser = unit > max(stored.roundoff, stored.operands)
+        # Rounding in float8 is as large as many a fault, and 16-bit data suggest their own dtype.
+        if dtype.is_float8 or (reference.dtype.half and dtype is not reference.dtype):
+            continue
         # Rounding a result is the least that a precision does, and seldom a thousandth of it all.
         plausible = _LEAST_SHARE < size / (unit * norm(expected) or np.inf) < 1e3
         if is_coarser and plausible and not (names and name == "bfloat16"):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._dtypes import DTYPES, FLOAT32, FLOAT64, Array, Dtype, coarsest
+from .._dtypes import FLOAT32, FLOAT64, USUAL_DTYPES, Array, Dtype, coarsest
 from .._observation import Failure, Observation
 from .._reasons import Reason
 from .budget import SIGMAS, difference
@@ -53,7 +53,7 @@ def true_precision(
     try:
         with np.errstate(all="ignore"):
             base = terms(0.0)
-            for dtype in (d for d in DTYPES.values() if d.roundoff >= stated.roundoff):
+            for dtype in (d for d in USUAL_DTYPES if d.roundoff >= stated.roundoff):
                 length = dtype.roundoff**0.55
                 once, twice = finite(terms(length) - base), finite(terms(2 * length) - base)
                 limit = max(_LINEAR, 8 * dtype.roundoff / length)

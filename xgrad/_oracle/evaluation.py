@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
@@ -20,7 +21,7 @@ from .noise import draw, groups_of_equals, node_keys
 PROBES, FIRST_PROBES = 16, 4
 # Noise below this is magnified to it, so that float64 can carry it, and scaled back.
 _LEAST_NOISE = 2.0**-40
-_FROZEN = BRANCHES | {"equal", "floor", "frozen"}
+_FROZEN = BRANCHES | {"equal", "floor", "frozen", "spacing"}
 # An input's noise stands for the steps that other algorithms take, and is its elements' own.
 _UNGROUPED = EXACT | {"input"}
 
@@ -275,6 +276,11 @@ def finite(values: Array) -> Array:
 
 def norm(values: Array) -> float:
     """Return the Euclidean norm, safe from overflow and underflow."""
+    if values.size > BLOCK and values.dtype == np.float64:  # One pass, unless that is not safe.
+        with np.errstate(all="ignore"):
+            squares = float(np.einsum("i,i", values.ravel(), values.ravel()))
+        if 1e-200 < squares < np.inf:
+            return math.sqrt(squares)
     top = abs(values).max(initial=0)
     return float(top * np.sqrt(np.sum(np.square(values / top))) if 0 < top < np.inf else top)
 

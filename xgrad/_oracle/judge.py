@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._dtypes import Array, shape_text
+from .._dtypes import Array, as_judged, shape_text
 from .._observation import Failure, Observation, Observed
 from .._reasons import CRASHES, NOT_RUN, Reason
 from .budget import SIGMAS, Budget, Fault, difference, signed
@@ -18,6 +18,8 @@ from .extra_calls import ExtraCallJudge, Refer
 from .judgement import Comparison, Judgement
 from .problem import Problem
 from .reference import Exemption, Reference, TieResolution
+from .sliced_judge import judge_in_slices, spot_check
+from .sliced_reference import SlicedReference
 from .verdicts import FAILURES, PASSES, SEVERITY, Verdict
 
 # With fewer elements in its inputs and outputs, a function has no reason to run out of memory.
@@ -86,7 +88,7 @@ def judge_tensors(
     problem = reference.problem
     found = {k: fault for k, x in tensors.items() if x and (fault := _of_form(problem, k, x, ""))}
     values = {
-        k: np.asarray(x.values, np.float64) if x else np.zeros(problem.shapes[k])
+        k: as_judged(x.values) if x else np.zeros(problem.shapes[k])
         for k, x in tensors.items()
         if k not in found
     }
@@ -94,6 +96,14 @@ def judge_tensors(
         missing = tensors[k] is None and one.verdict in FAILURES
         found[k] = replace(one, reason=Reason.MISSING) if missing else one
     return found
+
+
+def held_to(judgement: Judgement, other: Judgement, name: str) -> Judgement:
+    """Make an overflow a mismatch if another function, of that name, passes on the same tensor."""
+    if judgement.verdict is not Verdict.OVERFLOW or other.verdict not in PASSES:
+        return judgement
+    notes = (*judgement.notes, f"{name} keeps this result")
+    return replace(judgement, verdict=Verdict.MISMATCH, notes=notes)
 
 
 def with_in_place_noted(wrong: Judgement, names: Sequence[str]) -> Judgement:
@@ -105,7 +115,7 @@ def values_in(problem: Problem, observation: Observation) -> dict[int, Array]:
     """Return the tensors that have the right shape. A derivative that is None counts as zeros."""
     pairs = enumerate(zip(observation.tensors, problem.shapes, strict=False))
     return {
-        k: np.asarray(x.values, np.float64) if x else np.zeros(shape)
+        k: as_judged(x.values) if x else np.zeros(shape)
         for k, (x, shape) in pairs
         if not x or x.values.shape == shape
     }
@@ -121,6 +131,7 @@ def _with_precision_noted(
     reference: Reference, k: int, actual: Array, wrong: Judgement
 ) -> Judgement:
     with np.errstate(all="ignore"):
+        reference, actual = reference.sample_of(k, actual)
         names = coarser_precisions(reference, k, actual)
     if not names:
         return wrong
@@ -157,6 +168,21 @@ def _of_form(problem: Problem, k: int, observed: Observed, device: str) -> Judge
 
 def judge_values(reference: Reference, actual: Mapping[int, Array]) -> dict[int, Judgement]:
     """Judge one backend's values. They come together, since they share their ties."""
+    if isinstance(reference, SlicedReference):
+        with np.errstate(all="ignore"):
+            return judge_in_slices(reference, actual, _in_one_piece)
+    return _in_one_piece(reference, actual)
+
+
+def judge_roughly(reference: Reference, actual: Mapping[int, Array]) -> dict[int, Judgement]:
+    """Judge enough of some values to tell whether they come from another formula."""
+    if isinstance(reference, SlicedReference):
+        with np.errstate(all="ignore"):
+            return spot_check(reference, actual, _in_one_piece)
+    return _in_one_piece(reference, actual)
+
+
+def _in_one_piece(reference: Reference, actual: Mapping[int, Array]) -> dict[int, Judgement]:
     known = {k: x for k, x in actual.items() if k < len(reference.values)}
     with np.errstate(all="ignore"):
         found = {k: _against_true_values(reference, k, x) for k, x in known.items()}

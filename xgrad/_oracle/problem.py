@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from .._dtypes import Array, Dtype, Shape
+from .._dtypes import DTYPES, Array, Dtype, Shape, coarsest
 from .._modes import Derivative
 from .._program.derivatives import differentiate
 from .._program.graph import Program
@@ -103,8 +103,31 @@ class Problem:
     def precision(self) -> Precision:
         if not self.input_dtypes:
             return Precision(self.dtype)
-        seeds = [self.stored_in(k) for k in range(len(self.cotangents))]
-        return Precision(self.dtype, [*self.input_dtypes, *seeds], self.result_dtypes)
+        stored = map(self.stored_in, range(len(self.cotangents)))
+        seeds = [self.dtype if one.is_float8 else one for one in stored]
+        tangents = (self.input_dtypes[k] for k in self.wrt if self.tangents)
+        return Precision(self.dtype, [*self.input_dtypes, *seeds, *tangents], self.result_dtypes)
+
+    def with_outputs_in(self, names: Sequence[str]) -> Problem:
+        """Allow the outputs the dtypes that a reference gives, where those are coarser.
+
+        A reference that gives float8 has rounded its values already, so they get no more rounding.
+        """
+        outputs = [DTYPES[name] for name in names]
+        dtype = coarsest([self.dtype.name, *(one.name for one in outputs if not one.is_float8)])
+        quantizes = not self.dtype.is_float8 and any(one.is_float8 for one in outputs)
+        if dtype.roundoff <= self.dtype.roundoff and not quantizes:
+            return self
+        exact = {"roundoff": dtype.roundoff, "tiny": dtype.tiny}
+        stored = [replace(one, **exact) if one.is_float8 else one for one in outputs]  # type: ignore[arg-type]
+        stored += map(self.stored_in, range(len(outputs), len(self.tensors)))
+        return replace(
+            self,
+            dtype=dtype,
+            allowed_dtypes=[[one.name, *self.dtypes_of(k)] for k, one in enumerate(stored)],
+            input_dtypes=self.input_dtypes or [self.dtype] * len(self.inputs),
+            result_dtypes=stored,
+        )
 
     def differentiate(self, forward: Program, derivative: Derivative | None = None) -> Program:
         """Return the program of all the tensors, given that of the outputs."""
@@ -117,7 +140,9 @@ def cotangents_of(
     """Return a loss's gradient in each output. A finite loss gives an infinite one no weight."""
     with np.errstate(all="ignore"):
         return [
-            np.where(np.isinf(y), 0, finite(dtype.round(loss(finite(y), random))))
+            np.where(
+                np.isinf(y), 0, finite(dtype.round(loss(np.asarray(finite(y), float), random)))
+            )
             for y, dtype in zip(outputs, dtypes, strict=True)
         ]
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._dtypes import Array, Dtype
 from .._reasons import Reason
 from .budget import Budget
+from .evaluation import finite
 from .judgement import Judgement
 from .problem import Problem
 from .verdicts import Verdict
@@ -67,6 +68,12 @@ class Reference(ABC):
         """Return the standard deviation of each element's rounding error."""
         return self.budget(k).sigma
 
+    def floored(self, k: int, spread: Array | float, values: Array) -> Array:
+        """Return a spread as a sigma: at least the rounding of the result itself."""
+        stored, sizes = self.problem.stored_in(k), abs(finite(values))
+        tiny = stored.tiny + (stored.scaled_tiny and stored.scaled_tiny * sizes.max(initial=0))
+        return np.asarray(np.maximum(spread, stored.noise * sizes) + tiny)
+
     def rough_budget(self, k: int) -> Budget:
         """Return a cheaper estimate of the budget."""
         return self.budget(k)
@@ -78,6 +85,10 @@ class Reference(ABC):
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
         """Widen a budget by what standard formulas that cancel may lose."""
         return budget
+
+    def sample_of(self, k: int, actual: Array) -> tuple[Reference, Array]:
+        """Return a part of a large problem that stands for the whole, and that of a tensor."""
+        return self, actual
 
     def rounded_in(self, dtype: Dtype) -> Reference | None:
         """Return the reference for a function that computes in another precision, if any."""

@@ -11,6 +11,7 @@ from .._dtypes import Array
 from .._program.derivatives import pull_back
 from .._program.graph import Builder
 from .._program.primitives import compute
+from .._program.rewrite import without_holding
 from .._program.traced import placeholder
 from .evaluation import finite
 from .ties import Ties
@@ -35,7 +36,7 @@ def fit_shares(
     fitted = [index for index in ties.places if ties.op(index) != "argsort"]
     if not fitted:
         return dict(ties.written), False
-    builder = Builder(program)
+    builder = Builder(without_holding(program))  # A share moves held values too.
     outputs = [program.outputs[k] for k in actual]
     residuals = [placeholder(builder, program.nodes[i].shape) for i in outputs]
     slopes = pull_back(builder, outputs, residuals, fitted)

@@ -65,8 +65,11 @@ class Subgradients:
             for k, span in spans.items()
         }
 
-    def resolve(self, actual: Mapping[int, Array]) -> TieResolution | None:
-        """Return the nearest valid way to break the ties, or None if no tie moves these tensors."""
+    def resolve(self, actual: Mapping[int, Array], *, freely: bool = False) -> TieResolution | None:
+        """Return the nearest valid way to break the ties, or None if no tie moves these tensors.
+
+        With ``freely``, kinks that cancel in the function may take their sides independently.
+        """
         reference = self._reference
         actual = {k: x for k, x in actual.items() if k in self._spans and self._spans[k].any()}
         if not actual:
@@ -89,7 +92,7 @@ class Subgradients:
                 _FIT_PRECISION,
             )
         free = {k: self._spans[k] > 0 for k in actual}
-        if not self._near:
+        if not (self._near or freely):
             free = self._at_true_kinks(chosen, free)
         sigmas = {k: np.maximum(self._sigma(chosen, k), slack * self._spans[k] / 2) for k in actual}
         return TieResolution(

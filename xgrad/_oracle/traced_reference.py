@@ -51,6 +51,17 @@ def _extreme(x: Array) -> bool:
     return bool(((size > _ORDINARY[1]) | (size < _ORDINARY[0]) & (size > 0)).any())
 
 
+def programs_of(
+    problem: Problem, forward: Program, program: Program | None = None
+) -> tuple[Program, Program]:
+    """Return the programs of the outputs and of all the tensors, as kernels compute those."""
+    forward = dividing_last(forward) if problem.dtype.half else forward
+    first_order = problem.derivative in (Derivative.REVERSE, Derivative.FORWARD)
+    return forward, program or problem.differentiate(
+        with_saved_means(forward) if first_order else forward
+    )
+
+
 class TracedReference(Reference):
     """The true values of a ``forward`` program and of its derivatives.
 
@@ -66,10 +77,7 @@ class TracedReference(Reference):
         program: Program | None = None,
     ) -> None:
         self.problem, self._given = problem, (forward, algorithms, program)
-        self.forward = dividing_last(forward) if problem.dtype.half else forward
-        first_order = problem.derivative in (Derivative.REVERSE, Derivative.FORWARD)
-        as_kernels = with_saved_means(self.forward) if first_order else self.forward
-        self.program = program or problem.differentiate(as_kernels)
+        self.forward, self.program = programs_of(problem, forward, program)
         self._algorithms = [
             *forward.algorithms,
             *(Algorithm((name,), program) for name, program in (algorithms or {}).items()),
@@ -146,11 +154,6 @@ class TracedReference(Reference):
         }
         has_shifts = tied and constant_shift(self.forward)
         return [*found, self.under(masks | tied)] if has_shifts else found
-
-    def floored(self, k: int, spread: Array, values: Array) -> Array:
-        """Return a spread as a sigma: at least the rounding of the result itself."""
-        stored = self.problem.stored_in(k)
-        return np.asarray(np.maximum(spread, stored.noise * abs(finite(values))) + stored.tiny)
 
     def budget(self, k: int, probes: int = PROBES) -> Budget:
         if (k, probes) not in self._budgets:

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array, Shape
+from .._dtypes import DTYPES, Array, Shape
 from .graph import Builder
+from .quantization import floor, nearest, quantized, truncated
 from .rewrite import held
 from .traced import Traced, emit, lift
+
+_JUMPS = {"floor": floor, "round": nearest, "trunc": truncated}
 
 
 class Recording:
@@ -43,19 +46,18 @@ class Recording:
         return emit("cast", [self.constant(x)], np.shape(x)) if self._builder.dtype else x
 
     def apply(self, name: str, x: Any) -> Any:
-        """Apply "sigmoid", "erf", "erfc", "floor" or "round" to each element.
+        """Apply "sigmoid", "erf", "erfc", "floor", "round" or "trunc" to each element.
 
-        The last two jump, so a value within rounding of a jump may take either side.
+        The last three jump, so a value within rounding of a jump may take either side.
         """
         x = self.constant(x)
-        if name == "floor":
-            nearest = np.floor(x + 0.5)
-            return np.where(x >= nearest, nearest, nearest - 1)
-        if name == "round":  # A half goes to the even neighbour.
-            below = np.floor(x)
-            rest, is_odd = x - below, np.floor(below / 2) != below / 2
-            return np.where(np.where(is_odd, rest >= 0.5, rest > 0.5), below + 1, below)
-        return emit(name, [x], x.shape)
+        return _JUMPS[name](x) if name in _JUMPS else emit(name, [x], x.shape)
+
+    def quantized(self, x: Any, dtype: str) -> Any:
+        """Convert to a float8 dtype. Unlike a ``cast``, that is a part of the true value."""
+        if dtype not in DTYPES:
+            raise NotImplementedError(f"it converts to {dtype}")
+        return quantized(self.constant(x), dtype)
 
     def held(self, x: Any) -> Any:
         """Return the same values with no derivative."""

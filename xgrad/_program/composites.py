@@ -31,13 +31,18 @@ def composites(program: Program) -> dict[int, Node]:
     return dict(itertools.chain(*found, _log_sums(program)))
 
 
+def softmax_maxima(program: Program) -> set[int]:
+    """Return the maxima that are subtracted before an exponential. Their ties change nothing."""
+    return {shift.of for shift in _shifts(program, multiples(program)).values()}
+
+
 def constant_shift(program: Program) -> list[Algorithm]:
     """Return the algorithm with no derivative through the softmaxes' shifts, if there are any.
 
     Kernels hold the shift constant, and so round the largest logit's tangent, which the
     derivative of the shift would cancel exactly.
     """
-    maxima = {shift.of for shift in _shifts(program, multiples(program)).values()}
+    maxima = softmax_maxima(program)
     return [Algorithm(CONSTANT_SHIFT, holding(program, maxima))] if maxima else []
 
 

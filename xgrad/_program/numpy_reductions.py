@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -158,30 +158,6 @@ def _like_max(reduce: Handler) -> Handler:
     return handler
 
 
-class _Positions:
-    """What ``argmax`` and its like give: a function may cut and return it, but not use it."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def _same(self, *args: Any, **kwargs: Any) -> _Positions:
-        return self
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Untraceable(f"numpy.{self._name} cannot be traced")
-
-    __getitem__ = astype = reshape = ravel = flatten = squeeze = copy = _same
-    __array__ = __array_ufunc__ = __array_function__ = _refuse
-    __hash__ = __index__ = __bool__ = __iter__ = __len__ = __eq__ = __ne__ = __lt__ = __gt__ = (
-        _refuse
-    )
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __floordiv__ = _refuse
-
-
-def _positions(name: str) -> Handler:
-    return lambda *args, **kwargs: _Positions(name)
-
-
 _largest = _reduction(_max)
 _smallest = _reduction(lambda x: -_max(-x))
 _any = _reduction(_max, identity=0)
@@ -195,7 +171,6 @@ register(
         **dict.fromkeys((np.min, np.amin), _like_max(_smallest)),
         np.any: _like_max(lambda x, axis, keepdims: _any(x != 0, axis, keepdims) != 0),
         np.all: _like_max(lambda x, axis, keepdims: _any(x == 0, axis, keepdims) == 0),
-        **{f: _positions(f.__name__) for f in (np.argmax, np.argmin, np.argsort)},
         np.sum: _like_sum(total),
         np.mean: _like_sum(_mean),
         np.prod: _like_sum(_product),

@@ -311,7 +311,7 @@ register(
         **{f: _triangle(f) for f in (np.tril, np.triu)},
         **{f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis)},
         **{f: _as_reshape(f) for f in (np.expand_dims, np.squeeze, np.atleast_1d, np.atleast_2d)},
-        **{f: _as_take(f) for f in (np.take, np.take_along_axis, np.repeat, np.tile)},
+        **{f: _as_take(f) for f in (np.take, np.repeat, np.tile)},
         **{f: _as_take(f) for f in (np.roll, np.delete)},
     }
 )

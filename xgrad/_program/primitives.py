@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._dtypes import Array
+from .._dtypes import DTYPES, Array
 from .graph import BRANCHES, Node
 from .moves import ADJOINTS, MOVES
 
@@ -59,7 +59,9 @@ SELECTIONS: dict[str, Any] = {
 ELEMENTWISE = ARITHMETIC | TRANSCENDENTAL | SELECTIONS
 LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky"})
 SUMS = frozenset({"sum", "matmul", "cumsum", *ADJOINTS})
-EXACT = frozenset({*MOVES, *SELECTIONS, "where", "max", "mirror", "frozen", "equal", *BRANCHES})
+EXACT = frozenset({*MOVES, *SELECTIONS, *BRANCHES}).union(
+    ("where", "max", "mirror", "frozen", "equal", "spacing", "quantize")
+)
 # Large arrays are worked on in blocks of this many elements, which stay in the CPU's cache.
 BLOCK = 2**14
 
@@ -98,6 +100,19 @@ def _greater(node: Node, a: Array, b: Array) -> Array:
 def _winner(node: Node, x: Array) -> Array:
     """Mark the first maximum along the last axis."""
     return np.asarray(np.arange(x.shape[-1]) == x.argmax(-1)[..., None], np.float64)
+
+
+def _spacing(node: Node, x: Array) -> Array:
+    """Return the distance between a dtype's values, at each element's magnitude."""
+    dtype = DTYPES[node.attrs["dtype"]]
+    return np.asarray(np.maximum(np.ldexp(dtype.roundoff, np.frexp(x)[1]), dtype.tiny), x.dtype)
+
+
+def _quantize(node: Node, x: Array, rounded: Array) -> Array:
+    """Give the rounded values, or what the dtype makes of those beyond its range."""
+    dtype = DTYPES[node.attrs["dtype"]]
+    beyond = abs(rounded) > dtype.largest
+    return np.where(beyond, dtype.round(rounded), rounded) if beyond.any() else rounded
 
 
 def _in_float64(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -145,6 +160,8 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     "input": lambda node, x: x,
     "constant": lambda node: node.attrs["value"],
     "cast": lambda node, x: x,
+    "spacing": _spacing,
+    "quantize": _quantize,
     "opaque": _opaque,
     "mirror": lambda node, x: x,
     "frozen": lambda node, x: x,  # It has no derivative, and rounding noise does not move it.

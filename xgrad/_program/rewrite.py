@@ -49,6 +49,15 @@ def holding(program: Program, indices: Collection[int]) -> Program:
     return replace(program, nodes=tuple(nodes))
 
 
+def without_holding(program: Program) -> Program:
+    """Return the program in which derivatives pass through every node."""
+    nodes = (
+        replace(node, attrs={name: value for name, value in node.attrs.items() if name != "held"})
+        for node in program.nodes
+    )
+    return replace(program, nodes=tuple(nodes))
+
+
 class Multiple(NamedTuple):
     """A number times the elements of a node, in any arrangement."""
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._dtypes import BFLOAT16, Array, Dtype, Shape, is_exact
+from .._dtypes import BFLOAT16, FLOAT32, Array, Dtype, Shape, is_exact
 from .graph import Node
 from .moves import ADJOINTS
 from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
@@ -22,8 +22,10 @@ _LIBRARY_ROUNDOFFS = 3
 # Equal terms round the same way, so their errors add up and do not average out. That
 # outgrows the random part from about this many terms on.
 _COHERENT_FROM = 32
-# Underflow is left out where it is this many times smaller than every element's rounding.
+# An error is left out where it is this many times smaller than every element's rounding.
 _NEGLIGIBLE = 16
+# Steps on more elements than this leave out what is negligible, to save time.
+_LARGE, _SAMPLING_STEP = 2**15, 61
 
 
 class Formats(NamedTuple):
@@ -84,6 +86,13 @@ def _stored(step: Step, value: Array, more: float = 0.0) -> Array:
 
     if step.node.size <= BLOCK:
         return rounded(value, step.noise("result", shape))
+    # Values that small never come alone, so a sample shows whether a large array has any.
+    if step.node.size > _LARGE and tiny < FLOAT32.roundoff**4 and np.shape(value) == shape:
+        sample = abs(value.flat[::_SAMPLING_STEP])
+        if not ((sample > 0) & (sample * unit < _NEGLIGIBLE * tiny)).any():
+            factors = unit * step.noise("result", shape)
+            factors += 1
+            return np.multiply(value, factors, out=factors if value.dtype == float else None)
     flat = np.broadcast_to(value, shape).ravel()
     result = np.empty(flat.size, np.result_type(value, np.float64))
     for at in range(0, flat.size, BLOCK):
@@ -178,14 +187,27 @@ def _sum(step: Step) -> Array:
     return _stored(step, _accumulated(step, total, count, step.compute(x * x)))
 
 
+def _summing_is_negligible(step: Step, count: int) -> bool:
+    """Say whether a step is large, and is far more coarsely rounded than such a sum."""
+    formats, size = step.formats, max(step.node.size, step.operands[0].size)
+    summing = formats.accumulator * math.sqrt(count * (1 + count / _COHERENT_FROM))
+    return size > 4 * _LARGE and formats.result > _NEGLIGIBLE * summing
+
+
 def _matmul(step: Step) -> Array:
     a, b = step.operands
     if unit := step.formats.operands:
         # Truncation shrinks every operand, so part of its error is common to them all.
         a = a * (1 + unit * (step.noise("left", a.shape) - 1) / 2)
         b = b * (1 + unit * (step.noise("right", b.shape) - 1) / 2)
+    count = a.shape[-1]
+    if _summing_is_negligible(step, count):
+        # Its 16-bit operands bring far more error than the sum, or than float32 does here.
+        return _stored(
+            step, step.compute(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
+        )
     total, squares = step.compute(a, b), step.compute(a * a, b * b)
-    return _stored(step, _accumulated(step, total, a.shape[-1], squares))
+    return _stored(step, _accumulated(step, total, count, squares))
 
 
 def _factorisation(step: Step) -> Array:
@@ -213,7 +235,9 @@ def _mirror(step: Step) -> Array:
 
 def _fused_bias(step: Step) -> Array:
     """Round a bias at each term of a product, as an accumulator that starts from it does."""
-    return _stored(step, _accumulated(step, _exact(step), step.node.attrs["terms"], 0.0))
+    total, terms = _exact(step), step.node.attrs["terms"]
+    negligible = _summing_is_negligible(step, terms)
+    return _stored(step, total if negligible else _accumulated(step, total, terms, 0.0))
 
 
 def _running_log_sum(step: Step) -> Array:

@@ -17,6 +17,7 @@ import numpy as np
 from .numpy_elementwise import as_mask, greater, scale, where
 from .numpy_linalg import stacked_matmul
 from .numpy_shapes import along, take
+from .quantization import quantized
 from .traced import Traced, elementwise, emit
 
 Rule = Callable[..., Any]
@@ -115,6 +116,8 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         _slope(lambda y, a, b: -a / (a * a + b * b)),
     ),
     "cast": (lambda g, y, x: elementwise("cast", g),),
+    # The rounded values depend on masks alone, whose shares the oracle may fit.
+    "quantize": (lambda g, y, x, rounded, dtype: quantized(g, dtype), lambda g, *_, dtype: g),
     "negative": (lambda g, y, x: -g,),
     "sqrt": (_slope(lambda y, x: 0.5 / y),),
     "exp": (_slope(lambda y, x: y),),

@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import is_real
-from . import numpy_elementwise, numpy_linalg, numpy_reductions  # noqa: F401 (they register)
+from . import (  # noqa: F401 (they register)
+    numpy_elementwise,
+    numpy_linalg,
+    numpy_positions,
+    numpy_reductions,
+    quantization,
+)
 from .graph import Algorithm, Builder, Program, Substitution
 from .redirection import building, redirected
 from .rewrite import substituted

@@ -226,12 +226,12 @@ class Traced:
         return self.copy().reshape(-1, order=order)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        """Convert to a mask or a float. Every float dtype stands for the one under test."""
-        kind = np.dtype(dtype).kind
-        if kind == "b":
+        """Convert. float32 and float64 both stand for the dtype under test; others round."""
+        target = np.dtype(dtype)
+        if target.kind == "b":
             return self != 0
-        if kind != "f" and not self.boolean:
-            raise Untraceable(f"astype({np.dtype(dtype).name}) cannot be traced")
+        if not self.boolean and (target.kind != "f" or target.itemsize < 4):
+            return HANDLERS["astype"](self, target)
         return Traced(self.builder, self.index) if copy or self.boolean else self
 
     sum, mean, var, std, prod = map(_method, (np.sum, np.mean, np.var, np.std, np.prod))
@@ -239,7 +239,7 @@ class Traced:
     cumsum, cumprod, dot, trace = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     argmax, argmin, argsort = map(_method, (np.argmax, np.argmin, np.argsort))
-    repeat, take, diagonal = map(_method, (np.repeat, np.take, np.diagonal))
+    repeat, take, diagonal, round = map(_method, (np.repeat, np.take, np.diagonal, np.round))
 
     __add__, __radd__, __iadd__ = _operator(np.add)
     __sub__, __rsub__, __isub__ = _operator(np.subtract)

@@ -10,7 +10,8 @@ from .._oracle.approximation import BINS
 from .._oracle.verdicts import Verdict
 from .._results.data import RunData, count
 from .._results.findings import Finding
-from .tallies import classified
+from .._specs.families import GIVEN
+from .tallies import STANDINGS, classified
 
 _VERBS: dict[str, str] = {
     Verdict.MISMATCH: "is wrong",
@@ -84,7 +85,10 @@ def scope(record: RunData) -> str:
         return "no results"
     if record.manifest.by_tensor:
         first = results.iloc[0]
-        return f"{first['op']} on {first['backend']}, judged in {first['dtype']}: {first['shapes']}"
+        redrawn = results[results["family"] != GIVEN.name]["case"].nunique()
+        more = f", as given and in {count(redrawn, 'redrawn case')}" if redrawn else ""
+        subject = f"{first['op']} on {first['backend']}"
+        return f"{subject}, judged in {first['dtype']}: {first['shapes']}{more}"
     ops, seeds = list(results["op"].unique()), [str(s) for s in results["seed"].unique()]
     seeded = f"seed{'s' if len(seeds) > 1 else ''} {listed(seeds)}"
     judged = int((results["verdict"] != Verdict.UNSUPPORTED).sum())
@@ -130,9 +134,19 @@ def _ruled_out(resolution: float, expected: str) -> str:
 
 
 def tensor_lines(record: RunData) -> list[tuple[str, list[str]]]:
-    """Return each tensor's standing, and its cells. A pass says what it ruled out."""
-    lines = []
-    for row in classified(record.results).to_dict("records"):
+    """Return each tensor's standing, and its cells. A pass says what it ruled out.
+
+    Of the redrawn cases, each tensor has a line for each verdict that is no pass.
+    """
+    rows, lines = classified(record.results), []
+    amiss = rows[(rows["family"] != GIVEN.name) & (rows["standing"] != "pass")]
+    groups = [its for _, its in amiss.groupby(["tensor", "verdict"], sort=False)]
+    groups.sort(key=lambda its: STANDINGS.index(its["standing"].iloc[0]))
+    shown = rows[rows["family"] == GIVEN.name].to_dict("records")
+    for its in groups:
+        first, families = its.to_dict("records")[0], listed([*its["family"].unique()], 6)
+        shown.append({**first, "message": f"on {families} inputs: {first['message']}"})
+    for row in shown:
         words, passes = [row["message"]], row["standing"] == "pass"
         if passes and record.tables["statistics"].empty:
             words.append(_ruled_out(row["resolution"], row["expected"]))
@@ -148,10 +162,14 @@ def tensor_lines(record: RunData) -> list[tuple[str, list[str]]]:
 
 
 def causes(record: RunData) -> list[str]:
-    """Return each explanation in a run of one case, with the tensors that it is given for."""
+    """Return each explanation in a check, with the tensors that it is given for."""
     rows = record.results[record.results["explanation"] != ""]
-    groups = rows.groupby("explanation", sort=False)["tensor"]
-    return [f"{listed(list(tensors))}: {explanation}." for explanation, tensors in groups]
+    sentences = []
+    for explanation, its in rows.groupby("explanation", sort=False):
+        families = [*its["family"].unique()]
+        where = "" if GIVEN.name in families else f", on {listed(families)} inputs"
+        sentences.append(f"{listed([*its['tensor'].unique()])}{where}: {explanation}.")
+    return sentences
 
 
 def statistic_lines(record: RunData) -> list[tuple[list[str], list[int]]]:

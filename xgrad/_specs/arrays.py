@@ -22,7 +22,7 @@ def checked_array(name: str, value: Any) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{name} is not an array: {describe(error)}") from None
-    if array.dtype.name == "bfloat16":
+    if array.dtype.name.startswith(("bfloat16", "float8")):
         array = array.astype(np.float32)
     if array.dtype.kind not in "fiub":
         raise UsageError(f"{name} holds {array.dtype} values; inputs are real, integer or boolean")

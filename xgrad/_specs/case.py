@@ -133,7 +133,7 @@ class Case:
                 values = self.given[name]
             elif isinstance(declared, Real):
                 values = FAMILIES[self.family if special else "normal"].values(draw)
-                values = _within(values, declared, dtype)
+                values = within(values, declared, dtype)
             else:
                 values = _discrete(declared, draw, names, self.family == "repeated")
             if declared.transform and name not in self.given:
@@ -164,7 +164,7 @@ def _discrete(declared: Input, draw: Draw, names: Mapping[str, Any], repeated: b
     return np.where(special, also, values)
 
 
-def _within(values: Array, domain: Real, dtype: Dtype) -> Array:
+def within(values: Array, domain: Real, dtype: Dtype) -> Array:
     """Fold values into a domain, so that extreme ones come to lie near its ends."""
     low, high = domain.low, domain.high
     if math.isinf(low) and math.isinf(high):

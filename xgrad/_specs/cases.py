@@ -40,6 +40,13 @@ def space_of(spec: Spec, pins: Pins) -> Space:
     return Space(spec, pins) if stock else covered(spec, pins)[0]
 
 
+def backend_of(spec: Spec) -> str:
+    """Name the backend that a spec is written in. Trying a case decides among several."""
+    if len(spec.formula.candidates) > 1:
+        covered(spec, Pins())
+    return spec.formula.candidates[0]
+
+
 def _distinct(cases: Sequence[Case]) -> list[Case]:
     return list({case.id: case for case in cases}.values())
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from .. import _expressions as expressions
-from .._dtypes import Array, Shape
+from .._dtypes import FLOAT32, Array, Shape
 from .._errors import UsageError, describe
 from .._limits import INTERMEDIATE_ELEMENTS, check_size
+from .._modes import NUMPY
 from .._program.graph import Program
 from .._program.trace import culprit, trace
 from .._program.traced import Untraceable
@@ -137,7 +138,11 @@ class Space:
         """
         try:
             case = self.case(choice)
-            program = trace(self.spec.function, case.arguments(case.outline()))
+            if [*self.spec.formula.candidates] == [NUMPY]:
+                program = trace(self.spec.function, case.arguments(case.outline()))
+            else:  # A framework runs the function, and so needs values.
+                arguments = case.arguments(case.arrays(FLOAT32, 0))
+                program = self.spec.formula.record(arguments, FLOAT32).program
         except (InvalidCase, UsageError):
             raise
         except Untraceable as error:

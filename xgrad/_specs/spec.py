@@ -11,6 +11,7 @@ from typing import Any
 from .._errors import UsageError, choose
 from .._program.traced import Traced
 from .families import FAMILIES
+from .formulas import Formula
 from .inputs import Example, Input, Real, Shape
 from .losses import LOSS_ALIASES, LOSSES
 
@@ -18,7 +19,7 @@ Declared = str | Input | Sequence[str | Input | None]
 
 
 class Spec:
-    """A NumPy function with its declaration. Calling it calls the function.
+    """A function with its declaration. Calling it calls the function.
 
     Only ``name`` and the call are public; :func:`spec` makes one.
     """
@@ -37,6 +38,7 @@ class Spec:
         examples: Sequence[Example],
         workloads: Sequence[Example],
         spellings: Sequence[Callable[..., Any]],
+        backend: str | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name = function, name
@@ -49,6 +51,7 @@ class Spec:
         self.defaults = {k: p.default for k, p in arguments.items() if p.default is not p.empty}
         try:
             self._check_names(inputs, params)
+            self.formula = Formula(self, backend)
             self.inputs = tuple(k for k in arguments if k in inputs)
             self.loss = choose("loss", str(loss), LOSSES, LOSS_ALIASES)
             self.examples = tuple(map(self._checked, examples))
@@ -179,8 +182,9 @@ def spec(
     workloads: Sequence[Example] = (),
     spellings: Sequence[Callable[..., Any]] = (),
     name: str | None = None,
+    backend: str | None = None,
 ) -> Callable[[Callable[..., Any]], Spec]:
-    """Declare a NumPy function as an op.
+    """Declare a function in NumPy, PyTorch or ``jax.numpy`` as an op.
 
     Args:
         inputs: Each tensor's shape pattern, or a ``Real``, ``Index`` or ``Mask``. An
@@ -198,6 +202,8 @@ def spec(
             budget also covers their rounding, wherever the op is called. Rows name them
             after their functions.
         name: The op's name, if not the function's.
+        backend: What the function is written in, if xgrad cannot tell that. A NumPy spec runs
+            on every backend. Another runs on its own, and is the reference for your functions.
     """
 
     def declare(function: Callable[..., Any]) -> Spec:
@@ -213,6 +219,7 @@ def spec(
             examples=examples,
             workloads=workloads,
             spellings=spellings,
+            backend=backend,
         )
 
     return declare

@@ -45,7 +45,7 @@ class Group:
         )
         with exits_refused():
             selection = request.selection()
-        backends = request.select_backends(selection.ops)
+        backends = request.select_backends(selection.specs)
         theirs = {s.label: s.implementation.names for s in backends.configs if s.implementation}
         stock = [NUMPY] if backends.numpy else []
         stock += [*(config.label for config in backends.configs), *backends.missing]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import DTYPES, Array
-from .._program.graph import Node, Program
+from .._program.graph import Builder, Node, Program
 from .._program.moves import MOVES, sources
 from ..adapter import Adapter, Function, Tensor
 
@@ -38,6 +39,14 @@ def _gathers(program: Program) -> dict[int, tuple[bool, Array | None]]:
     return links
 
 
+def _with_plain_casts(program: Program) -> Program:
+    """Drop the steps that spell out the rounding of each cast, which the framework does itself."""
+    if not any(node.op == "quantize" for node in program.nodes):
+        return program
+    nodes = (replace(n, args=n.args[:1]) if n.op == "quantize" else n for n in program.nodes)
+    return Builder(replace(program, nodes=tuple(nodes))).finish(program.outputs)
+
+
 class Composition:
     """Half types are computed in float32, as fused kernels do, and rounded at the end.
 
@@ -54,6 +63,9 @@ class Composition:
             "transpose": lambda node, x: self._do("transpose", x, node.attrs["axes"]),
             "concat": lambda node, *xs: self._do("concat", xs, node.attrs["axis"]),
             "sum": lambda node, x: self._do("sum", x, node.attrs["axes"]),
+            "permute": lambda node, x, order: self._do(
+                "permute", x, self._do("argsort", order) if node.attrs["inverse"] else order
+            ),
             "equal": lambda node, a, b: self._mask("equal", a, b),
             "greater": lambda node, a, b: self._mask(
                 "greater_equal" if node.attrs["inclusive"] else "greater", a, b
@@ -66,6 +78,7 @@ class Composition:
         return lambda *xs: [self._narrowed(y) for y in body(*map(self._widened, xs))]
 
     def _body(self, program: Program) -> Function:
+        program = _with_plain_casts(program)
         gathers = _gathers(program)
         steps = [
             self._gather(node, *gathers[i]) if i in gathers else self._step(node)
@@ -86,6 +99,9 @@ class Composition:
             )
         if node.op == "logaddexp" and node.op not in self._adapter.primitives:
             return functools.partial(self._logaddexp, self._constant(0))
+        if node.op == "quantize":
+            self._adapter.tensor(np.zeros(1), node.attrs["dtype"])  # It may refuse that dtype.
+            return lambda x: self._do("cast", self._do("cast", x, node.attrs["dtype"]), self._wide)
         if node.op == "call":
             return self._call(node)
         if node.op == "scatter":

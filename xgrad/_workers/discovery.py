@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import os
 import re
 import shutil
 import sys
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, entry_points
+from importlib.metadata import PackageNotFoundError
 from importlib.metadata import version as version_of
 from pathlib import Path
 
-from .._errors import UsageError, choose, describe
+from .._backends import installed_backends
+from .._errors import UsageError, choose
 from .._modes import NUMPY
 from ..adapter import Backend
 from . import environments
 
-ENTRY_POINTS = "xgrad.adapters"
-_ORDER = ("torch", "tensorflow", "jax", "mxnet")
 _IN_INTERPRETER = re.compile(r"(?P<name>[\w-]+)(?:(?:@(?P<tag>[\w.+-]+))?=|@(?=.*/))(?P<python>.+)")
 
 
@@ -40,27 +38,11 @@ class Installation:
         return self.python != sys.executable
 
 
-@functools.cache
-def backends() -> dict[str, Backend]:
-    found = {}
-    for entry in entry_points(group=ENTRY_POINTS):
-        try:
-            backend = entry.load()
-        except Exception as error:
-            raise UsageError(
-                f"the adapter plug-in {entry.value} fails to load: {describe(error)}"
-            ) from None
-        if not isinstance(backend, Backend):
-            raise UsageError(f"the adapter plug-in {entry.value} is not an xgrad.adapter.Backend")
-        found[backend.name] = backend
-    return {name: found[name] for name in (*_ORDER, *sorted(found)) if name in found}
-
-
 def parse(text: str) -> tuple[str, str | None]:
     """Return the backend and the version in ``NAME[@VERSION]``."""
     name, at, version = text.strip().partition("@")
-    aliases = {alias: b.name for b in backends().values() for alias in b.aliases}
-    name = choose("backend", name, [NUMPY, *backends()], {"np": NUMPY, **aliases})
+    aliases = {alias: b.name for b in installed_backends().values() for alias in b.aliases}
+    name = choose("backend", name, [NUMPY, *installed_backends()], {"np": NUMPY, **aliases})
     if at and (name == NUMPY or not environments.VERSION.fullmatch(version)):
         raise UsageError(
             f"cannot read {text!r}: write a framework and its version, as in jax@0.4.30"
@@ -118,4 +100,6 @@ def in_interpreter(text: str) -> Installation:
     if not python:
         raise UsageError(f"{path} is neither a Python interpreter nor a virtual environment")
     tag = found["tag"] or re.sub(r"[^\w.+-]+", "-", Path(python).parent.parent.name) or "system"
-    return Installation(f"{name}@{tag}", backends()[name], python, f"{name}@{tag}={python}")
+    return Installation(
+        f"{name}@{tag}", installed_backends()[name], python, f"{name}@{tag}={python}"
+    )

@@ -25,6 +25,7 @@ from .extra_calls import Prepared, Subject, with_extra_calls
 from .failures import Malformed, failure_of
 from .layouts import laid_out
 from .messages import Call
+from .pickling import unpickled
 
 Backward = Callable[[], Sequence[Tensor | None]]
 
@@ -35,7 +36,7 @@ def execute(
     """Return what can be had: if only the derivative fails, the outputs."""
 
     def failed(error: BaseException) -> Failure:
-        failure = failure_of(adapter, error, [call.dtype] if implementation else None)
+        failure = failure_of(adapter, error, [call.dtype] if implementation else None, call.refuses)
         if failure.reason is not Reason.REFUSED:
             with contextlib.suppress(OSError):  # The log's disk may be full.
                 traceback.print_exception(error)
@@ -64,7 +65,9 @@ def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | No
         composed = Composition(adapter, call.dtype).function(call.program)
         reals = [k for k, array in enumerate(call.arrays.values()) if is_real(array)]
         return lambda *tensors: composed(*[tensors[k] for k in reals])
-    target = implementation or adapter.bindings[call.op]
+    target = implementation or (
+        unpickled(call.function) if call.function else adapter.bindings[call.op]
+    )
     by_position = list(call.positional)
     keywords = [k for k in call.arguments if k not in call.positional]
     if implementation:
@@ -170,6 +173,7 @@ class _Execution:
             wrt=call.wrt,
             cotangents=call.cotangents,
             in_place=call.in_place,
+            refuses=call.refuses,
             deadline=self._deadline,
         )
         with _silenced():
@@ -225,7 +229,11 @@ class _Execution:
         self, tensors: dict[str, Tensor]
     ) -> tuple[list[Tensor], Sequence[Tensor | None], tuple[float, float]]:
         adapter, call = self._adapter, self._call
-        seeds = [_tensor(adapter, call, array) for array in (*call.cotangents, *call.tangents)]
+        seeds = [
+            adapter.tensor(laid_out(g, call.layout), call.dtype_of_output(k))
+            for k, g in enumerate(call.cotangents)
+        ]
+        seeds += [_tensor(adapter, call, array) for array in call.tangents]
         adapter.synchronize([*tensors.values(), *seeds])
         started = time.perf_counter()
         outputs, backward = self._start([*tensors.values(), *seeds])

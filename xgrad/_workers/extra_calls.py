@@ -17,9 +17,10 @@ import numpy as np
 from .._dtypes import DTYPES, Array, is_exact
 from .._observation import ExtraCall, Failure, Observation, Observed, Outcome
 from .._reasons import Reason
+from .._status import status
 from .._tensors import COTANGENT, OUTPUT
 from ..adapter import Adapter, Function, Pullback, Tensor
-from .failures import failure_of
+from .failures import Refuses, failure_of
 from .layouts import laid_out
 
 # A call is repeated until about this many elements have gone in and out, within these limits.
@@ -52,6 +53,7 @@ class Subject:
         cotangents: One for each of the first outputs; none if there is no backward pass.
         exact: The integer and boolean outputs, which the function returns last.
         in_place: What the function may overwrite.
+        refuses: The exceptions by which it refuses a call.
         deadline: No call is started after this time.
     """
 
@@ -63,6 +65,7 @@ class Subject:
     cotangents: Sequence[Array]
     exact: Sequence[Observed] = ()
     in_place: Collection[str] = ()
+    refuses: Refuses = ()
     deadline: float = math.inf
 
 
@@ -72,6 +75,7 @@ def with_extra_calls(subject: Subject, main: Observation) -> Observation:
         return main
     caller, extra = _Caller(subject, main), []
     for call in caller.calls():
+        status("calling the function again")
         if call.tensors:
             extra.append(call)
         if caller.fatal or time.monotonic() > subject.deadline:
@@ -85,7 +89,7 @@ def same_values(a: Array, b: Array) -> bool:
 
 
 def _same(a: Outcome, b: Outcome) -> bool:
-    if isinstance(a, Observed) and isinstance(b, Observed):
+    if a is not b and isinstance(a, Observed) and isinstance(b, Observed):
         return a.dtype == b.dtype and same_values(a.values, b.values)
     return a is b
 
@@ -147,6 +151,8 @@ class _Caller:
         self._elements = sum(x.size for x in subject.inputs) + sum(
             y.values.size for y in (*main.outputs, *subject.exact)
         )
+        # Tensors that equal the main call's. Later ones are compared with these, on their device.
+        self._equal: dict[int, Tensor] = {}
         self.changed: list[str] = []
         self.reused: list[str] = []
         self.fatal = False
@@ -253,7 +259,7 @@ class _Caller:
         try:
             yield
         except Exception as error:
-            failure = failure_of(self._adapter, error, self._subject.dtypes)
+            failure = failure_of(self._adapter, error, self._subject.dtypes, self._subject.refuses)
             if not started.outputs and self._adapter.rules_out_call(error):
                 failure = replace(failure, reason=Reason.REFUSED)
             started.failure = started.failure or failure
@@ -313,12 +319,17 @@ class _Caller:
         name, own = self._adapter.device_of(tensor), self._adapter.device
         return own if name.removesuffix(":0") == own.removesuffix(":0") else name
 
-    def _observed(self, tensor: Tensor, k: int) -> Observed:
+    def _observed(self, tensor: Tensor, k: int) -> Outcome:
         adapter, main = self._adapter, self._main[k]
+        if k in self._equal and adapter.surely_equal(tensor, self._equal[k]):
+            return main
         values = np.array(adapter.numpy(tensor))
         if not adapter.has_scalars and isinstance(main, Observed) and values.shape == (1,):
             values = values.reshape(() if main.values.shape == () else (1,))
-        return Observed(values, adapter.dtype_of(tensor), adapter.device_of(tensor))
+        found = Observed(values, adapter.dtype_of(tensor), adapter.device_of(tensor))
+        if k not in self._equal and self._elements > _MANY_ELEMENTS and _same(found, main):
+            self._equal[k] = adapter.copy(tensor)
+        return found
 
     def _read_outputs(self, started: _Pass) -> None:
         with self._recording_failure(started):

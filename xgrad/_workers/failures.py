@@ -10,6 +10,8 @@ from .._reasons import Reason
 from ..adapter import Adapter
 
 _LONGEST_MESSAGE = 500
+# The classes of exception, or their names, by which a user's function refuses a case.
+Refuses = Collection[type | str]
 
 
 class Malformed(Exception):
@@ -19,7 +21,15 @@ class Malformed(Exception):
         self.failure = Failure(reason, details)
 
 
-def failure_of(adapter: Adapter, error: BaseException, dtypes: Collection[str] | None) -> Failure:
+def is_declared(error: BaseException, refuses: Refuses) -> bool:
+    """Say whether an exception, or the one that caused it, is of a class that means a refusal."""
+    classes = [kind for one in (error, error.__cause__) if one for kind in type(one).__mro__]
+    return any(kind in refuses or kind.__name__ in refuses for kind in classes)
+
+
+def failure_of(
+    adapter: Adapter, error: BaseException, dtypes: Collection[str] | None, refuses: Refuses = ()
+) -> Failure:
     """Say what an exception means: a refusal, a lack of memory, or an error.
 
     A user's function was given floats of these ``dtypes``. If the framework lacks a kernel
@@ -30,6 +40,8 @@ def failure_of(adapter: Adapter, error: BaseException, dtypes: Collection[str] |
     reason, text = Reason.EXCEPTION, describe(error)
     if adapter.is_out_of_memory(error):
         reason = Reason.OUT_OF_MEMORY
+    elif is_declared(error, refuses) and not adapter.is_fatal(error):
+        reason = Reason.REFUSED
     elif (
         isinstance(error, Exception)
         and (dtypes is None or adapter.refused_dtype(error) in (None, *dtypes))

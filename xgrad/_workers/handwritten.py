@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._dtypes import is_real
+from .._dtypes import DTYPES, is_real
 from .._nests import argument_names, branch_of, leaves, mapped
 from ..adapter import Adapter, Backend, Function, Phrases, Pullback, Tensor
 
@@ -84,8 +84,8 @@ class Handwritten(Adapter):
         return forward
 
     def tensor(self, array: NDArray[Any], dtype: str) -> Tensor:
-        if dtype == "bfloat16":
-            raise NotImplementedError("NumPy has no bfloat16")
+        if dtype in DTYPES and not DTYPES[dtype].is_in_numpy:
+            raise NotImplementedError(f"NumPy has no {dtype}")
         return array.astype(dtype)
 
     def numpy(self, tensor: Tensor) -> NDArray[Any]:

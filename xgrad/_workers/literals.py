@@ -52,7 +52,7 @@ def array(values: Array, dtype: str) -> str:
             return f"np.resize({_nested(flat[:period].tolist(), dtype)}, {shape})"
     if flat.size <= _MOST_SPELT:
         return _nested(values.tolist(), dtype)
-    stored = flat.astype("float32" if dtype == "bfloat16" else dtype)
+    stored = flat.astype("float32" if dtype.startswith(("bf", "float8")) else dtype)
     packed = base64.b64encode(zlib.compress(stored.tobytes())).decode()
     unpacked = f"zlib.decompress(base64.b64decode({packed!r}))"
     return f"np.frombuffer({unpacked}, {stored.dtype.name!r}).reshape({shape})"

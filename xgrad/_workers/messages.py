@@ -16,6 +16,7 @@ from .._dtypes import Array, Shape, is_real
 from .._modes import Derivative, Mode
 from .._program.graph import Program
 from ..adapter import Options, Phrases
+from .pickling import Pickled
 
 HEADER = struct.Struct("<Q")
 # A worker exits with this status if it lacks the memory to take in or send back a message.
@@ -33,12 +34,16 @@ class UserCode:
 
 @dataclass(frozen=True)
 class Start:
-    """The first message. A ``confined`` worker may use only as many cores as it has threads."""
+    """The first message. A ``confined`` worker may use only as many cores as it has threads.
+
+    ``modules`` are the framework's own packages, the main one first.
+    """
 
     adapter: str
     options: Options
     implementation: UserCode | None = None
     confined: bool = False
+    modules: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,14 @@ class Ready:
 class Call:
     """One case in one mode. With a ``program``, it is composed and not called by name.
 
+    A spec that is written in the framework comes as a ``function``, and has ``output_dtypes``.
+
     ``shapes`` are those of the outputs, which end with the ``state``. ``defaults``
     lets a user's function be spared the keywords that it need not know. Warm
     ``repeats`` are made only while the whole takes less than ``patience`` seconds. With a
     ``duration``, they go on for at least that long, and the last one is what is observed.
-    A user's function may overwrite what ``in_place`` names, and may get ``extra_calls``.
+    A user's function may overwrite what ``in_place`` names, refuses a case by the exceptions
+    that ``refuses`` names, and may get ``extra_calls``.
     """
 
     op: str
@@ -77,11 +85,14 @@ class Call:
     device: str = "cpu"
     mode: Mode = Mode.EAGER
     program: Program | None = None
+    function: Pickled | None = None
+    output_dtypes: Sequence[str] = ()
     repeats: int = 0
     duration: float = 0.0
     patience: float = math.inf
     seed: int | None = None
     in_place: Sequence[str] = ()
+    refuses: Sequence[str] = ()
     extra_calls: bool = False
 
     @property
@@ -95,6 +106,9 @@ class Call:
 
     def dtype_of(self, array: Array) -> str:
         return self.dtype if is_real(array) else array.dtype.name
+
+    def dtype_of_output(self, k: int) -> str:
+        return self.output_dtypes[k] if self.output_dtypes else self.dtype
 
     def layout_of(self, name: str) -> str:
         return "contiguous" if name in self.state else self.layout

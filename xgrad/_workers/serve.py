@@ -18,6 +18,7 @@ from .._errors import UsageError, choose, describe
 from .._files import import_file
 from .._observation import Failure
 from .._reasons import Reason
+from .._versions import own_version
 from ..adapter import Adapter
 from . import stacks
 from .execution import execute
@@ -35,10 +36,10 @@ from .messages import (
 )
 
 
-def _functions(adapter: Adapter, code: UserCode) -> dict[str, Callable[..., Any]]:
+def _functions(code: UserCode) -> dict[str, Callable[..., Any]]:
     """Load a user's file, and return its function for each op."""
     module = import_file(Path(code.path), first=True, source=code.source)
-    return {op: adapter.adopt(_function(module, code.path, k)) for op, k in code.names.items()}
+    return {op: _function(module, code.path, name) for op, name in code.names.items()}
 
 
 def _function(module: ModuleType, path: str, name: str) -> Callable[..., Any]:
@@ -91,7 +92,10 @@ def serve(descriptor: int) -> None:
         adapter: Adapter = pkgutil.resolve_name(start.adapter)()
         settings = adapter.configure(start.options)
         devices = adapter.devices()
-        functions = _functions(adapter, start.implementation) if start.implementation else {}
+        functions = _functions(start.implementation) if start.implementation else {}
+        if version := own_version(functions.values(), start.modules):
+            settings = {**settings, start.modules[0]: adapter.version}
+        functions = {op: adapter.adopt(function) for op, function in functions.items()}
         bound = frozenset(adapter.bindings)
     except Exception as error:
         usage = isinstance(error, UsageError)
@@ -103,7 +107,7 @@ def serve(descriptor: int) -> None:
     gc.enable()
     python = platform.python_version()
     connection.sendall(
-        encode(Ready(adapter.version, python, devices, settings, bound, adapter.phrases))
+        encode(Ready(version or adapter.version, python, devices, settings, bound, adapter.phrases))
     )
     try:
         while True:

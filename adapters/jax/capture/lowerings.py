@@ -27,8 +27,8 @@ _ON_PLAIN: dict[str, Callable[[Any], Any]] = {
     "erfc": np.vectorize(math.erfc, otypes=[float]),
     "floor": np.floor,
     "round": np.rint,
+    "trunc": np.trunc,
 }
-_ROUNDED_TO = ("bfloat16", "float16", "float32", "float64")
 # Half of bfloat16's significant bits. One rounded number in 16 needs no more than these.
 _SHORT_BITS = 4
 
@@ -59,8 +59,13 @@ def _unless(condition: object) -> None:
 def _convert(call: Call, x: Any) -> Any:
     source, target = call.operands[0], call.result.dtype
     if not is_float(call.result):
-        return x != 0
-    _unless(target.name not in _ROUNDED_TO)
+        if target.kind == "b" or not is_float(source):
+            return x != 0 if target.kind == "b" else x
+        return call.apply("trunc", x)
+    if target.itemsize == 1 and call.recording and source.dtype != target:
+        wide = is_float(source) and source.dtype.itemsize > 1
+        call.recording.computing_in(source.dtype.name if wide else "float32")
+        return call.recording.quantized(x, target.name)
     if not (call.recording and is_float(source)):
         return x.astype(float)
     # Each 16-bit dtype has values that the other lacks.
@@ -75,10 +80,6 @@ def _reduce_precision(call: Call, x: Any) -> Any:
     own = jnp.finfo(call.result.dtype)
     _unless(call["exponent_bits"] < own.nexp or call["mantissa_bits"] < own.nmant)
     return x
-
-
-def _truncated(call: Call, x: Any) -> Any:
-    return np.where(x < 0, -call.apply("floor", -x), call.apply("floor", x))
 
 
 def _round(call: Call, x: Any) -> Any:
@@ -115,7 +116,7 @@ def _dynamic_slice(call: Call, x: Any, *starts: Any) -> Any:
 
 
 def _dot(call: Call, a: Any, b: Any) -> Any:
-    _unless(not all(map(is_float, call.operands)))
+    _unless(not all(is_float(x) or x.dtype.kind in "iu" for x in call.operands))
     summed, batch = call["dimension_numbers"]
     left = list(string.ascii_letters[: a.ndim])
     right = list(string.ascii_letters[a.ndim : a.ndim + b.ndim])
@@ -255,6 +256,13 @@ _IN_NUMPY: dict[str, Callable[..., Any]] = {
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
 }
 
+# These are also recorded on integers that come from floats, as quantized values do. For any other
+# primitive, such integers are constants.
+ON_INTEGERS = frozenset(
+    {"convert_element_type", "add", "sub", "mul", "neg", "max", "min", "clamp", "reduce_sum"}
+    | {"dot_general", "reshape", "transpose", "broadcast_in_dim", "squeeze", "copy"}
+)
+
 # One with several results gives a list, and may leave out the last ones if they are indices.
 LOWERINGS: dict[str, Callable[..., Any]] = {
     **{name: _numpy(function) for name, function in _IN_NUMPY.items()},
@@ -267,7 +275,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "logistic": _applying("sigmoid"),
     "ceil": lambda call, x: -call.apply("floor", -x),
     "round": _round,
-    "rem": lambda call, a, b: a - b * _truncated(call, a / b),
+    "rem": lambda call, a, b: a - b * call.apply("trunc", a / b),
     "integer_pow": lambda call, x: x ** call["y"],
     "stop_gradient": lambda call, x: call.recording.held(x) if call.recording else x,
     "convert_element_type": _convert,

@@ -1,7 +1,8 @@
 """Recording a JAX function, primitive by primitive, as it runs.
 
 A primitive that holds a program is opened. Another is spelt in NumPy if ``lowerings`` knows it,
-or else stays one step, which JAX computes in float64. Integers are constants.
+or else stays one step, which JAX computes in float64. Integers are constants, unless
+they are converted from floats and then used as numbers.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from xgrad.adapter import Function, Recording, Tensor
 
 from . import float64, guards
 from .control_flow import OPENED
-from .lowerings import LOWERINGS, Call
+from .lowerings import LOWERINGS, ON_INTEGERS, Call
 from .values import Value, is_complex, is_float, is_key, widened
 
 # A loop is recorded in full. Beyond this many steps, judging it would take minutes.
@@ -38,6 +39,10 @@ def _is_logaddexp(function: Any, args: Sequence[Any]) -> bool:
     origin = function.debug_info.func_src_info
     is_real = not any(is_complex(jax.typeof(x)) for x in args)
     return bool(origin.startswith(f"logaddexp at {_JAX_SOURCE}")) and is_real
+
+
+def _is_integer(x: Any) -> bool:
+    return not is_key(x) and x.dtype.kind in "iu"
 
 
 def _listed(primitive: Any, results: Any) -> list[Any]:
@@ -104,10 +109,15 @@ class _Recorder(core.Trace):  # type: ignore[misc]
             raise NotImplementedError(f"JAX's {primitive.name} works on more than arrays")
         if primitive.name == "bitcast_convert_type" and is_computed:
             raise NotImplementedError("it reads the bits of floats")
-        has_floats = any(is_float(y) and y.size for y in types)
-        self._recording.has_decisions |= is_computed and any(
-            y.dtype.kind in "iu" for y in types if not is_key(y)
-        )
+        values = [x for x in args if isinstance(x, Value) and x.is_computed]
+        counts = primitive.name in ON_INTEGERS and any(x.dtype != bool for x in values)
+        if not counts:
+            self._recording.has_decisions |= is_computed and any(
+                map(_is_integer, [*types, *values])
+            )
+            args = [x.plain if isinstance(x, Value) and _is_integer(x) else x for x in args]
+            is_computed = any(isinstance(x, Value) and x.is_computed for x in args)
+        has_floats = any((is_float(y) or counts) and y.size for y in types)
         has_masks = is_computed and any(y.dtype == bool and y.size for y in types)
         if is_drawn or not (has_floats or has_masks):
             if not types:  # Such as a print, which the plain run has made.
@@ -125,10 +135,13 @@ class _Recorder(core.Trace):  # type: ignore[misc]
             return [same]
         if floats := [*filter(is_float, [*types, *operands])]:
             self._computing_in(floats[0])
+        elif _is_integer(call.result):
+            self._recording.computing_in("")
         arrays, plain = self._spelt(call, types) or self._opaque(call, types)
         is_computed, results = any(x.is_computed for x in operands), []
         for aval, y, array in zip(types, plain, arrays, strict=True):
-            if array is None or not (is_float(aval) or (is_computed and aval.dtype == bool)):
+            followed = aval.dtype == bool or name in ON_INTEGERS
+            if array is None or not (is_float(aval) or (is_computed and followed)):
                 results.append(jax.device_put(y) if isinstance(y, np.ndarray) else y)
                 continue
             y = Value(self, aval, np.asarray(y), self._recording.constant(array), is_computed)
@@ -144,8 +157,9 @@ class _Recorder(core.Trace):  # type: ignore[misc]
         with contextlib.suppress(NotImplementedError):
             recorded = replace(call, recording=self._recording)
             arrays = _listed(call.primitive, lowering(recorded, *(x.array for x in operands)))
-            if missing := len(types) - len(arrays):
-                return arrays + [None] * missing, self._in_jax(call)
+            missing = len(types) - len(arrays)
+            if missing or any(map(_is_integer, operands if "dot" in call.primitive.name else ())):
+                return arrays + [None] * missing, self._in_jax(call)  # NumPy sums int8 in int8.
             wide = _listed(call.primitive, lowering(call, *(widened(x.plain) for x in operands)))
             return arrays, [np.asarray(y).astype(t.dtype) for y, t in zip(wide, types, strict=True)]
         return None

@@ -37,7 +37,7 @@ class Value(jax.core.Tracer):  # type: ignore[misc]
 
     Attributes:
         plain: Its elements in its own dtype. They decide indices and branches.
-        array: What stands for it in the recording. Integers stand for themselves.
+        array: What stands for it in the recording. Most integers stand for themselves.
         is_computed: Whether it depends on the inputs.
         is_literal: Whether it is a constant that no step has made.
         is_exponential: Whether it consists of exponentials, or of their sums or ratios.

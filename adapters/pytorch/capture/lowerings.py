@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from xgrad.adapter import Recording, Tensor, per_axis
 
@@ -47,18 +48,34 @@ def _times(factor: Any, x: Any) -> Any:
 
 def _number(call: Call, x: Any) -> Any:
     """Return an operand as floats, since NumPy adds and multiplies masks as truth values."""
-    return call.recording.constant(x).astype(float) if call.results[0].is_floating_point() else x
+    return x if call.results[0].dtype is torch.bool else call.recording.constant(x).astype(float)
 
 
 def _converted(call: Call, x: Any, source: Any) -> Any:
     result = call.results[0]
     if not result.is_floating_point():
-        return x != 0
+        if result.dtype is torch.bool:
+            return x != 0
+        return np.broadcast_to(call.recording.apply("trunc", _number(call, x)), tuple(result.shape))
     # Each 16-bit dtype has values that the other lacks.
     dtype = getattr(source, "dtype", None)
     narrows = dtype != result.dtype and getattr(source, "itemsize", 8) >= result.itemsize
     x = np.broadcast_to(_number(call, x), tuple(result.shape))
+    if narrows and result.itemsize == 1:
+        return _quantized(call, x, source)
     return call.recording.cast(x) if narrows else x
+
+
+def _quantized(call: Call, x: Any, source: Any) -> Any:
+    dtype = call.results[0].dtype
+    computed_in = getattr(source, "dtype", None)
+    wide = computed_in is not None and computed_in.is_floating_point and computed_in.itemsize > 1
+    call.recording.computing_in(str(computed_in).removeprefix("torch.") if wide else "float32")
+    largest = torch.finfo(dtype).max
+    # Some releases give the largest value for one beyond it, where others give NaN.
+    if torch.tensor(2 * largest).to(dtype).item() == largest:
+        x = np.where(call.recording.held(abs(x)) > 1.02 * largest, np.clip(x, -largest, largest), x)
+    return call.recording.quantized(x, str(dtype).removeprefix("torch."))
 
 
 def _divide(call: Call, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
@@ -72,7 +89,7 @@ def _floor(call: Call, x: Any) -> Any:
 _ROUNDED: dict[str, Callable[[Call, Any], Any]] = {
     "floor": _floor,
     "ceil": lambda call, x: -_floor(call, -x),
-    "trunc": lambda call, x: np.where(x < 0, -_floor(call, -x), _floor(call, x)),
+    "trunc": lambda call, x: call.recording.apply("trunc", x),
 }
 
 
@@ -160,6 +177,19 @@ def _add_product(call: Call, bias: Any, a: Any, b: Any, beta: Any = 1, alpha: An
 
 def _product(call: Call, a: Any, b: Any) -> Any:
     return _add_product(call, None, a, b, 0)
+
+
+def _scaled_product(
+    call: Call, a: Any, b: Any, scale_a: Any, scale_b: Any, *_: Any, **__: Any
+) -> Any:
+    """Each scale is for the whole matrix, or for each row of ``a`` and each column of ``b``."""
+    by_lines = scale_a.size in (1, a.shape[0]) and scale_b.size in (1, b.shape[1])
+    _unless(not by_lines or call.named("scale_result") is not None)
+    if is_float8 := call.results[0].itemsize == 1:
+        call.recording.computing_in("float32")
+    product = a @ b * scale_a.reshape(-1, 1) * scale_b.reshape(1, -1)
+    product = product if call.named("bias") is None else product + call.named("bias")
+    return _quantized(call, product, None) if is_float8 else product
 
 
 def _max_pool(axes: int) -> Callable[..., Any]:
@@ -279,7 +309,8 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     **{name: _numpy(function) for name, function in _IN_NUMPY.items()},
     **{name: _primitive(name) for name in ("sigmoid", "erf", "erfc")},
     **_ROUNDED,
-    **dict.fromkeys(("mm", "bmm", "mv", "dot"), _product),
+    **dict.fromkeys(("mm", "bmm", "mv", "dot", "_int_mm"), _product),
+    "_scaled_mm": _scaled_product,
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), _add_product),
     **{f"_scaled_dot_product_{name}": _attention for name in _ATTENTIONS},
     "add": lambda call, a, b, alpha=1: _number(call, a) + _times(alpha, b),
@@ -321,6 +352,25 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "embedding": _embedding,
     "native_dropout": _dropout,
 }
+
+# These are also recorded on integers that come from floats, as quantized values do. For any other
+# op, such integers are constants.
+ON_INTEGERS = frozenset(
+    {
+        "_to_copy",
+        "copy",
+        "clone",
+        "add",
+        "sub",
+        "mul",
+        "neg",
+        "clamp",
+        "sum",
+        "mm",
+        "bmm",
+        "_int_mm",
+    }
+)
 
 _ALWAYS_MOVE = """
     index _unsafe_index index_select gather take masked_select flip roll repeat tril triu im2col

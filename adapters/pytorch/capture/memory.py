@@ -46,6 +46,8 @@ class _Layout(NamedTuple):
     def flattened(self, array: Any) -> Any:
         """Return the storage of an array that fills it."""
         order = self.order() or []
+        if order == sorted(order):  # Moving the axes of length 1 would hide the formula.
+            return array.ravel()
         return np.transpose(
             array, [*order, *(a for a in range(array.ndim) if a not in order)]
         ).ravel()

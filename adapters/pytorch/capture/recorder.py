@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from xgrad.adapter import Function, Recording, Tensor
 
-from .lowerings import LOWERINGS, MOVES, Call
+from .lowerings import LOWERINGS, MOVES, ON_INTEGERS, Call
 from .memory import Memory, address, as_real, to_numpy
 
 _COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
@@ -38,7 +38,14 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
 
 
+def _is_integer(value: Any) -> bool:
+    return (
+        isinstance(value, torch.Tensor) and not _is_float(value) and value.dtype is not torch.bool
+    )
+
+
 def _is_uniform(tensor: Tensor) -> bool:
+    tensor = tensor.float() if tensor.itemsize == 1 else tensor
     return bool((tensor == tensor.flatten()[0]).all())
 
 
@@ -126,17 +133,20 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if not self._opened:
             self.hold(operands)
         leaves, tree = tree_flatten((args, kwargs))
-        arrays, wide = [*map(self.read, leaves)], _Float64Op(op, args, kwargs)
+        plain, wide = name.removesuffix("_"), _Float64Op(op, args, kwargs)
+        indices = [] if plain in (*ON_INTEGERS, "div") else [*filter(_is_integer, operands)]
+        arrays = [to_numpy(x) if any(x is i for i in indices) else self.read(x) for x in leaves]
         in_place = op._schema.is_mutable or "batch_norm" in name  # Its schema does not say so.
-        plain = name.removesuffix("_")
         if in_place and plain not in LOWERINGS and plain not in MOVES and self._opens(op):
             return self._decomposed(op, args, kwargs)
         result = op(*args, **kwargs)
-        results, sources = _tensors(result), {address(x) for x in operands if x.numel()}
-        if not in_place and results and all(address(y) in sources for y in results):
+        results, used = _tensors(result), {address(x) for x in operands if x.numel()}
+        if not in_place and results and all(address(y) in used for y in results):
             return result  # A view that does not say so.
         if floats := [*filter(_is_float, [*results, *operands])]:
             self.recording.computing_in(_dtype(floats[0]))
+        elif any(map(_is_integer, results)):
+            self.recording.computing_in("")
         positional, keywords = tree_unflatten(arrays, tree)
         call = Call(self.recording, op, positional, keywords, args, results)
         found = (
@@ -151,8 +161,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if found is None and torch.Tag.nondeterministic_seeded not in op.tags:
             found = self._opaque(op, wide, leaves, arrays, results)
         self._store(results, found or [])
-        if not all(_is_float(y) or y.dtype is torch.bool for y in results) or not results:
-            self.recording.has_decisions |= any(map(self.memory.is_computed, operands))
+        followed = plain in ON_INTEGERS and found is not None and found[0] is not None
+        decides = not results or (any(map(_is_integer, results)) and not followed)
+        sources = operands if decides else indices
+        self.recording.has_decisions |= any(map(self.memory.is_computed, sources))
         return result
 
     def _opens(self, op: Any) -> bool:
@@ -173,12 +185,12 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     ) -> list[Any] | None:
         """Return an op's results in NumPy, if it has a spelling for these arguments."""
         first = call.results[0] if call.results else None
-        if (
-            first is None
-            or not first.numel()
-            or not (_is_float(first) or first.dtype is torch.bool)
-        ):
+        if first is None or not first.numel():
             return None
+        if _is_integer(first):
+            computed = (x for x in _tensors(leaves) if self.memory.is_computed(x))
+            if name not in ON_INTEGERS or all(x.dtype is torch.bool for x in computed):
+                return None
         with contextlib.suppress(NotImplementedError):
             if name in LOWERINGS:
                 found = LOWERINGS[name](
@@ -194,6 +206,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
                 for a, b, x in zip(ends, ends[1:], floats, strict=False)
             )
             places = wide.result(0)(*numbers).astype(np.intp)
+            if len(floats) == 1 and places.all():
+                return [floats[0].ravel()[places - 1]]
             return [np.concatenate([[0.0], *(x.ravel() for x in floats)])[places]]
         return None
 
