@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+TRITON := .venv/triton
 
 SHARDS ?= 4
 
@@ -11,7 +12,7 @@ compare: setup
 
 # Two processes share the tests, so more threads would only compete. Many tests start xgrad, which
 # is slow without its bytecode.
-test: lint
+test: lint $(TRITON)
 	$(BIN)/python -m compileall -q xgrad adapters specs
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
@@ -44,3 +45,8 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,tensorflow,jax,cluster,dev]'
 	@touch $@
+
+# Triton takes a gigabyte, and PyTorch imports it wherever it finds it. One example needs it.
+$(TRITON): constraints.txt | $(READY)
+	$(BIN)/pip install --quiet --upgrade --no-deps -c constraints.txt --target $@ 'triton; sys_platform == "linux"'
+	@mkdir -p $@ && touch $@
