@@ -83,7 +83,8 @@ def test_too_large_or_deep_an_input_of_check(frugal):
     nested = [np.ones(1)]
     for _ in range(limits.NESTING):
         nested = [nested]
-    for value, message in ((np.broadcast_to(0.0, (2**30,)), "limit"), (nested, "nested more")):
+    large = np.broadcast_to(0.0, (limits.checked_elements() + 1,))
+    for value, message in ((large, "limit"), (nested, "nested more")):
         with pytest.raises(xgrad.UsageError, match=message):
             xgrad.check(np.tanh, value)
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from ._errors import UsageError
 
 ELEMENTS = 2**26
-# Of a tensor that is given to xgrad.check, which works in slices.
-CHECKED_ELEMENTS = 2**31
+# xgrad.check works in slices, so only memory limits its inputs. It needs at least this many bytes
+# for each element.
+CHECKED_BYTES = 32
 # The largest intermediate, such as a convolution's windows: 4 GB in float64.
 INTERMEDIATE_ELEMENTS = 2**29
 AXES = 16
@@ -25,6 +26,11 @@ CHARACTERS = 10_000
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def checked_elements() -> int:
+    """Return the most elements that an input of xgrad.check may have on this machine."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // CHECKED_BYTES
 
 
 def check_size(name: str, shape: tuple[int, ...], limit: int = ELEMENTS) -> None:

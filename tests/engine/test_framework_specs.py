@@ -61,7 +61,8 @@ def test_it_runs_in_its_own_framework_beside_the_kernels(run):
 def test_a_fault_gets_its_cause_and_a_script(run):
     rows = run.results.query("backend == 'wrong' and verdict == 'mismatch'")
     assert set(rows["params"]) == {"eps=0.5"}
-    assert "an epsilon of 1e-06 where the formula has 0.5" in " ".join(rows["explanation"])
+    # On these inputs, bfloat16 cannot tell 1e-6 from 1e-5.
+    assert "smaller epsilon, or none, where the formula has 0.5" in " ".join(rows["explanation"])
     assert [*(run.folder / "repro").glob("normed_loss-wrong-*.py")]
 
 

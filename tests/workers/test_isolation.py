@@ -95,7 +95,7 @@ def test_a_stopped_run_leaves_no_process_and_keeps_its_rows(
     tmp_path, write, needs, has_ended, how, status
 ):
     needs("torch")
-    write("spec.py", SPEC.replace('"segfault", ', "").replace("'segfault', ", ""))
+    write("spec.py", SPEC.replace(str(ACTS), '["behave", "hang", "recover"]'))
     write("kernel.py", KERNEL)
     words = "compare --spec spec.py --impl kernel.py:double --family normal --out run"
     line = [sys.executable, "-m", "xgrad", *words.split()]

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._dtypes import DTYPES, FLOAT64, Array, Dtype, as_judged, coarsest
 from .._errors import UsageError, choose
-from .._limits import CHECKED_ELEMENTS, check_size
+from .._limits import check_size, checked_elements
 from .._modes import Derivative
 from .._nests import leaves, rebuilt
 from .._observation import Failure, Observation, Observed
@@ -141,7 +141,7 @@ class FunctionUnderTest:
         self.inputs: list[Array] = []  # In float64, with their strides.
         for at in free or floats:
             name, value = self._leaves[at]
-            check_size(name, tuple(value.shape), CHECKED_ELEMENTS)
+            check_size(name, tuple(value.shape), checked_elements())
             self.inputs.append(widened(adapter.numpy(value)))
             self.slots[at] = FloatInput(name, floats[at], adapter.device_of(value), not free)
         self.tensors = {name: value for name, value in self._leaves if adapter.is_tensor(value)}

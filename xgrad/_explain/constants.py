@@ -76,7 +76,9 @@ def usual_values(failing: FailingCase, k: int) -> Hypotheses:
         ops = {node.op for node in nodes if not use.nodes.isdisjoint(node.args)}
         value, others = use.value, dict[float, str]()
         if "add" in ops and 0 < value <= LARGEST_EPSILON:
-            others = {one: f"an epsilon of {one:g}" for one in _EPSILONS}
+            # Where zero fits, so do several small ones, and none of them can be named.
+            others = {0.0: "a far smaller epsilon, or none,"}
+            others |= {one: f"an epsilon of {one:g}" for one in _EPSILONS}
         elif ops & {"multiply", "divide"} and 0 < value < math.inf and value != 1:
             scales = {"its square": value**2, "its root": value**0.5, "its inverse": 1 / value}
             scales |= {f"{name} times that": value * by for name, by in USUAL_FACTORS.items()}

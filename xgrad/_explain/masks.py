@@ -106,9 +106,10 @@ def causal_masks(failing: FailingCase, k: int) -> Hypotheses:
 def one_sided_padding(failing: FailingCase, k: int) -> Hypotheses:
     """A convolution or a pooling reads its input as if that were shifted."""
     problem, expected = failing.problem, failing.expected(k)
-    x = problem.inputs[0]
     windowed = nodes_of(failing.forward, "windows", "take", "opaque")
-    if k >= problem.primal or x.ndim != expected.ndim or x.ndim < 3 or not windowed:
+    if k >= problem.primal or not windowed or not problem.inputs:
+        return
+    if (x := problem.inputs[0]).ndim != expected.ndim or x.ndim < 3:
         return
 
     def predict(axes: tuple[int, ...], step: int, one: FailingCase) -> Array:
