@@ -10,9 +10,6 @@ import numpy as np
 import xgrad
 from xgrad import Array, Example, Real, require
 
-# The worst condition number of a generated matrix. Rounding to bfloat16, which moves each
-# element by up to 1/256, leaves such a matrix invertible, or positive definite.
-_CONDITION = 100
 # With this many, the rounding is about that of an SVD.
 _REFLECTIONS = 6
 _SQUARE = "... n n"
@@ -26,11 +23,24 @@ def _row_norm(matrices: Array) -> Array:
     return np.where(norm > 0, norm, 1)
 
 
+def _worst_condition(names: Mapping[str, Any]) -> float:
+    """Return a condition number at which rounding leaves a matrix invertible, or definite."""
+    return float(min(100, 0.8 / float(names["finfo"].eps)))
+
+
+def _in_range(matrices: Array, names: Mapping[str, Any]) -> Array:
+    """Scale matrices that would overflow, or lose their structure to underflow, as in float8."""
+    finfo, norm = names["finfo"], _row_norm(matrices)
+    least = float(finfo.smallest_subnormal) * _worst_condition(names) * matrices.shape[-1]
+    return matrices * (np.clip(norm, least, float(finfo.max)) / norm)
+
+
 def _invertible(matrices: Array, names: Mapping[str, Any]) -> Array:
     """Give a nearly singular matrix dominant elements, off its diagonal so that LU must pivot."""
     condition = np.linalg.cond(np.where(np.isfinite(matrices), matrices, 0))
     dominant = 2 * _row_norm(matrices) * np.roll(np.eye(matrices.shape[-1]), 1, 0)
-    return np.where(np.asarray(condition)[..., None, None] < _CONDITION, 0, dominant) + matrices
+    regular = np.asarray(condition)[..., None, None] < _worst_condition(names)
+    return _in_range(np.where(regular, 0, dominant) + matrices, names)
 
 
 def _symmetric(matrices: Array) -> Array:
@@ -42,7 +52,8 @@ def _positive_definite(matrices: Array, names: Mapping[str, Any]) -> Array:
     rows = matrices / _row_norm(matrices)
     # BLAS would round differently on each machine.
     gram = _symmetric(np.sum(rows[..., :, None, :] * matrices[..., None, :, :], -1))
-    return gram + _row_norm(gram) / _CONDITION * np.eye(matrices.shape[-1])
+    ridge = _row_norm(gram) / _worst_condition(names) * np.eye(matrices.shape[-1])
+    return _in_range(gram + ridge, names)
 
 
 def _sum_of_log_pivots(A: Array) -> Array:

@@ -57,6 +57,13 @@ class Dtype:
         """The format in which sums are expected to be held."""
         return FLOAT32 if self.half else self
 
+    @property
+    def finfo(self) -> Any:
+        """NumPy's description of the format."""
+        import ml_dtypes  # Workers import this module and may lack ml_dtypes.
+
+        return ml_dtypes.finfo(self.name)
+
     def round(self, values: ArrayLike) -> Array:
         """Return the nearest values of this format, as float64."""
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):

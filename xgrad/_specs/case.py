@@ -137,6 +137,7 @@ class Case:
             else:
                 values = _discrete(declared, draw, names, self.family == "repeated")
             if declared.transform and name not in self.given:
+                names = {"finfo": dtype.finfo, **names}
                 with np.errstate(all="ignore"):
                     values = np.asarray(declared.transform(np.array(values), names))
             arrays[name] = dtype.round(values) if isinstance(declared, Real) else values

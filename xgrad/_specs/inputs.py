@@ -18,8 +18,9 @@ class Input:
 
     ``shape`` is a pattern such as ``"n groups*c h w"``, or a list with one pattern per
     form of the op. ``transform(values, names)`` gives generated values a structure,
-    such as symmetry; ``names`` holds the parameters, sizes and earlier inputs. A user's own
-    array is not transformed, but ``validate(values, names)`` may ``require`` the structure.
+    such as symmetry; ``names`` holds the parameters, sizes and earlier inputs, and the dtype's
+    ``finfo``. A user's own array is not transformed, but ``validate(values, names)`` may
+    ``require`` the structure.
     """
 
     shape: str | Sequence[str]
