@@ -121,3 +121,27 @@ def test_a_function_that_refuses_all_that_was_asked_is_not_ok():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(xgrad.UsageError, match=message):
         xgrad.check(torch.tanh, randn(4, 6), **{"reference": np.tanh, **options})
+
+
+def as_if_contiguous(x):
+    return x.as_strided(x.shape, (x.shape[1], 1))
+
+
+@pytest.mark.parametrize("second", [randn(6, 6) + 1, (9 * randn(6, 6)).char()])
+def test_each_tensor_gets_a_layout_alone(second):
+    def kernel(a, b):
+        assert a.is_contiguous()
+        return a * as_if_contiguous(b)
+
+    options = {"reference": torch.mul, "family": "all", "refuses": AssertionError}
+    run = xgrad.check(kernel, randn(6, 6), second, **options)
+    assert failing(run) >= {"transposed", "strided"}
+    assert not run.results.duplicated(["case", "tensor"]).any()
+    assert xgrad.check(lambda a, b: kernel(a, b.contiguous()), randn(6, 6), second, **options).ok
+
+
+def test_integer_inputs_alone_get_the_layouts():
+    inputs, options = [(9 * randn(6, 6)).int()] * 2, {"reference": torch.mm, "family": "all"}
+    assert xgrad.check(torch.mm, *inputs, **options).ok
+    run = xgrad.check(lambda a, b: a @ as_if_contiguous(b), *inputs, **options)
+    assert failing(run) == {"transposed", "strided"}

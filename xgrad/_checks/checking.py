@@ -28,8 +28,9 @@ from .._specs.losses import LOSS_ALIASES, LOSSES
 from .._status import showing_status
 from .._versions import own_version
 from . import frameworks, models
+from .calls import Arguments
 from .families import families_named, redraws
-from .function_under_test import Arguments, Cotangents, FunctionUnderTest
+from .function_under_test import Cotangents, FunctionUnderTest
 from .judging import Judging
 from .model_reference import paired, with_own_parameters
 from .precisions import precision_named
@@ -188,8 +189,10 @@ def check(
         tasks, judged = [rows_of(info, tested, judging.given(cotangents))], set[str]()
         for redraw in redraws(tested, families, first if model else 0):
             its = _cotangents(redraw.family.loss or name, seed)
-            if call := judging.redrawn(redraw, its, seed):
-                tasks.append(rows_of(info, tested, call))
+            with tested.laying_out(redraw.fixed, redraw.family.layout):
+                call = judging.redrawn(redraw, its, seed)
+            if call:
+                tasks.append(rows_of(info, tested, call, redraw.fixed))
                 judged.add(redraw.family.name)
     if sum(x.size for x in tested.inputs) > _MANY_ELEMENTS:
         gc.collect()  # Python counts objects, and would let cycles hold large arrays for long.

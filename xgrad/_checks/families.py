@@ -18,6 +18,7 @@ from .._workers.layouts import laid_out
 from .function_under_test import FunctionUnderTest
 
 _ALL = "all"
+_LEAST_RANK = {"transposed": 2, "channels_last": 4, "strided": 1, "broadcast": 1}
 _CHOICES = {family.name: family for family in (FAMILIES["normal"], *VALUE_FAMILIES)}
 
 
@@ -42,10 +43,14 @@ def _domain(given: Array) -> Real:
 
 @dataclass(frozen=True)
 class Redraw:
-    """One family, for the inputs at some ``places``. The others keep their values."""
+    """One family, for the inputs at some ``places``. The others keep their values.
+
+    A layout may also be given to the ``fixed`` tensors of some names, such as integers.
+    """
 
     family: Family
     places: Sequence[int]
+    fixed: Sequence[str] = ()
 
     def inputs(self, tested: FunctionUnderTest, seed: int, attempt: int) -> list[Array]:
         """Later attempts keep to the given values' domain, and are milder."""
@@ -65,19 +70,27 @@ class Redraw:
         return inputs
 
 
-def redraws(tested: FunctionUnderTest, families: Sequence[Family], fixed: int) -> Iterator[Redraw]:
+def redraws(tested: FunctionUnderTest, families: Sequence[Family], skip: int) -> Iterator[Redraw]:
     """Yield each family for the first input, and for all of them.
 
-    Masks, labels and the first ``fixed`` inputs, a model's parameters, are never redrawn.
+    A kernel may refuse one tensor's layout and ignore another's, so each also gets a layout
+    alone. Masks and labels keep their values, and the first ``skip`` inputs, a model's
+    parameters, stay as they are.
     """
-    inputs = list(enumerate(tested.inputs))[fixed:]
+    inputs = list(enumerate(tested.inputs))[skip:]
     constant = {k for k, slot in enumerate(tested.slots.values()) if slot.is_constant}
     free = [k for k, x in inputs if k not in constant and not (is_exact(x) and x.size > 1)]
-    if families and not free:
-        raise UsageError("family= redraws float inputs, and there is none but masks and constants")
-    least_rank = {"transposed": 2, "channels_last": 4, "strided": 1, "broadcast": 1}
+    found: list[Redraw] = []
     for family in families:
-        places = [k for k in free if tested.inputs[k].ndim >= least_rank.get(family.layout, 0)]
-        yield from (
-            Redraw(family, some) for some in dict.fromkeys([(*places[:1],), (*places,)]) if some
-        )
+        rank = _LEAST_RANK.get(family.layout, 0)
+        places = [k for k in free if tested.inputs[k].ndim >= rank]
+        found += (Redraw(family, some) for some in [(*places[:1],), (*places,)] if some)
+        if rank and tested.adapter.has_strides:
+            keeps_values = family.layout != "broadcast"
+            alone = [k for k, x in inputs if x.ndim >= rank and (keeps_values or k in free)]
+            found += (Redraw(family, (k,)) for k in alone)
+            fixed = tested.fixed_tensors().items() if keeps_values else ()
+            found += (Redraw(family, (), (name,)) for name, x in fixed if len(x.shape) >= rank)
+    if families and not found and not free:
+        raise UsageError("family= redraws float inputs, and there is none but masks and constants")
+    yield from {(one.family.name, one.places, one.fixed): one for one in found}.values()

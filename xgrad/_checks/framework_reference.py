@@ -27,7 +27,8 @@ from .._program.graph import Builder, Program
 from .._program.traced import lift, placeholder
 from .._reasons import Reason
 from ..adapter import Adapter, Tensor
-from .function_under_test import Arguments, FunctionUnderTest
+from .calls import Arguments
+from .function_under_test import FunctionUnderTest
 from .outputs import ReferenceFailed, matched
 
 _SAMPLED = "the reference's budget was sampled, which sees less than running it op by op"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -15,14 +15,15 @@ from .._dtypes import DTYPES, FLOAT64, Array, Dtype, as_judged, coarsest
 from .._errors import UsageError, choose
 from .._limits import check_size, checked_elements
 from .._modes import Derivative
-from .._nests import leaves, rebuilt
+from .._nests import leaves
 from .._observation import Failure, Observation, Observed
 from .._oracle.problem import Problem
 from .._tensors import COTANGENT, OUTPUT, TensorId
 from .._workers.extra_calls import Prepared, Subject, same_values, with_extra_calls
 from .._workers.failures import Refuses, failure_of
-from .._workers.layouts import memory_of
+from .._workers.layouts import laid_out, memory_of
 from ..adapter import Adapter, Function, Pullback, Tensor
+from .calls import Arguments, WithState
 
 # Gives the cotangents for some outputs with some dtypes.
 Cotangents = Callable[[Sequence[Array], Sequence[Dtype]], Sequence[Array]]
@@ -38,37 +39,6 @@ class FloatInput:
     dtype: str
     device: str
     is_constant: bool
-
-
-@dataclass(frozen=True)
-class WithState:
-    """A model's result, with the tensors that it has updated. Those have no derivatives."""
-
-    result: Any
-    state: Mapping[str, Tensor]
-
-    @staticmethod
-    def parts(value: Any) -> tuple[Any, Mapping[str, Tensor]]:
-        """Split what a function returned into its result and its state, if it has any."""
-        return (value.result, value.state) if isinstance(value, WithState) else (value, {})
-
-
-@dataclass(frozen=True)
-class Arguments:
-    """A call's arguments. A model's parameters come first, as one dictionary."""
-
-    positional: tuple[Any, ...]
-    keywords: Mapping[str, Any]
-    names: Sequence[str]
-
-    def leaves(self) -> Iterator[tuple[str, Any]]:
-        named = [*zip(self.names, self.positional, strict=True), *self.keywords.items()]
-        return (leaf for name, value in named for leaf in leaves(value, name))
-
-    def call(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
-        """Call a function with other leaves."""
-        positional, keywords = rebuilt((self.positional, dict(self.keywords)), values)
-        return function(*positional, **keywords)
 
 
 def _prefixes(path: str) -> list[str]:
@@ -120,6 +90,7 @@ class FunctionUnderTest:
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
+        self._layouts: dict[str, str] = {}
         self._output_names: list[TensorId] = []
         self._exact: dict[TensorId, Tensor] = {}  # The latest integer and boolean outputs.
         self.slots: dict[int, FloatInput] = {}
@@ -156,6 +127,20 @@ class FunctionUnderTest:
             for at, (_, value) in enumerate(self._leaves)
         ]
 
+    def fixed_tensors(self) -> dict[str, Tensor]:
+        """Return the tensors that are not among the float ``inputs``, and are not empty."""
+        others = (leaf for at, leaf in enumerate(self._leaves) if at not in self.slots)
+        return {k: x for k, x in others if self.adapter.is_tensor(x) and 0 not in tuple(x.shape)}
+
+    @contextlib.contextmanager
+    def laying_out(self, names: Sequence[str], layout: str) -> Iterator[None]:
+        """Give some fixed tensors another layout for a while."""
+        self._layouts = dict.fromkeys(names, layout)
+        try:
+            yield
+        finally:
+            self._layouts = {}
+
     def _tensor(self, array: Array, dtype: str, device: str) -> Tensor:
         self.adapter.device = device
         return self.adapter.tensor(np.asarray(array), dtype)
@@ -168,6 +153,15 @@ class FunctionUnderTest:
             return self.adapter.copy(tensor)
         values = widened(self.adapter.numpy(tensor))
         return self._tensor(values, self._dtype or dtype, self.adapter.device_of(tensor))
+
+    def _leaves_with(self, floats: Sequence[Tensor]) -> list[Any]:
+        """Return the leaves of a call: these floats, and copies of the other tensors."""
+        adapter, values = self.adapter, self.with_inputs(floats, self._fixed)
+        for at, ((name, _), x) in enumerate(zip(self._leaves, values, strict=True)):
+            if layout := self._layouts.get(name):
+                array = laid_out(np.asarray(adapter.numpy(x)), layout)
+                values[at] = self._tensor(array, adapter.dtype_of(x), adapter.device_of(x))
+        return values
 
     def _array(self, tensor: Tensor) -> Array:
         return np.array(as_judged(self.adapter.numpy(tensor)))
@@ -200,7 +194,7 @@ class FunctionUnderTest:
         """Yield it as a function from float tensors to float tensors, and those of the inputs."""
 
         def function(*floats: Tensor) -> list[Tensor]:
-            outputs = self._float_outputs(self.with_inputs(floats, self._fixed))
+            outputs = self._float_outputs(self._leaves_with(floats))
             self._output_names = list(outputs)
             return list(outputs.values())
 
@@ -305,7 +299,7 @@ class FunctionUnderTest:
 
     def _prepared(self, inputs: Sequence[Array]) -> Prepared:
         adapter, primals = self.adapter, self._primals(inputs)
-        values = self.with_inputs(primals, self._fixed)
+        values = self._leaves_with(primals)
 
         def function(*floats: Tensor) -> list[Tensor]:
             given = dict(zip(self.slots, floats, strict=True))

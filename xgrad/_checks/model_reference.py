@@ -12,7 +12,7 @@ from .._dtypes import DTYPES, Array, coarsest, shape_text
 from .._errors import UsageError
 from .._nests import leaves, mapped
 from ..adapter import Adapter, Tensor
-from .function_under_test import WithState
+from .calls import WithState
 from .models import Model
 
 _ADVICE = "load the same weights into both, as with load_state_dict"

@@ -13,7 +13,8 @@ from .._errors import UsageError
 from .._oracle.judge import values_in
 from ..adapter import Adapter, Tensor
 from . import frameworks
-from .function_under_test import Cotangents, FunctionUnderTest, WithState
+from .calls import WithState
+from .function_under_test import Cotangents, FunctionUnderTest
 
 
 @dataclass(frozen=True)

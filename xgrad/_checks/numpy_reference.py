@@ -26,8 +26,9 @@ from .._program.redirection import redirected
 from .._program.trace import culprit, trace
 from .._program.traced import Untraceable
 from .._tensors import OUTPUT, TensorId
+from .calls import WithState
 from .frameworks import framework_of
-from .function_under_test import FunctionUnderTest, WithState
+from .function_under_test import FunctionUnderTest
 from .outputs import ReferenceFailed, matched
 
 

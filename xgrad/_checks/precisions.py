@@ -43,7 +43,8 @@ def with_dtypes(
     allowed = [dtype.name, *named, *finer]
     problem = replace(problem, allowed_dtypes=[*[allowed] * problem.primal, *([k] for k in given)])
     if stated and (stated.name == dtype.name or not dtype.is_float8):
-        return replace(problem, dtype=stated if stated.name == dtype.name else dtype)
+        dtype = stated if stated.name == dtype.name else dtype
+        return replace(problem, dtype=dtype, has_stated_dtype=dtype is stated)
     outputs = [
         y.dtype if y and y.dtype in allowed else dtype.name
         for y in observation.tensors[: problem.primal]

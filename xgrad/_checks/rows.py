@@ -60,13 +60,17 @@ class JudgedCall:
     parts: Sequence[Judged]
 
 
-def rows_of(info: CheckInfo, tested: FunctionUnderTest, call: JudgedCall) -> TaskRows:
+def rows_of(
+    info: CheckInfo, tested: FunctionUnderTest, call: JudgedCall, laid_out: Sequence[str] = ()
+) -> TaskRows:
+    """``laid_out`` names the fixed tensors that had the layout of the call's family."""
     parts, loss = call.parts, call.family.loss or info.loss
     judgements = [one for part in parts for one in part.judgements]
     names = [slot.name for slot in tested.slots.values()]
     shown = dict(zip(names, call.inputs, strict=True)) or tested.tensors
     shapes = [f"{name}={shape_text(tuple(x.shape))}" for name, x in shown.items()]
     digest = hashlib.sha256(repr((info.name, loss, shapes)).encode())
+    digest.update("".join(f"{call.family.name}{name}" for name in laid_out).encode())
     for values in call.inputs:
         digest.update(np.ascontiguousarray(values).data)
         digest.update(

@@ -12,8 +12,9 @@ import numpy as np
 from .._modes import NUMPY
 from ..adapter import Adapter
 from . import frameworks
+from .calls import Arguments, WithState
 from .framework_reference import in_framework
-from .function_under_test import Arguments, FunctionUnderTest, WithState
+from .function_under_test import FunctionUnderTest
 from .numpy_reference import numpy_exact_outputs
 
 
