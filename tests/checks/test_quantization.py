@@ -1,5 +1,7 @@
 """float8 and integers: as inputs and outputs, and as steps whose boundaries are ties."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -158,3 +160,43 @@ def test_compare_takes_float8_but_all_means_the_usual_four():
     options = {"backend": "numpy", "family": "normal", "derivative": "none"}
     assert xgrad.compare("tanh", dtype="float8_e5m2", **options).ok
     assert xgrad.compare("tanh", dtype="all", **options).results["dtype"].nunique() == 4
+
+
+def w8a8(x, w, round=torch.round, gain=1, dtype=torch.float32):
+    scale = x.to(dtype).abs().amax(-1, keepdim=True) / 127
+    return (round(x.to(dtype) / scale).float() @ w.float() * scale * gain).to(x.dtype)
+
+
+ACTIVATIONS, WEIGHTS = randn(16, 256).bfloat16(), (40 * randn(256, 24, seed=1)).char()
+
+
+@pytest.mark.parametrize("fault", [torch.trunc, torch.floor, torch.clone])
+def test_bfloat16_activations_are_quantized_as_precisely_as_in_the_reference(fault):
+    def reference(x, w):
+        return w8a8(x, w, lambda y: (y / 4).round() * 4)
+
+    def kernel(x, w):
+        return w8a8(x, w, lambda y: fault(y / 4) * 4)
+
+    assert ok(reference, reference, ACTIVATIONS, WEIGHTS)
+    assert not ok(kernel, reference, ACTIVATIONS, WEIGHTS)
+
+
+def test_a_kernel_may_quantize_in_bfloat16_if_that_is_stated_or_the_reference_does():
+    narrow = functools.partial(w8a8, dtype=torch.bfloat16)
+    assert ok(narrow, w8a8, ACTIVATIONS, WEIGHTS, precision="bfloat16")
+    assert ok(w8a8, narrow, ACTIVATIONS, WEIGHTS)
+
+
+def test_ties_do_not_excuse_a_wrong_factor():
+    kernel = functools.partial(w8a8, gain=1.03)
+    assert not ok(kernel, w8a8, ACTIVATIONS, WEIGHTS)
+    assert not ok(kernel, w8a8, ACTIVATIONS, WEIGHTS, precision="bfloat16")
+
+
+def test_a_pass_claims_no_resolution_where_most_values_are_ties():
+    for dtype, is_sure in (torch.float32, True), (torch.bfloat16, False):
+        layer = functools.partial(w8a8, dtype=dtype)
+        run = xgrad.check(layer, ACTIVATIONS, WEIGHTS, reference=layer, derivative="none")
+        assert run.ok
+        assert ("rules out" in str(run)) == is_sure

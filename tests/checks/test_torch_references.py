@@ -265,3 +265,23 @@ def test_rounding_excuses_no_coherent_error_in_exact_outputs(fn, reference):
     x = torch.randn(16, 64).relu().bfloat16()
     assert xgrad.check(reference, x, reference=reference).ok
     assert not xgrad.check(fn, x, reference=reference).ok
+
+
+@pytest.mark.parametrize("spread", [0, 2])
+def test_tied_elements_may_be_sorted_in_any_order(spread):
+    x = (spread * torch.randn(8, 64, generator=torch.Generator().manual_seed(0))).round() + 0.5
+    shuffle = torch.randperm(64, generator=torch.Generator().manual_seed(1))
+
+    def reference(x):
+        return x.topk(4).values
+
+    def kernel(x):
+        return x[:, shuffle].sort(descending=True).values[:, :4]
+
+    def every_tied_gets_it(x):
+        top = reference(x.detach())
+        return top + ((x - x.detach())[:, None] * (x[:, None] == top[..., None])).sum(-1)
+
+    run = xgrad.check(kernel, x, reference=reference)
+    assert list(run.results["verdict"]) == ["agree", "subgradient"]
+    assert not xgrad.check(every_tied_gets_it, x, reference=reference).ok

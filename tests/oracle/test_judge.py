@@ -206,7 +206,8 @@ def test_any_order_of_a_sorts_ties_is_no_mismatch():
     cotangent = np.random.RandomState(2).standard_normal(x.shape)
     rotated = np.roll(FLOAT32.round(cotangent).reshape(-1, 3), 1, 1).ravel()
     reference = reference_of(np.sort, x, cotangent)
-    assert on_gradient(reference, rotated).verdict == "inconclusive"
+    assert on_gradient(reference, rotated).verdict == "subgradient"
+    assert on_gradient(reference, np.roll(rotated, 1)).verdict != "subgradient"
 
 
 def test_a_derivative_of_a_lost_output_may_be_lost_too():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial, reduce
 
@@ -145,9 +145,16 @@ class Evaluation:
         return cancelling(self.program)
 
     def probe(
-        self, number: int, watch: Watcher | None = None, cancels: bool = False
+        self,
+        number: int,
+        watch: Watcher | None = None,
+        cancels: bool = False,
+        wide: Container[int] = (),
     ) -> list[Array]:
-        """Run with rounding noise. The same number always gives the same noise."""
+        """Run with rounding noise. The same number always gives the same noise.
+
+        The ``wide`` nodes are rounded to the accumulator.
+        """
 
         def step(
             dtypes: Mapping[int, Dtype], index: int, node: Node, operands: list[Array]
@@ -157,8 +164,8 @@ class Evaluation:
             elif index in self._exact:
                 value = self._exact[index]
             else:
-                dtype = dtypes[index]
-                dtype = dtype.accumulator if self._fused and node.op != "input" else dtype
+                is_wide = index in wide or (self._fused and node.op != "input")
+                dtype = dtypes[index].accumulator if is_wide else dtypes[index]
                 value = self._rounded(
                     number,
                     index,

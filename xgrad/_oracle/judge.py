@@ -13,7 +13,7 @@ from .._dtypes import Array, as_judged, shape_text
 from .._observation import Failure, Observation, Observed
 from .._reasons import CRASHES, NOT_RUN, Reason
 from .budget import SIGMAS, Budget, Fault, difference, signed
-from .coarser import coarser_precisions
+from .coarser import coarser_precisions, is_widespread
 from .extra_calls import ExtraCallJudge, Refer
 from .judgement import Comparison, Judgement
 from .problem import Problem
@@ -130,6 +130,8 @@ def overruled(judgement: Judgement, reason: Reason, *details: object) -> Judgeme
 def _with_precision_noted(
     reference: Reference, k: int, actual: Array, wrong: Judgement
 ) -> Judgement:
+    if wrong.comparison and not is_widespread(wrong.comparison):
+        return wrong
     with np.errstate(all="ignore"):
         reference, actual = reference.sample_of(k, actual)
         names = coarser_precisions(reference, k, actual)
@@ -288,5 +290,6 @@ def _measured(
 ) -> Judgement:
     if verdict in PASSES and reference.zeros_would_pass(k):
         verdict, reason, details = Verdict.INCONCLUSIVE, Reason.ZEROS_WOULD_PASS, ()
-    found = Judgement.measured(verdict, reason, details, comparison, reference.resolution(k))
+    resolution = math.nan if reference.has_wide_ties else reference.resolution(k)
+    found = Judgement.measured(verdict, reason, details, comparison, resolution)
     return replace(found, error_ratio=comparison.error_ratio(reference.problem.stored_in(k)))

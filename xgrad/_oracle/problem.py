@@ -38,6 +38,7 @@ class Problem:
         allowed_dtypes: For each tensor, the dtypes that it may have. By default, only ``dtype``.
         input_dtypes: The precision of each input. By default, ``dtype``.
         result_dtypes: That of each tensor, likewise. A cotangent has its output's.
+        has_stated_dtype: Whether the user said that every value may be rounded to ``dtype``.
         generated: Whether xgrad drew the inputs, which may then overflow a right kernel.
         has_nonfinite_inputs: Whether xgrad put NaNs and infinities among the inputs.
     """
@@ -55,6 +56,7 @@ class Problem:
     allowed_dtypes: Sequence[Sequence[str]] = ()
     input_dtypes: Sequence[Dtype] = ()
     result_dtypes: Sequence[Dtype] = ()
+    has_stated_dtype: bool = False
     generated: bool = False
     has_nonfinite_inputs: bool = False
 

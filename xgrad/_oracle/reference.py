@@ -134,6 +134,11 @@ class Reference(ABC):
         fits = abs(budget.values) <= self.problem.stored_in(k).largest
         return budget if fits.all() else replace(budget, values=np.where(fits, budget.values, 0))
 
+    @property
+    def has_wide_ties(self) -> bool:
+        """Whether it quantizes 16-bit values. Most are then ties, so no resolution is sure."""
+        return False
+
     def resolution(self, k: int) -> float:
         """Return the least relative error that, made in every element, is a mismatch."""
         if k not in self._resolutions:

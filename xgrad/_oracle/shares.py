@@ -1,4 +1,4 @@
-"""Fitting the shares of ties to a backend that follows no common convention."""
+"""Fitting the shares and the orders of ties to a backend that follows no common convention."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .._program.derivatives import pull_back
-from .._program.graph import Builder
+from .._program.graph import Builder, Node
 from .._program.primitives import compute
 from .._program.rewrite import without_holding
 from .._program.traced import placeholder
@@ -20,6 +20,42 @@ _MOST_ITERATIONS, _MOST_STARTS = 100, 6
 # Weighted errors up to the margin cost nothing. Larger ones are capped, so that none overflows.
 _MARGIN, _LARGEST_ERROR = 0.5, 1e30
 _LEAST_WEIGHT = 1e-9  # Keeps the weights of a tie from all being zero.
+
+
+def _order(ties: Ties, unsorting: int, actual: Mapping[int, Array]) -> Array:
+    """Tied elements share out the cotangents of their places. Give the largest to those whose
+    gradients lack the most without them."""
+    program, sort = ties.program, ties.program.nodes[unsorting].args[1]
+    place, written = ties.places[sort], ties.written[sort].astype(np.intp)
+    cotangents: list[Array] = []
+
+    def step(index: int, node: Node, operands: list[Array]) -> Array:
+        if index == unsorting:
+            cotangents.append(operands[0])
+            operands = [np.where(place | np.roll(place, -1, -1), 0, operands[0]), operands[1]]
+        return ties.written[index] if index in ties.written else compute(index, node, operands)
+
+    without, builder = program.run(ties.inputs, step), Builder(program)
+    outputs = [program.outputs[k] for k in actual]
+    residuals = [placeholder(builder, program.nodes[i].shape) for i in outputs]
+    (slope,) = pull_back(builder, outputs, residuals, [unsorting])
+    (lacking,) = builder.finish([slope.index], prune=False).run(
+        [*ties.inputs, *(finite(x - without[k]) for k, x in actual.items())], step
+    )
+    groups, order = np.cumsum(~place, -1), np.empty(written.shape)
+    by_lack = np.lexsort((np.take_along_axis(lacking, written, -1), groups))
+    elements = np.take_along_axis(written, by_lack, -1)
+    np.put_along_axis(order, np.lexsort((cotangents[0], groups)), elements, -1)
+    return order
+
+
+def fit_orders(ties: Ties, actual: Mapping[int, Array]) -> dict[int, Array]:
+    """Return, for each differentiated sort, the order of its ties that the tensors suggest."""
+    return {
+        node.args[1]: _order(ties, index, actual)
+        for index, node in enumerate(ties.program.nodes)
+        if node.op == "permute" and node.attrs["inverse"] and node.args[1] in ties.places
+    }
 
 
 def fit_shares(

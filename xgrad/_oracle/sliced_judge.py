@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
@@ -130,7 +131,8 @@ class _SplitTensors:
         if verdict is Verdict.AGREE and reference.zeros_would_pass(k):
             verdict, reason = Verdict.INCONCLUSIVE, Reason.ZEROS_WOULD_PASS
         comparison = Comparison(self._actual[k], reference.values[k], budget, errors, decisive)
-        found = Judgement.measured(verdict, reason, details, comparison, reference.resolution(k))
+        resolution = math.nan if reference.sample.has_wide_ties else reference.resolution(k)
+        found = Judgement.measured(verdict, reason, details, comparison, resolution)
         ratio = comparison.error_ratio(reference.problem.stored_in(k))
         return replace(found, error_ratio=ratio, notes=worst.notes)
 

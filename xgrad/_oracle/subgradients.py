@@ -5,17 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._dtypes import Array
 from .._reasons import Reason
-from .budget import MISMATCH_FACTOR, difference, signed
+from .budget import ENOUGH_ELEMENTS, MISMATCH_FACTOR, difference, signed
 from .dependence import AMBIGUOUS
-from .evaluation import PROBES, Evaluation, finite, norm
+from .evaluation import PROBES, Evaluation, finite, norm, slope
 from .reference import TieResolution
-from .shares import fit_shares
+from .shares import fit_orders, fit_shares
 from .ties import Ties
 
 if TYPE_CHECKING:
@@ -78,14 +79,19 @@ class Subgradients:
             self._conventions, key=lambda reason: self._distance(self._conventions[reason], actual)
         )
         chosen, slack, final = self._conventions[reason], 0.0, True
+        orders: dict[int, Array] = {}
         if not self._fits(chosen, actual):
+            if not (actual := {k: x for k, x in actual.items() if not self._is_scaled(k, x)}):
+                return None
+            orders = fit_orders(self._ties, actual)
+            ties = replace(self._ties, written={**self._ties.written, **orders})
             # Within each element's budget is not enough: the errors' norm is judged too.
             weights = {
                 k: (self._spans[k] > 0)
                 / (_FIT_PRECISION * self._spans[k] + _FIT_SIGMAS * self._sigma(chosen, k))
                 for k in actual
             }
-            masks, final = fit_shares(self._ties, actual, weights)
+            masks, final = fit_shares(ties, actual, weights)
             reason, chosen, slack = (
                 Reason.TIE_OTHER,
                 reference.under(masks),
@@ -94,6 +100,9 @@ class Subgradients:
         free = {k: self._spans[k] > 0 for k in actual}
         if not (self._near or freely):
             free = self._at_true_kinks(chosen, free)
+        if orders:  # Random orders miss some of what a large tie can move.
+            moved = self._ties.values({**reference.evaluation.masks, **orders})
+            free = {k: free[k] | (abs(moved[k] - reference.values[k]) > 0) for k in actual}
         sigmas = {k: np.maximum(self._sigma(chosen, k), slack * self._spans[k] / 2) for k in actual}
         return TieResolution(
             reason,
@@ -102,6 +111,18 @@ class Subgradients:
             {k: np.where(free[k], sigmas[k], reference.sigma(k)) for k in actual},
             {k: free[k] & (not final) for k in actual},
         )
+
+    def _is_scaled(self, k: int, actual: Array) -> bool:
+        """Say whether an output is a wrong multiple of the true one.
+
+        Rounding would not decide many ties so, though a fit of their shares may.
+        """
+        budget = self._reference.budget(k)
+        if k >= self._reference.problem.primal or len(np.unique(budget.values)) < ENOUGH_ELEMENTS:
+            return False
+        errors = finite(actual - budget.values)
+        rest = errors - slope(errors, budget.values) * finite(budget.values)
+        return bool(budget.fault(errors)) and budget.covers(rest)
 
     def _sigma(self, chosen: Evaluation, k: int) -> Array:
         own = self._reference.floored(k, chosen.spread(PROBES)[k], chosen.values[k])

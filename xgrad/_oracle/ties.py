@@ -7,7 +7,7 @@ total its cotangent.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,9 @@ import numpy as np
 
 from .._dtypes import Array
 from .._program.graph import BRANCHES, Node, Program
+from .._program.precision import wide_steps
 from .._program.primitives import EXACT, compute
+from .._program.quantization import boundaries
 from .._program.rounding import needs_no_rounding
 from .evaluation import Evaluation, Masks, finite, norm
 
@@ -151,11 +153,11 @@ def _computed_branches(program: Program) -> Iterator[int]:
             yield index
 
 
-def near_ties(evaluation: Evaluation, written: Masks, exact: Mapping[int, Array]) -> Ties | None:
-    """Return the ties, if a computed value within rounding of a kink adds to them."""
-    program, branches = evaluation.program, set(_computed_branches(evaluation.program))
+def _near(evaluation: Evaluation, branches: set[int], wide: Container[int]) -> dict[int, Array]:
+    """Mark the elements of some branch nodes that are within rounding of a tie."""
+    program = evaluation.program
     if not branches:
-        return None
+        return {}
     clean: dict[int, Array] = {}
     reach: dict[int, Array] = {}
 
@@ -175,7 +177,23 @@ def near_ties(evaluation: Evaluation, written: Masks, exact: Mapping[int, Array]
 
     program.run(evaluation.inputs, record)
     for number in range(_NEAR_PROBES):
-        evaluation.probe(number, watch)
-    near = {i: tied(program.nodes[i], abs(clean[i]) <= _NEAR * reach[i]) for i in branches}
-    wider = {i: place for i, place in near.items() if (place & ~exact.get(i, np.False_)).any()}
+        evaluation.probe(number, watch, wide=wide)
+    return {i: tied(program.nodes[i], abs(clean[i]) <= _NEAR * reach[i]) for i in branches}
+
+
+def near_ties(
+    evaluation: Evaluation, written: Masks, exact: Mapping[int, Array], *, stated: bool
+) -> Ties | None:
+    """Return the ties, if a computed value within rounding of a kink adds to them.
+
+    Unless the precision is ``stated``, a value is quantized as precisely as the reference has
+    it. In 16 bits, most values would be within rounding of a boundary.
+    """
+    program, branches = evaluation.program, set(_computed_branches(evaluation.program))
+    jumps = branches & boundaries(program)
+    steps = set() if stated else wide_steps(program, jumps)
+    near = _near(evaluation, branches - jumps, ()) | _near(evaluation, jumps, steps)
+    # Rounding may also move a computed value that is exactly on a boundary, and so an output.
+    known = {i: place for i, place in exact.items() if i not in jumps}
+    wider = {i: place for i, place in near.items() if (place & ~known.get(i, np.False_)).any()}
     return Ties(program, evaluation.inputs, written, {**exact, **wider}) if wider else None

@@ -13,7 +13,9 @@ from .._dtypes import FLOAT64, Array, Dtype
 from .._modes import Derivative
 from .._program.composites import CONSTANT_SHIFT, constant_shift, dividing_last, with_saved_means
 from .._program.graph import BRANCHES, Algorithm, Node, Program
+from .._program.precision import rounds_narrow_values
 from .._program.primitives import compute
+from .._program.quantization import boundaries
 from .._reasons import Reason
 from .budget import (
     ELEMENT_LIMIT,
@@ -201,8 +203,15 @@ class TracedReference(Reference):
 
     @cached_property
     def _at_near_ties(self) -> Subgradients | None:
-        ties = near_ties(self.evaluation, self._written, self._places)
+        stated = self.problem.has_stated_dtype
+        ties = near_ties(self.evaluation, self._written, self._places, stated=stated)
         return Subgradients(self, ties) if ties else None
+
+    @cached_property
+    def has_wide_ties(self) -> bool:
+        jumps = boundaries(self.program) if self.dtype.half else set()
+        stated = self.problem.has_stated_dtype
+        return bool(jumps) and (stated or rounds_narrow_values(self.program, jumps))
 
     def tie_resolutions(self, actual: Mapping[int, Array]) -> Iterator[TieResolution]:
         if self._at_exact_ties and (found := self._at_exact_ties.resolve(actual)):

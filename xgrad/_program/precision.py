@@ -87,3 +87,32 @@ def node_dtypes(
         if node.op == "cast" and found[node.args[0]].roundoff >= found[index].roundoff
     )
     return found | dict.fromkeys(again, FLOAT64)
+
+
+def wide_steps(program: Program, ends: Iterable[int]) -> set[int]:
+    """Return the steps to some nodes that a framework's reference takes in a wide dtype.
+
+    They reach back to an input, to a sum, or to a step that it computes in 16 bits.
+    """
+    nodes = program.nodes
+    steps, narrow = {index for index in ends if nodes[index].dtype}, set[int]()
+    for index in reversed(range(len(nodes))):
+        node = nodes[index]
+        if index in steps and _written_in_half(program, index):
+            narrow.add(index)
+        if index in narrow:
+            narrow.update(node.args)
+        elif index in steps and node.op not in _COMBINING:
+            steps.update(node.args)
+    return steps - narrow
+
+
+def rounds_narrow_values(program: Program, boundaries: set[int]) -> bool:
+    """Say whether some boundaries may round a value whose last steps are in 16 bits."""
+    nodes, wide = program.nodes, wide_steps(program, boundaries)
+    operands = {
+        arg for index in wide if nodes[index].op not in _COMBINING for arg in nodes[index].args
+    }
+    return any(
+        nodes[index].op not in ("input", "constant") for index in (boundaries | operands) - wide
+    )

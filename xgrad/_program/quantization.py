@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import DTYPES
-from .graph import Node
+from .graph import Node, Program
 from .moves import MOVES
 from .traced import Traced, Untraceable, elementwise, handles, register
 
@@ -74,6 +74,14 @@ def quantized(x: Traced, dtype: str) -> Traced:
     """Round to a dtype. As in the frameworks, the cotangent is rounded likewise."""
     spacing: Any = elementwise("spacing", x, dtype=dtype)
     return elementwise("quantize", x, nearest(x / spacing) * spacing, dtype=dtype)
+
+
+def boundaries(program: Program) -> set[int]:
+    """Return the branch nodes at which a program rounds. Each compares a value with a floor."""
+    nodes = [*enumerate(program.nodes)]
+    floors = {i for i, node in nodes if node.op == "floor"}
+    floors |= {i for i, node in nodes if node.op == "subtract" and floors & {*node.args}}
+    return {i for i, node in nodes if node.op == "greater" and floors & {*node.args}}
 
 
 def _converted(x: Traced, dtype: np.dtype[Any]) -> Any:
