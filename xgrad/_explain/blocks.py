@@ -11,6 +11,7 @@ import numpy as np
 from .._dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, Dtype
 from .._program.graph import Node
 from .._program.primitives import compute
+from .._program.rewrite import multiples
 from .editing import from_constants, in_words, longest_sums, nodes_of, recomputed, terms_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 
@@ -56,6 +57,28 @@ def dropped_tails(failing: FailingCase, k: int) -> Hypotheses:
             text = f"{failing.subject(k)} leaves out the last {what} of {formula}{block}; "
             predicted = functools.partial(predict, index, count - number)
             yield Hypothesis("tail_terms", text + "sum over all of them", predicted)
+
+
+def padded_rows(failing: FailingCase, k: int) -> Hypotheses:
+    """A softmax's row is filled up to whole blocks with zeros, of which each adds exp(0)."""
+    forward, normal = failing.forward, multiples(failing.forward)
+
+    def predict(at: int, shift: int, share: float, one: FailingCase) -> Array:
+        def padded(node: Node, operands: list[Any], earlier: Any) -> Any:
+            return recomputed(node, [operands[0] + share * np.exp(-earlier[shift])])
+
+        return one.with_edits(k, {at: padded})
+
+    for index in nodes_of(forward, "sum"):
+        terms = forward.nodes[normal[forward.nodes[index].args[0]].of]
+        shifted = forward.nodes[normal[terms.args[0]].of] if terms.op == "exp" else terms
+        if terms.op != "exp" or shifted.op != "subtract":
+            continue
+        count = terms_of(forward, index)
+        for length in sorted({count + -count % size for size in _BLOCKS} - {count}):
+            text = f"the function pads a row of {count:,} to {length:,} with 0, which then counts "
+            predicted = functools.partial(predict, index, shifted.args[1], length / count - 1)
+            yield Hypothesis("zero_padding", text + "in the sum of exp; pad with -inf", predicted)
 
 
 def neighbours(failing: FailingCase, k: int) -> Hypotheses:

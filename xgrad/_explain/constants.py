@@ -17,6 +17,7 @@ from .editing import nodes_of, number, numbers
 from .failing_case import FailingCase, Hypotheses, Hypothesis
 from .formulas import LARGEST_EPSILON
 from .patterns import USUAL_FACTORS
+from .roundings import steps_of_roundings
 
 _MOST_CONSTANTS, _FITTING_STEPS = 12, 8
 _NUDGE = 1e-6
@@ -45,13 +46,17 @@ class _Use:
 
 
 def _uses(failing: FailingCase, k: int) -> Iterator[_Use]:
-    found = [(i, x) for i, x in numbers(failing.program) if i < failing.backward_from and x]
+    hidden, nodes = steps_of_roundings(failing.program), failing.program.nodes
+    read = {arg for i, node in enumerate(nodes) if i not in hidden for arg in node.args}
+    found = [
+        (i, x) for i, x in numbers(failing.program) if i < failing.backward_from and x and i in read
+    ]
     starts = [0, failing.backward_from] if failing.only_derivative_is_wrong(k) else [0]
     for value in list(dict.fromkeys(value for _, value in found))[:_MOST_CONSTANTS]:
         same = [index for index, other in found if other == value]
         groups = [[index] for index in same] if 1 < len(same) <= 4 else []
-        for nodes in (*groups, same):
-            yield from (_Use(frozenset(nodes), value, start) for start in starts)
+        for group in (*groups, same):
+            yield from (_Use(frozenset(group), value, start) for start in starts)
 
 
 def counts(failing: FailingCase, k: int) -> Hypotheses:

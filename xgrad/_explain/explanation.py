@@ -14,7 +14,17 @@ from .._dtypes import Array
 from .._oracle.budget import difference, signed
 from .._oracle.evaluation import finite, norm, slope
 from .._oracle.judgement import Comparison
-from . import arithmetic, backward, blocks, constants, formulas, masks, patterns, variances
+from . import (
+    arithmetic,
+    backward,
+    blocks,
+    constants,
+    formulas,
+    masks,
+    patterns,
+    roundings,
+    variances,
+)
 from .failing_case import FailingCase, Hypotheses, Hypothesis, WorkLimitReached
 from .places import place_of
 
@@ -27,8 +37,11 @@ _LEFT_OVER = 0.25
 _CORRELATION, _ENOUGH_ELEMENTS, _NORM_FACTOR = 0.4, 256, 1.5
 # Each fresh case of a program with more elements costs about a second, so one is enough.
 _COSTLY = 4_000_000
+# A tensor may be a sum of many terms if an input has this many times its elements.
+_MANY_TERMS = 16
 
 T = TypeVar("T")
+Fresh = Callable[[], Iterable[FailingCase]]
 Source = Callable[[FailingCase, int], Hypotheses]
 _OF_DERIVATIVES: tuple[Source, ...] = (
     backward.cotangents,
@@ -60,6 +73,8 @@ _SOURCES: tuple[Source, ...] = (
     arithmetic.overflows,
     arithmetic.accumulators,
     blocks.dropped_tails,
+    blocks.padded_rows,
+    roundings.directions,
     patterns.factors,
     blocks.block_accumulators,
     formulas.misread_arguments,
@@ -93,9 +108,9 @@ class Explanation:
 UNKNOWN = Explanation("the cause is unknown")
 
 
-def located(comparison: Comparison | None) -> Explanation:
-    """Say where the error lies, for lack of its cause."""
-    place = place_of(comparison) if comparison else ""
+def located(comparison: Comparison | None, true: Array | None = None) -> Explanation:
+    """Say where the error lies, for lack of its cause. See ``place_of`` for ``true``."""
+    place = place_of(comparison, true) if comparison else ""
     return (
         Explanation(f"no usual mistake fits, but the error lies only in {place}")
         if place
@@ -103,15 +118,18 @@ def located(comparison: Comparison | None) -> Explanation:
     )
 
 
-def _accounts_for(predicted: Array, failing: FailingCase, k: int) -> bool:
-    """Say whether a prediction is within rounding of a tensor, where the truth is not."""
+def _accounts_for(predicted: Array, failing: FailingCase, k: int, is_wrong: bool) -> bool:
+    """Say whether a prediction is within rounding of a tensor, and far nearer than the truth.
+
+    The second is asked only of a tensor that ``is_wrong``.
+    """
     actual, expected = failing.actual[k], failing.expected(k)
     if predicted.shape != actual.shape:
         return False
     residual, error = difference(actual, predicted), difference(actual, expected)
     if not np.isfinite(residual).all():
         return False
-    if np.isfinite(error).all() and norm(residual) > _LEFT_OVER * norm(error):
+    if is_wrong and np.isfinite(error).all() and norm(residual) > _LEFT_OVER * norm(error):
         return False
     # The supposed computation rounds too, in proportion to its own size.
     size, true_size = norm(finite(predicted)), norm(finite(expected))
@@ -135,18 +153,18 @@ def _rounds_alike(predicted: Array, failing: FailingCase, k: int) -> bool:
     return bool(np.corrcoef(ours, theirs)[0, 1] > _CORRELATION)
 
 
-def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int) -> bool:
+def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int, is_wrong: bool = True) -> bool:
     assert hypothesis.predict
     try:
         predicted = np.asarray(hypothesis.predict(failing))
         alike = hypothesis.rounds and _rounds_alike(predicted, failing, k)
-        return alike or _accounts_for(predicted, failing, k)
+        return alike or _accounts_for(predicted, failing, k, is_wrong)
     except (ValueError, IndexError, KeyError, TypeError):  # It has no meaning for this case.
         return False
 
 
 def _fitting(failing: FailingCase, k: int) -> Iterator[Hypothesis]:
-    forward_is_right = failing.only_derivative_is_wrong(k)
+    forward_is_right = failing.is_traced and failing.only_derivative_is_wrong(k)
     for source in _SOURCES if failing.is_traced else _OF_VALUES:
         if forward_is_right or source not in _OF_DERIVATIVES:
             failing.allowance.start_kind()
@@ -169,6 +187,20 @@ def _is_confirmed(hypothesis: Hypothesis, k: int, fresh: Iterable[FailingCase]) 
     return bool(confirmations)
 
 
+def _holds_unevenly(
+    hypothesis: Hypothesis, failing: FailingCase, k: int, uneven: Fresh | None
+) -> bool:
+    """Say whether a hypothesis about a long sum also holds where its terms differ in size.
+
+    Among like terms, losing some is much the same as losing others, or as a factor. Here the
+    hypothesis must hold even if the tensor is right, since the lost terms may be small ones.
+    """
+    largest = max((x.size for x in failing.problem.inputs), default=0)
+    if not uneven or hypothesis.rounds or largest < _MANY_TERMS * failing.actual[k].size:
+        return True
+    return all(_holds(hypothesis, one, k, one.is_wrong(k)) for one in uneven() if one.has(k))
+
+
 def remembered(cases: Iterator[T]) -> Callable[[], Iterator[T]]:
     """Return a function that gives the same cases at each call, and makes each only once."""
     drawn: list[T] = []
@@ -182,17 +214,20 @@ def remembered(cases: Iterator[T]) -> Callable[[], Iterator[T]]:
     return again
 
 
-def explain(
-    failing: FailingCase, k: int, fresh: Callable[[], Iterable[FailingCase]]
-) -> Explanation:
+def explain(failing: FailingCase, k: int, fresh: Fresh, uneven: Fresh | None = None) -> Explanation:
     """Say why a tensor is wrong and what to change, or that the cause is unknown.
 
     ``fresh`` gives the same function on other inputs, and is read only as far as needed.
+    ``uneven`` gives it on inputs whose rows and columns differ in size.
     """
     if not failing.has(k):
         return UNKNOWN
     with np.errstate(all="ignore"), contextlib.suppress(WorkLimitReached):
         for hypothesis in _fitting(failing, k):
-            if _is_confirmed(hypothesis, k, fresh()) and hypothesis.control():
+            if (
+                _is_confirmed(hypothesis, k, fresh())
+                and _holds_unevenly(hypothesis, failing, k, uneven)
+                and hypothesis.control()
+            ):
                 return Explanation(hypothesis.text, (hypothesis.id, hypothesis.value))
     return UNKNOWN

@@ -15,6 +15,7 @@ from .._oracle.budget import difference, signed
 from .._oracle.judge import judge_values
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
+from .._oracle.sliced_reference import SlicedReference
 from .._oracle.traced_reference import TracedReference
 from .._oracle.verdicts import PASSES, Verdict
 from .._program.graph import Node, Program
@@ -171,7 +172,20 @@ class FailingCase:
             and self.actual[k].shape == self.problem.shapes[k]
         )
 
+    def is_split(self, k: int) -> bool:
+        """Say whether each slice of a large reference has its own part of a tensor."""
+        return isinstance(self.reference, SlicedReference) and k in self.reference.split
+
+    def part(self, number: int) -> FailingCase:
+        """Return one slice of a large case, with the tensors that are split."""
+        assert isinstance(self.reference, SlicedReference)
+        keys = self.reference.slices[number].results
+        actual = {k: self.actual[k][keys[k]] for k in self.reference.split if self.has(k)}
+        return FailingCase(self.reference.part(number), actual)
+
     def is_wrong(self, k: int) -> bool:
+        if isinstance(self.reference, SlicedReference) and self.is_split(k):
+            return any(self.part(n).is_wrong(k) for n in range(len(self.reference.slices)))
         actual, expected = self.actual[k], self.expected(k)
         errors = signed(difference(actual, expected), actual, expected)
         with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from .._program.graph import Program
 from .._program.rewrite import Edit
 from .editing import from_constants, nodes_of, number
 from .failing_case import FailingCase, Hypotheses, Hypothesis
+from .roundings import steps_of_roundings
 
 _CUBIC, _SLOPE = 0.044715, math.sqrt(2 / math.pi)
 _QUICK_GELU = 1.702
@@ -139,8 +140,8 @@ misread_arguments = functools.partial(_arguments, default=False)
 
 def left_out(failing: FailingCase, k: int) -> Hypotheses:
     forward = failing.forward
-    fixed = from_constants(forward)
-    steps = [i for i in nodes_of(forward, "add", "subtract", "multiply", "divide") if not fixed[i]]
+    fixed, hidden = from_constants(forward), steps_of_roundings(forward)
+    steps = [i for i in nodes_of(forward, *_VERBS) if not fixed[i] and i not in hidden]
     for index in () if failing.only_derivative_is_wrong(k) else steps[::-1][:_MOST_STEPS]:
         node = forward.nodes[index]
         for lost in (1, 0) if node.op in ("add", "multiply") and len({*node.args}) > 1 else (1,):
@@ -157,7 +158,8 @@ def floors(failing: FailingCase, k: int) -> Hypotheses:
     def guarded(guard: Any, floor: float, node: Any, operands: list[Any], _: Any) -> Any:
         return np.log(guard(operands[0], floor))
 
-    for floor in _LOG_FLOORS if nodes_of(failing.forward, "log") else ():
+    logs = set(nodes_of(failing.forward, "log")) - steps_of_roundings(failing.forward)
+    for floor in _LOG_FLOORS if logs else ():
         for id, guard, what in (
             ("log_clamp", np.maximum, f"clamps the argument of log at {floor:g}; remove the clamp"),
             ("log_epsilon", np.add, f"adds {floor:g} to the argument of log; remove it"),

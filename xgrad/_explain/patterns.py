@@ -6,12 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from .._dtypes import Array
-from .._oracle.evaluation import finite, slope
+from .._dtypes import BFLOAT16, Array
+from .._oracle.evaluation import finite, norm, slope
 from .._program.primitives import SUMS
 from .editing import nodes_of
 from .failing_case import FailingCase, Hypotheses, Hypothesis, matches
@@ -20,6 +21,9 @@ _LARGEST_DENOMINATOR = 4
 # A factor of n / (n - 1) is named only if rounding is at most this share of 1 / n.
 _COUNT_PRECISION = 0.04
 _FEWEST_COPIED = 8
+# A fitted factor may miss the true one by this many standard errors, if there are enough elements
+# to estimate those, and by the roundings in 16 bits that all the elements share.
+_STANDARD_ERRORS, _FEWEST_FITTED, _SHARED_ROUNDING = 4, 16, 2 * BFLOAT16.roundoff
 # Kernels use exp2 and log2 for speed, and then need the first two.
 USUAL_FACTORS = {
     "log2(e)": 1 / math.log(2),
@@ -54,6 +58,21 @@ def zeros(failing: FailingCase, k: int, least_size: int = 2) -> Hypotheses:
         yield Hypothesis("zeros", text, lambda one: np.zeros_like(one.expected(k)), is_zero)
 
 
+def _scaled(k: int, by: float, one: FailingCase) -> Array:
+    """Scale the right tensor. Raise ValueError if the fitted factor can be told from this one.
+
+    In a coarse dtype, the budget alone would let a usual factor stand for any that is near it.
+    """
+    predicted = by * one.expected(k)
+    values, errors = finite(predicted), finite(one.actual[k] - predicted)
+    if np.count_nonzero(values) >= _FEWEST_FITTED:
+        off, size = slope(errors, values), norm(values)
+        standard_error = norm((errors - off * values) * (values / size)) / size
+        if abs(off) > _STANDARD_ERRORS * standard_error + _SHARED_ROUNDING:
+            raise ValueError("it is another factor")
+    return predicted
+
+
 def factors(failing: FailingCase, k: int) -> Hypotheses:
     name, expected = failing.tensors[k], failing.expected(k)
     factor = 1 + slope(finite(failing.actual[k] - expected), expected)
@@ -61,7 +80,8 @@ def factors(failing: FailingCase, k: int) -> Hypotheses:
         return
 
     def times(id: str, by: float, text: str, value: object = None) -> Hypothesis:
-        return _changed(k, id, text, lambda x: by * x, lambda x: x / by, value)
+        scaled = _changed(k, id, text, lambda x: by * x, lambda x: x / by, value)
+        return replace(scaled, predict=functools.partial(_scaled, k, by))
 
     yield times("sign", -1, f"{name} has the wrong sign; negate it")
     simple = Fraction(factor).limit_denominator(_LARGEST_DENOMINATOR)
