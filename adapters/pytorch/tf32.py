@@ -26,10 +26,16 @@ def _switches() -> list[Any]:
     return [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul]
 
 
+def _allow_in_cudnn(tf32: bool) -> None:
+    """Assigning ``cudnn.allow_tf32`` raises once PyTorch's own test utilities are imported."""
+    torch._C._set_cudnn_allow_tf32(tf32)
+
+
 def allow(tf32: bool) -> None:
     """Allow TF32 on GPUs, or forbid it. The user's own variable for Triton wins."""
     precision = "tf32" if tf32 else "ieee"
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
+    _allow_in_cudnn(tf32)
+    torch.backends.cuda.matmul.allow_tf32 = tf32
     for switch, value in zip(_switches(), [*[precision] * 3, "ieee"], strict=False):
         switch.fp32_precision = value
     os.environ.setdefault(TRITON, precision)
@@ -48,7 +54,7 @@ def forbidden() -> Iterator[None]:
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = cudnn
+        _allow_in_cudnn(cudnn)
         torch.set_float32_matmul_precision(matmul)
         for switch, value in before:
             switch.fp32_precision = value

@@ -42,6 +42,16 @@ def test_a_program_that_uses_pytorchs_new_switches_keeps_them():
         matmul.fp32_precision, conv.fp32_precision = usual
 
 
+def test_check_works_where_pytorchs_test_utilities_have_frozen_the_flags(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setitem(
+        torch.backends.disable_global_flags.__globals__, "__allow_nonbracketed_mutation_flag", False
+    )
+    assert torch.backends.flags_frozen()
+    assert xgrad.check(torch.tanh, torch.randn(4), reference=np.tanh).ok
+    assert torch.backends.cudnn.allow_tf32
+
+
 def test_jax_keeps_the_users_own_settings(needs, monkeypatch):
     needs("jax")
     monkeypatch.setenv("JAX_ENABLE_X64", "0")
