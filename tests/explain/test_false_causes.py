@@ -158,3 +158,11 @@ def test_an_overflow_in_one_slice_gets_its_op(sliced):
 
     found = of_output(kernel, lambda x: x.softmax(-1), torch.randn(256, 64))
     assert "first arises in exp" in found
+
+
+def test_a_reference_with_an_empty_constant_is_explained_too():
+    def reference(x):
+        return torch.addmm(x, torch.zeros(4, 0), torch.zeros(0, 6)).sin()
+
+    run = xgrad.check(lambda x: 2 * x.sin(), torch.randn(4, 6), reference=reference)
+    assert "2 times the right value" in run.results["explanation"][0]

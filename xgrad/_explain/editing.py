@@ -22,7 +22,7 @@ def nodes_of(program: Program, *ops: str) -> list[int]:
 def number(program: Program, index: int) -> float | None:
     """Return a node's value, if it is a constant with one value throughout."""
     node = program.nodes[index]
-    if node.op != "constant":
+    if node.op != "constant" or not node.size:
         return None
     value = np.asarray(node.attrs["value"])
     first = float(value.flat[0])

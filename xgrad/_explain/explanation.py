@@ -95,6 +95,8 @@ _SOURCES: tuple[Source, ...] = (
     formulas.left_out,
     patterns.copies,
 )
+# What a hypothesis raises where it has no meaning. That must not cost the user the verdict.
+_MEANINGLESS = ValueError, IndexError, KeyError, TypeError
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,7 @@ def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int, is_wrong: bool 
         predicted = np.asarray(hypothesis.predict(failing))
         alike = hypothesis.rounds and _rounds_alike(predicted, failing, k)
         return alike or _accounts_for(predicted, failing, k, is_wrong)
-    except (ValueError, IndexError, KeyError, TypeError):  # It has no meaning for this case.
+    except _MEANINGLESS:
         return False
 
 
@@ -168,7 +170,7 @@ def _fitting(failing: FailingCase, k: int) -> Iterator[Hypothesis]:
     for source in _SOURCES if failing.is_traced else _OF_VALUES:
         if forward_is_right or source not in _OF_DERIVATIVES:
             failing.allowance.start_kind()
-            with contextlib.suppress(WorkLimitReached):
+            with contextlib.suppress(WorkLimitReached, *_MEANINGLESS):
                 yield from (one for one in source(failing, k) if _holds(one, failing, k))
 
 
