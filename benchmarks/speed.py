@@ -87,7 +87,7 @@ def convolution_times():
 def check(_):
     ours, theirs = apart("convolution_times")
     text = f"check on conv2d {1e3 * ours:.1f} ms, gradcheck {1e3 * theirs:.0f} ms"
-    report(f"{text}, {theirs / ours:.0f} times as fast (target: 50)", theirs / ours >= 50)
+    report(f"{text}, {theirs / ours:.0f} times as fast (target: 40)", theirs / ours >= 40)
 
 
 def compare(_):

@@ -7,6 +7,7 @@ import functools
 import gc
 import math
 import numbers
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ from .rows import CheckInfo, record, rows_of
 from .written_inputs import with_written_inputs, written_by
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
-_MANY_ELEMENTS = 2**22
+# Beside a check of this many seconds, a garbage collection costs little.
+_LONG = 1.0
 
 
 def check(
@@ -120,7 +122,7 @@ def check(
     folder = None if out is None else Path(out)
     if destination := Destination(folder, overwrite) if folder else None:
         destination.check()
-    keywords = dict(kwargs or {})
+    keywords, started = dict(kwargs or {}), time.perf_counter()
     model = models.model_of(fn, f"cannot check {_name(fn)}")
     original = models.model_of(reference, "cannot use the reference")
     given = [x for _, x in leaves((inputs, keywords))]
@@ -194,7 +196,7 @@ def check(
             if call:
                 tasks.append(rows_of(info, tested, call, redraw.fixed))
                 judged.add(redraw.family.name)
-    if sum(x.size for x in tested.inputs) > _MANY_ELEMENTS:
+    if time.perf_counter() - started > _LONG:
         gc.collect()  # Python counts objects, and would let cycles hold large arrays for long.
     required = [one.name for one in families if are_named]
     if missing := [name for name in required if name not in judged]:

@@ -78,6 +78,10 @@ class Reference(ABC):
         """Return a cheaper estimate of the budget."""
         return self.budget(k)
 
+    def finer_budget(self, k: int) -> Budget | None:
+        """Return an estimate between the rough one and the whole, if that would serve."""
+        return None
+
     def least_budget(self, k: int) -> Budget:
         """Return a cheap bound that the budget cannot fall below."""
         return self.budget(k)
@@ -145,7 +149,9 @@ class Reference(ABC):
             with np.errstate(all="ignore"):
                 budget = self._in_range(k, self.rough_budget(k))
                 rough = not budget.may_scale_together()
-                budget = budget if rough else self._in_range(k, self.budget(k))
+                if not rough:
+                    rough = (finer := self.finer_budget(k)) is not None
+                    budget = self._in_range(k, finer or self.budget(k))
                 wide = self.with_cancellation(k, budget, rough=rough)
                 self._resolutions[k] = wide.resolution(rough=rough)
         return self._resolutions[k]

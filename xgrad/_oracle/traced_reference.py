@@ -178,6 +178,10 @@ class TracedReference(Reference):
     def rough_budget(self, k: int) -> Budget:
         return self.budget(k, FIRST_PROBES)
 
+    def finer_budget(self, k: int) -> Budget | None:
+        # In 16 bits, a resolution is coarse enough for every digit of it to matter.
+        return None if self.evaluation.in_half[k] else self.budget(k, 2 * FIRST_PROBES)
+
     def least_budget(self, k: int) -> Budget:
         rough, tiny = self.rough_budget(k), self.problem.stored_in(k).tiny
         least = rough.sigma * (FIRST_PROBES / PROBES) ** 0.5 - tiny
