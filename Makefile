@@ -5,7 +5,7 @@ TRITON := .venv/triton
 
 SHARDS ?= 4
 
-.PHONY: compare test lint setup nightly
+.PHONY: compare test sweeps lint setup nightly
 
 compare: setup
 	$(BIN)/xgrad compare conv2d
@@ -14,7 +14,10 @@ compare: setup
 # is slow without its bytecode.
 test: lint $(TRITON)
 	$(BIN)/python -m compileall -q xgrad adapters specs
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m 'not sweep'
+
+sweeps: setup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m sweep
 
 lint: setup
 	$(BIN)/ruff check .

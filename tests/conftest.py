@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -68,6 +69,13 @@ def _draws_ignore_what_is_imported():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(providers, "_get_local_constants", providers.Constants)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _collections_skip_older_objects():
+    """The frameworks hold millions of objects, which every garbage collection would visit."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -57,6 +57,14 @@ jobs:
           path: reports/nightly/parts
           overwrite: true
 
+  sweeps:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+      - run: make sweeps
+
   report:
     needs: [shard, bench]
     if: ${{ !cancelled() }}

@@ -14,6 +14,7 @@ import xgrad
         ("sum", "tensorflow", "float16", "long", "tensorflow-half-sums"),
     ],
 )
+@pytest.mark.sweep
 def test_a_fault_is_found_and_known(needs, op, backend, dtype, family, cause):
     needs(backend)
     run = xgrad.compare(op, backend=backend, dtype=dtype, family=family)

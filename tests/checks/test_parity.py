@@ -29,7 +29,12 @@ def spec_of(name):
 
 @pytest.fixture(
     scope="module",
-    params=[("float32", 0.5), ("bfloat16", 0.5), ("float32", np.nan), ("float16", 300.0)],
+    params=[
+        ("float32", 0.5),
+        ("bfloat16", 0.5),
+        ("float32", np.nan),
+        pytest.param(("float16", 300.0), marks=pytest.mark.sweep),
+    ],
     ids=str,
 )
 def compared(request, tmp_path_factory):

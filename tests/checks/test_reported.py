@@ -236,6 +236,7 @@ def is_close(values, right, tolerance):
 
 
 @pytest.mark.parametrize("name", REPORTS)
+@pytest.mark.sweep
 def test_a_report_is_flagged_exactly_when_the_framework_is_wrong(name):
     report = REPORTS[name]
     arrays = [np.array(x, np.float64) for x in report.inputs]
@@ -250,6 +251,7 @@ def test_a_report_is_flagged_exactly_when_the_framework_is_wrong(name):
     assert (verdict in FLAGGED) == wrong, f"{report.url}\n{run}"
 
 
+@pytest.mark.sweep
 def test_the_drift_of_a_long_float32_norm_is_below_the_stated_resolution():
     """https://github.com/pytorch/pytorch/issues/68326
 

@@ -85,7 +85,7 @@ def test_fuzz_bench_and_matrix_take_it(file, tmp_path, monkeypatch, steady_fuzze
     )
     given = ["--spec", str(file), "--dtype", "float32", "--impl"]
     for status, words in (
-        (1, ["fuzz", *given, f"{file}:wrong", "--seconds", "3"]),
+        (1, ["fuzz", *given, f"{file}:wrong", "--seconds", "1"]),
         (0, ["bench", *given, f"{file}:right", "--shape", "x=8x16"]),
         (0, ["matrix", "matrix.toml"]),
     ):

@@ -38,6 +38,7 @@ def test_three_implementations_are_compared_with_each_other(command, tmp_path):
     )
 
 
+@pytest.mark.sweep
 def test_xgrad_installs_beside_mxnet_and_numpy_1_and_checks_a_gluon_block(tmp_path, needs, source):
     needs("mxnet")
     uv, python = find_uv_bin(), tmp_path / "bin/python"

@@ -24,6 +24,7 @@ def differenced():
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_the_derivatives_match_finite_differences(differenced, op):
     assert verdicts(differenced, op) == {("agree", "")}
     confirmed = differenced.query("op == @op and verdict == 'agree'")

@@ -10,8 +10,7 @@ import pytest
 
 import xgrad
 
-# Shrinking a failure tries the earlier values, so the slow one comes late.
-ACTS = ["behave", "segfault", "exit", "raise", "chatter", "refuse", "overwrite", "hang", "recover"]
+ACTS = ["behave", "segfault", "exit", "raise", "chatter", "refuse", "overwrite"]
 SPEC = f"""
 import xgrad
 
@@ -44,11 +43,8 @@ def double(x, *, act):
 """
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory, needs):
-    needs("torch")
-    folder = tmp_path_factory.mktemp("acts")
-    (folder / "spec.py").write_text(SPEC)
+def run_of(acts, folder):
+    (folder / "spec.py").write_text(SPEC.replace(str(ACTS), str(acts)))
     (folder / "kernel.py").write_text(KERNEL)
     return xgrad.compare(
         spec=folder / "spec.py",
@@ -60,18 +56,33 @@ def run(tmp_path_factory, needs):
     )
 
 
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, needs):
+    needs("torch")
+    return run_of(ACTS, tmp_path_factory.mktemp("acts"))
+
+
+def test_a_hang_costs_one_case_and_the_log_says_where(tmp_path, needs):
+    """It has a run of its own, since the search for another failure's region would meet it."""
+    needs("torch")
+    run = run_of(["behave", "hang", "recover"], tmp_path)
+    rows = run.results.query("backend == 'double' and tensor == 'output'")
+    assert list(rows["verdict"]) == ["agree", "timeout", "agree"]
+    assert "no answer in 15 s" in rows["message"].iloc[1]
+    log = (run.folder / "logs" / "double.worker.log").read_text()
+    assert 'kernel.py", line 10 in double' in log
+
+
 @pytest.mark.parametrize(
     ("act", "verdict", "message"),
     [
         ("behave", "agree", ""),
         ("segfault", "crash", "SIGSEGV"),
-        ("hang", "timeout", "no answer in 15 s"),
         ("exit", "error", "SystemExit"),
         ("raise", "error", "KeyError: 'lost'"),
         ("chatter", "agree", ""),
         ("refuse", "unsupported", "not today"),
         ("overwrite", "mismatch", "overwrites its input x"),
-        ("recover", "agree", ""),
     ],
 )
 def test_each_act_becomes_a_verdict_on_its_case(run, act, verdict, message):
@@ -81,10 +92,9 @@ def test_each_act_becomes_a_verdict_on_its_case(run, act, verdict, message):
     assert message in row.message
 
 
-def test_the_log_says_where_a_kernel_crashed_or_hung_and_what_it_printed(run):
+def test_the_log_says_where_a_kernel_crashed_and_what_it_printed(run):
     log = (run.folder / "logs" / "double.worker.log").read_text()
     assert 'kernel.py", line 7 in double' in log
-    assert 'kernel.py", line 10 in double' in log
     assert "chatter" in log
 
 

@@ -21,6 +21,7 @@ def xgrad_command(*words):
 
 
 @pytest.mark.parametrize("name", OLD)
+@pytest.mark.sweep
 def test_an_old_release_runs_beside_the_current_one(needs, command, tmp_path, name):
     needs(name)
     if name == "mxnet" and not X86_LINUX:
@@ -72,6 +73,7 @@ def test_a_named_interpreter_is_checked(tmp_path):
             xgrad.compare("relu", backend=backend, family="ties")
 
 
+@pytest.mark.sweep
 def test_installs_may_be_killed_or_race_and_are_listed_and_removed(
     needs, command, tmp_path, monkeypatch
 ):
