@@ -46,7 +46,7 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("xgrad needs Python 3.11 or later; try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,tensorflow,jax,cluster,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[torch,tensorflow,jax,onnxruntime,cluster,dev]'
 	@touch $@
 
 # Triton takes a gigabyte, and PyTorch imports it wherever it finds it. One example needs it.

@@ -110,6 +110,8 @@ class Reason(StrEnum):
     )
     NO_GRADIENTS = "no_gradients", "fails when no gradient is asked for"
     FROZEN_INPUTS = "frozen_inputs", "fails when no gradient is asked for {0}"
+    # The layers of a model.
+    NOT_HELD = "not_held", "the port never holds this value"
     # Approximate ops.
     STATISTICS = "statistics", "{0}"
     NO_STATISTICS = "no_statistics", "statistics need a reference with a whole gradient"

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from ._files import modules_of
 from ._program.capture import Recording
+from ._watching import Watched, Watcher
 
 __all__ = [
     "Adapter",
@@ -31,6 +32,8 @@ __all__ = [
     "Pullback",
     "Recording",
     "Tensor",
+    "Watched",
+    "Watcher",
     "bindings_in",
     "per_axis",
 ]
@@ -316,6 +319,29 @@ class Adapter(ABC):
         result, and a dictionary of those tensors as the call has left them.
         """
         return None
+
+    # These serve xgrad.compare_models.
+
+    def hooking_layers(
+        self, model: Any, enter: Callable[[str, str], None], leave: Callable[[Any], None]
+    ) -> contextlib.AbstractContextManager[Any]:
+        """Return a context in which a model and each of its layers report their calls.
+
+        ``enter`` gets the layer's name, which is empty for the model, and that of its class.
+        ``leave`` gets what the layer returns.
+        """
+        raise NotImplementedError("xgrad cannot see this framework's layers")
+
+    def as_state(self, lent: Tensor, own: Tensor) -> Tensor:
+        """Return a captured tensor as a model may hold it, in the place of some of its state."""
+        return lent
+
+    def watch(self, function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Watched:
+        """Run a function op by op, and show a watcher each float tensor that it computes.
+
+        The function may hold weights and update statistics, which are left as they were.
+        """
+        raise NotImplementedError("xgrad cannot look into this framework's functions")
 
 
 class _Bindings(Mapping[str, Callable[..., Any]]):

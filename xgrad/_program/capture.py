@@ -27,7 +27,11 @@ class Recording:
     Attributes:
         has_decisions: The adapter sets it when an op gives integers or Python numbers that depend
             on computed floats. They enter the program as constants.
+        array_of: The adapter sets it to a function that gives, at any time during the capture,
+            the array of one of the framework's float tensors.
     """
+
+    array_of: Callable[[Any], Any]
 
     def __init__(self, builder: Builder, *, with_dtypes: bool = True) -> None:
         self._builder, self._with_dtypes = builder, with_dtypes

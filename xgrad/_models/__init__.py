@@ -1,0 +1,1 @@
+"""``compare_models``: a whole model and its port, layer by layer."""
