@@ -28,9 +28,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def memory() -> int:
+    """Return the machine's memory, in bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def checked_elements() -> int:
     """Return the most elements that an input of xgrad.check may have on this machine."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // CHECKED_BYTES
+    return memory() // CHECKED_BYTES
 
 
 def check_size(name: str, shape: tuple[int, ...], limit: int = ELEMENTS) -> None:
