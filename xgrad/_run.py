@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ._results import layers
 from ._results.data import RunData, Status
 
 
 class Run:
-    """What ``compare``, ``check`` and ``load`` return. Printing it gives the summary.
+    """What ``compare``, ``check``, ``compare_models`` and ``load`` return. It prints as a summary.
 
     Its constructor is not public.
 
@@ -46,6 +47,19 @@ class Run:
     def changes(self) -> pd.DataFrame:
         """One row per tensor or timing that differs from the baseline or an earlier run."""
         return self._record.tables["changes"].copy()
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """One row per layer of a model and place in the order of execution."""
+        return layers.table(self._record.results)
+
+    @property
+    def first_divergence(self) -> str | None:
+        """The original's name for a model's first wrong layer, or None if no layer is wrong.
+
+        The model itself has the name ``""``, so test this with ``is None``.
+        """
+        return layers.first_divergence(self._record.results)
 
     @property
     def ok(self) -> bool:

@@ -27,7 +27,7 @@ _FROM_MESSAGES = ("reason", "detail", "got", "expected", "call", "hint")
 # The columns that it lacks, by table, with the blank value of each.
 _ADDED: dict[str, dict[str, Any]] = {
     "results": {
-        **dict.fromkeys((*_FROM_MESSAGES, "algorithms"), ""),
+        **dict.fromkeys((*_FROM_MESSAGES, "algorithms", "layer", "layer_type"), ""),
         "error_ratio": math.nan,
         "elements": 0,
     },

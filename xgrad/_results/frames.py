@@ -61,7 +61,7 @@ def rows_of(outcome: TaskRows) -> Rows:
     }
 
 
-def _table(rows: Sequence[Sequence[Any]], columns: Mapping[str, str]) -> pd.DataFrame:
+def table_of(rows: Sequence[Sequence[Any]], columns: Mapping[str, str]) -> pd.DataFrame:
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
     # Before pandas 3, text columns hold objects.
     kinds = (_TEXT if kind == "str" else kind for kind in columns.values())
@@ -80,7 +80,7 @@ class _Part(Mapping[str, pd.DataFrame]):
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self._built:
-            self._built[name] = _table(self.rows(name), COLUMNS[name])
+            self._built[name] = table_of(self.rows(name), COLUMNS[name])
         return self._built[name]
 
     def rows(self, name: str) -> list[Sequence[Any]]:

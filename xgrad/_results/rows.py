@@ -87,6 +87,8 @@ class Result:
     call: str = ""
     hint: str = ""
     algorithms: str = ""
+    layer: str = ""
+    layer_type: str = ""
     evidence: Evidence | None = field(default=None, repr=False)
 
 
