@@ -13,7 +13,17 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from xgrad.adapter import Adapter, Function, Options, Pullback, Tensor, bindings_in
+from xgrad.adapter import (
+    Adapter,
+    Function,
+    Options,
+    Pullback,
+    Recording,
+    Tensor,
+    Watched,
+    Watcher,
+    bindings_in,
+)
 
 from .phrases import PHRASES
 from .primitives import PRIMITIVES
@@ -167,6 +177,17 @@ class TensorFlow(Adapter):
     def random_state(self) -> Callable[[], None]:
         return random_state()
 
+    def capture(
+        self,
+        function: Function,
+        tensors: Sequence[Tensor],
+        arrays: Sequence[Any],
+        recording: Recording,
+    ) -> list[Any]:
+        from .capture.recorder import capture
+
+        return capture(function, tensors, arrays, recording)
+
     def functional(self, model: Any) -> tuple[dict[str, Tensor], Callable[..., Any]] | None:
         if "keras" not in sys.modules or not isinstance(model, sys.modules["keras"].Layer):
             return None
@@ -180,3 +201,15 @@ class TensorFlow(Adapter):
         from .models import stateful
 
         return stateful(model)
+
+    def hooking_layers(
+        self, model: Any, enter: Callable[[str, str], None], leave: Callable[[Any], None]
+    ) -> contextlib.AbstractContextManager[Any]:
+        from .capture.layers import hooking_layers
+
+        return hooking_layers(model, enter, leave)
+
+    def watch(self, function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Watched:
+        from .capture.watching import watch
+
+        return watch(function, inputs, watcher)

@@ -1,0 +1,1 @@
+"""Running TensorFlow functions op by op: to record them as programs, or to watch them."""
