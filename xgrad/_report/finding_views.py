@@ -11,7 +11,7 @@ from .._results.findings import Finding
 from .._results.rows import DECADES, Evidence
 from . import wording
 
-_LONGEST_MESSAGE = 1500
+LONGEST_MESSAGE = 1500
 _FLOAT64_DIGITS = 17
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -97,7 +97,7 @@ def _axes(evidence: Evidence) -> str:
     return f"Shape {'×'.join(map(str, shape))}: {where}{worst}"
 
 
-def _values(evidence: Evidence) -> Values | None:
+def values_of(evidence: Evidence) -> Values | None:
     if not evidence.heat:
         return None
     actual, expected, budget = evidence.actual, evidence.expected, evidence.budget
@@ -128,7 +128,7 @@ def finding_views(findings: Sequence[Finding]) -> list[FindingView]:
             verdict=f.verdict,
             decides=f.decides,
             headline=wording.headline(f),
-            message=wording.clipped(f"{f.row['tensor']}: {f.row['message']}", _LONGEST_MESSAGE),
+            message=wording.clipped(f"{f.row['tensor']}: {f.row['message']}", LONGEST_MESSAGE),
             cause=f.explanation or f.cause,
             region=f.region,
             script=f.evidence.script,
@@ -136,7 +136,7 @@ def finding_views(findings: Sequence[Finding]) -> list[FindingView]:
             setting=wording.setting(f),
             families=wording.listed(f.families, most=8),
             rerun=f.evidence.rerun,
-            values=_values(f.evidence),
+            values=values_of(f.evidence),
         )
         for f in findings
     ]

@@ -13,11 +13,12 @@ import pandas as pd
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from .._oracle.verdicts import Verdict
+from .._reasons import Reason
 from .._results.coverage import Share
 from .._results.data import RunData, Status
 from .._results.findings import Finding
 from .._results.frames import column_names
-from . import wording
+from . import model_wording, wording
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -48,7 +49,10 @@ def _cases(record: RunData) -> Iterator[TestCase]:
     for place, rows in lost.groupby(["op", column_names(lost)], sort=False):
         why = rows["message"].iloc[0] or rows["after"].iloc[0]
         failing[tuple(map(str, place))].append(f"{len(rows):,} tensors are no longer judged: {why}")
-    results = record.results[["op", "backend", "verdict", "message"]]
+    for comparison in record.models:
+        model = comparison["op"].iloc[0], column_names(comparison).iloc[0]
+        others[model].insert(0, model_wording.extent(comparison))
+    results = record.results[["op", "backend", "verdict", "reason", "message"]]
     grouped = results.groupby(["op", column_names(record.results)], sort=False)
     groups = {tuple(map(str, place)): rows for place, rows in grouped}
     for op, column in dict.fromkeys([*groups, *failing]):
@@ -56,8 +60,9 @@ def _cases(record: RunData) -> Iterator[TestCase]:
             TestCase(_xml(column), _xml(f"xgrad.{op}")),
             groups.get((op, column), results[:0]),
         )
-        share = Share.of(rows["verdict"].value_counts().to_dict())  # type: ignore[arg-type]
         backend = next(iter(rows["backend"]), column)
+        rows = rows[rows["reason"] != Reason.NOT_HELD]
+        share = Share.of(rows["verdict"].value_counts().to_dict())  # type: ignore[arg-type]
         gaps = [gap for gap in record.gaps if gap.backend and gap.concerns(op, backend)]
         if stories := failing.get((op, column)):
             failure = Failure(_xml(stories[0].partition("\n")[0]))

@@ -10,7 +10,7 @@ from .._escapes import printable
 from .._results import grades
 from .._results.data import RunData
 from .._results.findings import Finding
-from . import changes, timing_tables, wording
+from . import changes, model_wording, timing_tables, wording
 from .tallies import STANDINGS, classified, tallies
 
 # GitHub shows a summary of up to 1 MB.
@@ -52,6 +52,18 @@ def _hints(record: RunData) -> list[str]:
     ]
 
 
+def _models(record: RunData) -> Iterator[str]:
+    for comparison in record.models[:_MOST_ITEMS]:
+        if len(comparison) < len(record.results):
+            yield f"### {_plain(wording.model_scope(comparison))}"
+        yield _plain(model_wording.extent(comparison))
+        if items := [
+            f"**{one.standing}**: {'<br>'.join(map(_plain, (one.sentence, *one.details)))}"
+            for one in model_wording.statements(comparison, record.manifest)
+        ]:
+            yield _items(items)
+
+
 def _blocks(record: RunData) -> Iterator[str]:
     yield f"## xgrad: {_plain(record.conclusion[1])}"
     yield _plain(wording.scope(record))
@@ -63,13 +75,15 @@ def _blocks(record: RunData) -> Iterator[str]:
             for one in summary.lines
         ]
         yield _items(items) or "Nothing has changed."
+    yield from _models(record)
+    ops = record.without_models
     if hints := _hints(record):
         yield "### Hints"
         yield _items(hints)
-    elif failures := [f for f in record.findings if f.decides and f.standing == "failure"]:
+    elif failures := [f for f in ops.findings if f.decides and f.standing == "failure"]:
         yield "### Failures that are not known"
         yield _items([*map(_failure, failures)])
-    if counted := tallies(classified(record.results), ["column"]):
+    if counted := tallies(classified(ops.results), ["column"]):
         yield "### Tensors"
         rows = [[k, *(f"{t.counts.get(s, 0):,}" for s in STANDINGS)] for (k,), t in counted.items()]
         yield _table(["backend", *STANDINGS], rows[:_MOST_ITEMS])

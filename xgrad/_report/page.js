@@ -168,6 +168,9 @@ function followTheme(button) {
 }
 
 followTheme(byId("theme"));
+// A click on the backdrop counts as one on the dialog, left of its edge.
+byId("cell").onclick = ({ target, offsetX }) => target === byId("cell") && offsetX < 0 && target.close();
+showModels();
 if (run.cells.length) {
   byId("filters").oninput = draw;
   byId("filters").onsubmit = (event) => event.preventDefault();
@@ -176,15 +179,13 @@ if (run.cells.length) {
     byId("text").focus();
     draw();
   };
-  for (const link of document.querySelectorAll("#changes a")) {
+  for (const link of document.querySelectorAll("#changes a[data-op]")) {
     link.onclick = () => {
       byId("filters").reset();
       byId("text").value = link.dataset.op;
       draw();
     };
   }
-  // A click on the backdrop counts as one on the dialog, left of its edge.
-  byId("cell").onclick = ({ target, offsetX }) => target === byId("cell") && offsetX < 0 && target.close();
   navigateGrid(byId("grid"));
   watchOverflow(byId("grid"), byId("overflow"));
   draw();

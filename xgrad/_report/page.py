@@ -15,11 +15,12 @@ import jinja2
 
 from .._results import grades
 from .._results.data import RunData, Status, count
-from . import aggregates, changes, finding_views, wording
+from . import aggregates, changes, finding_views, layer_views, wording
 from .tallies import classified
 
 # They run as one module, in this order.
-_SCRIPTS = ("elements.js", "charts.js", "details.js", "page.js")
+_SCRIPTS = ("elements.js", "charts.js", "details.js", "layer_plot.js", "layers.js", "page.js")
+_STYLES = ("page.css", "layers.css")
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,12 @@ def _template() -> jinja2.Template:
 
 
 def render(record: RunData) -> str:
-    rows = classified(record.results)
+    ops = record.without_models
+    models = [layer_views.section(comparison, record.manifest) for comparison in record.models]
+    rows = classified(ops.results)
     columns = aggregates.columns(rows, record)
     status, conclusion = record.conclusion
-    style, script = _source("page.css"), "\n".join(map(_source, _SCRIPTS))
+    style, script = ("\n".join(map(_source, names)) for names in (_STYLES, _SCRIPTS))
     page = _template().render(
         policy=_policy(style, script),
         style=style,
@@ -101,6 +104,7 @@ def render(record: RunData) -> str:
         grades=grades.grades(record.results, record.manifest),
         most_in_full=grades.MOST_IN_FULL,
         standings=_STANDINGS,
+        models=models,
         backends=list(dict.fromkeys(column.backend for column in columns)),
         data={
             "standings": _STANDINGS,
@@ -108,7 +112,8 @@ def render(record: RunData) -> str:
             "dtypes": list(rows["dtype"].unique()),
             "columns": columns,
             "cells": aggregates.cells(rows),
-            "entries": finding_views.finding_views(record.findings),
+            "entries": finding_views.finding_views(ops.findings),
+            "models": [model.view for model in models],
             "agreements": aggregates.agreements(record.tables["pairs"], [c.name for c in columns]),
             "charts": aggregates.charts(record.tables["timings"]),
         },

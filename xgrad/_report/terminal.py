@@ -19,7 +19,7 @@ from .._results.data import RunData, Status, count
 from .._results.findings import Finding
 from .._results.frames import column_names
 from .._results.layout import REPORT
-from . import changes, gradebook, screen, timing_tables, wording
+from . import changes, gradebook, model_wording, screen, timing_tables, wording
 from .screen import STYLES, WORDS, Item, indented, labelled, text
 from .tallies import Tally, classified, tallies
 
@@ -139,6 +139,16 @@ def _notes(record: RunData) -> Iterator[Item]:
         yield labelled("note", f"{sentence}{others}.{instead}")
 
 
+def _model(comparison: pd.DataFrame, record: RunData) -> Iterator[Item]:
+    # The first line of a run of one model says as much.
+    if len(comparison) < len(record.results):
+        yield text(wording.model_scope(comparison), "bold")
+    yield text(model_wording.extent(comparison))
+    for statement in model_wording.statements(comparison, record.manifest):
+        yield labelled(statement.standing, statement.sentence)
+        yield from map(indented, statement.details)
+
+
 def _causes(record: RunData) -> Iterator[Item]:
     for sentence in wording.causes(record):
         yield labelled("cause", sentence)
@@ -200,12 +210,16 @@ def _body(record: RunData, folder: Path | None) -> list[list[Item]]:
         return [*changed, [_tensors(record)], [*_causes(record), *notes]]
     if book := grades.grades(record.results, record.manifest):
         return gradebook.blocks(book, record)
+    models, ops = [[*_model(rows, record)] for rows in record.models], record.without_models
+    if models and ops.results.empty:
+        return [*changed, *models, [*notes]]
     return [
         *changed,
-        [_grid(record)],
+        *models,
+        [_grid(ops)],
         *([*_timing_table(timing_table)] for timing_table in timing_tables.timing_tables(timings)),
         [*_statistics(record)],
-        [*_findings(record, folder), *_notes(record), *notes],
+        [*_findings(ops, folder), *_notes(ops), *notes],
     ]
 
 

@@ -6,14 +6,18 @@ import math
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
 from .._oracle.approximation import BINS
 from .._oracle.verdicts import Verdict
+from .._results import layers
 from .._results.data import RunData, count
 from .._results.findings import Finding
+from .._results.frames import column_names
 from .._specs.families import GIVEN
 from .tallies import STANDINGS, classified
 
-_VERBS: dict[str, str] = {
+VERBS: dict[str, str] = {
     Verdict.MISMATCH: "is wrong",
     Verdict.IMPRECISE: "is imprecise",
     Verdict.OVERFLOW: "is lost to overflow",
@@ -78,11 +82,28 @@ def duration(seconds: float) -> str:
     return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2 if value >= 0.1 else 3}f} {unit}"
 
 
+def model_scope(comparison: pd.DataFrame) -> str:
+    """Say which model was compared with what, and on which inputs."""
+    first, port = comparison.iloc[0], column_names(comparison[:1]).iloc[0]
+    inputs = f": {first['shapes']}" if first["shapes"] else ""
+    return f"{first['op']} against its port on {port}, judged in {first['dtype']}{inputs}"
+
+
+def layer_and_type(row: layers.Row) -> str:
+    return f"{layers.name_of(row['layer'])} ({row['layer_type']})"
+
+
 def scope(record: RunData) -> str:
     """Say what a run covered."""
     results = record.results
     if results.empty:
         return "no results"
+    if models := record.models:
+        rest, names = record.without_models, [*dict.fromkeys(m["op"].iloc[0] for m in models)]
+        named = f"{count(len(names), 'model')} ({listed(names)})"
+        if not rest.results.empty:
+            return f"{scope(rest)}; and {named}"
+        return model_scope(models[0]) if len(models) == 1 else named
     if record.manifest.by_tensor:
         first = results.iloc[0]
         redrawn = results[results["family"] != GIVEN.name]["case"].nunique()
@@ -103,8 +124,14 @@ def scope(record: RunData) -> str:
 
 def headline(finding: Finding) -> str:
     """Say where a finding is, and how widespread."""
+    if finding.in_model:
+        layer = f"{layer_and_type(finding.row)} of " if finding.row["layer"] else ""
+        return (
+            f"{layer}{finding.op} {VERBS[finding.verdict]} on {finding.backend} "
+            f"({listed(finding.tensors)}; {listed(finding.dtypes)})"
+        )
     return (
-        f"{finding.op} {_VERBS[finding.verdict]} on {finding.backend} in {finding.cases} of "
+        f"{finding.op} {VERBS[finding.verdict]} on {finding.backend} in {finding.cases} of "
         f"{count(finding.of_cases, 'case')} ({listed(finding.tensors)}; {listed(finding.dtypes)})"
     )
 

@@ -54,10 +54,15 @@ class Share:
 
 
 def shares(kinds: Mapping[Kind, int], functions: Sequence[str]) -> dict[str, Share]:
-    """Return the share of each of the user's functions."""
+    """Return the share of each of the user's functions.
+
+    Of a model, values that the port never holds do not count, and nor do inconclusive ones:
+    the summary speaks of those by layer.
+    """
     verdicts = {name: Counter[str]() for name in functions}
     for kind, rows in kinds.items():
-        if kind.backend in verdicts:
+        by_layer = kind.reason == Reason.NOT_HELD or kind.verdict == Verdict.INCONCLUSIVE
+        if kind.backend in verdicts and not (kind.is_model and by_layer):
             verdicts[kind.backend][kind.verdict] += rows
     return {name: Share.of(its) for name, its in verdicts.items()}
 
@@ -153,8 +158,9 @@ class Coverage:
         return found
 
     def _functions(self) -> list[tuple[str, str]]:
-        """Return each op with each of the user's functions that ran on it."""
-        return sorted(place for place in self._kinds if place[1] in self._manifest.functions)
+        """Return each op with each of the user's functions that ran on it. A port is one too."""
+        functions = self._manifest.functions
+        return sorted(p for p, its in self._kinds.items() if p[1] in functions or its[0].is_model)
 
     def _without_results(self) -> Iterator[Gap]:
         manifest = self._manifest

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
 from .._reasons import Reason
-from . import frames
+from . import frames, layers
 from .coverage import Coverage, Gap, Share, forward_only_advice, shares
 from .findings import Finding, findings_in
 from .manifest import Manifest, RunSummary, merged
@@ -43,6 +43,19 @@ class RunData:
     @property
     def results(self) -> pd.DataFrame:
         return self.tables["results"]
+
+    @cached_property
+    def models(self) -> list[pd.DataFrame]:
+        """The rows of each comparison of a model with its port."""
+        return layers.comparisons(self.results) if any(k.is_model for k in self._kinds) else []
+
+    @property
+    def without_models(self) -> RunData:
+        """The part of the run that reports show by op and backend."""
+        if not self.models:
+            return self
+        ops = self.results[~frames.is_model(self.results)]
+        return RunData(self.manifest, {**self.tables, "results": ops})
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -101,9 +114,13 @@ class RunData:
         partial = {k: v for k, v in self._shares.items() if v.judged < v.total}
         extent = f" {_some([f'{k} {v}' for k, v in partial.items()])}." if partial else ""
         if new or lost:
-            return Status.FAILED, f"Failed: {found}.{extent}{self._advice()}"
+            return (
+                Status.FAILED,
+                f"Failed: {found}.{self._first_mistakes()}{extent}{self._advice()}",
+            )
         if manifest.strict and (rest or any(share.refused for share in partial.values())):
             return Status.FAILED, f"Failed under --strict: {found}.{extent}"
+        extent += self._layers_not_compared()
         return Status.PASSED, f"Passed: {found}.{extent}{self._without_derivatives()}"
 
     @cached_property
@@ -128,6 +145,25 @@ class RunData:
         done = len(self.results.drop_duplicates(frames.TASK))
         total = f" of {manifest.tasks:,}" if manifest.tasks >= done else ""  # A search has none.
         return f"{done:,}{total} cases"
+
+    def _first_mistakes(self) -> str:
+        """Name the layer of each model's first new failure, unless that is a crash or the like."""
+        firsts: dict[str, Finding] = {}
+        for f in self.findings:
+            if f.in_model and f.decides and f.standing == "failure":
+                firsts.setdefault(f"{f.op} on {f.backend}", f)
+        alone = len(self.models) == 1 and all(kind.is_model for kind in self._kinds)
+        names = [
+            layers.name_of(f.row["layer"]) + ("" if alone else f" in {model}")
+            for model, f in firsts.items()
+            if f.verdict == Verdict.MISMATCH
+        ]
+        return f" First wrong layer: {_some(names)}." if names else ""
+
+    def _layers_not_compared(self) -> str:
+        both = [layers.compared_and_not(rows) for rows in self.models]
+        compared, others = (sum(len(one[side]) for one in both) for side in (0, 1))
+        return f" {others:,} of {count(compared + others, 'layer')} not compared." if others else ""
 
     def _advice(self) -> str:
         """Name the option for a function whose derivatives mostly raise or are missing."""

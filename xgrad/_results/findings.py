@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._oracle.verdicts import FAILURES, SEVERITY, WARNINGS, Verdict
 from .._reasons import Reason
-from .frames import column_names, is_output
+from .frames import column_names, is_model, is_output
 from .layout import SCRIPTS
 from .manifest import Manifest
 from .rows import Evidence
@@ -21,14 +21,15 @@ from .rows import Evidence
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
 _COMPARED_CHARACTERS = 60
 _FIGURES = re.compile(r"0x[0-9a-f]+\b|scalar|[\d.x]*\d")
-_SPREAD = ("case", "column", "tensor", "dtype", "family")
+_SPREAD = ("case", "column", "tensor", "dtype", "family", "explanation")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Rows of one op and backend that fail alike.
+    """Rows of one op and backend that fail alike. In a model, they are also of one layer.
 
     ``row`` is the one shown: the one diagnosed, or the plainest with the most severe verdict.
+    In a model it is the earliest with that verdict, and ``row["position"]`` is its index.
     ``explanation`` is the cause of a known finding, or what was found out about a new one.
     """
 
@@ -52,6 +53,10 @@ class Finding:
     @property
     def region(self) -> str:
         return str(self.row["region"])
+
+    @property
+    def in_model(self) -> bool:
+        return bool(self.row["layer_type"])
 
     @property
     def standing(self) -> str:
@@ -81,8 +86,17 @@ def _script_paths(findings: Sequence[Finding]) -> list[str]:
     return paths
 
 
+def _rank(finding: Finding) -> tuple[bool, int, str, str, int]:
+    standing = ("failure", "known", "warning").index(finding.standing)
+    position = finding.row["position"] if finding.in_model else 0
+    return not finding.decides, standing, finding.op, finding.backend, position
+
+
 def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
-    """Return the findings: new failures first, then known ones, then warnings."""
+    """Return the findings: new failures first, then known ones, then warnings.
+
+    Those of one model keep the order of its rows, which is that of execution.
+    """
     rows = results[results["verdict"].isin(FAILURES | WARNINGS)]
     rows = rows[rows["reason"] != Reason.MALFORMED_OUTPUT]
     if rows.empty:
@@ -102,8 +116,12 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
         # A wrong output makes its derivatives wrong, so it is nearer the cause.
         first=is_output(rows),
         shown=[one.shown for one in evidence],
-    ).sort_values(["severity", "shown", "plain", "first", "excess"], ascending=False, kind="stable")
-    keys = ["op", "backend", "kind"]
+        position=rows.index,
+        precedence=rows["excess"].mask(is_model(rows), -rows.index.to_series()),
+    ).sort_values(
+        ["severity", "shown", "plain", "first", "precedence"], ascending=False, kind="stable"
+    )
+    keys = ["op", "backend", "kind", "layer"]
     shown = rows.drop_duplicates(keys).to_dict("records")
     rows = rows.sort_index()
     groups = rows.groupby(keys, sort=False).indices
@@ -113,6 +131,10 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
         row = {str(k): v for k, v in record.items()}
         members = groups[tuple(row[key] for key in keys)]
         spread = {name: list(dict.fromkeys(values[name][members])) for name in _SPREAD}
+        if row["layer_type"]:  # Any of a layer's tensors may be the one that shows the cause.
+            row["explanation"] = next(
+                filter(None, (row["explanation"], *spread["explanation"])), ""
+            )
         findings.append(
             Finding(
                 op=row["op"],
@@ -132,7 +154,6 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
                 evidence=Evidence.parse(row["evidence"]),
             )
         )
-    order = ("failure", "known", "warning")
-    findings.sort(key=lambda f: (not f.decides, order.index(f.standing), f.op, f.backend))
+    findings.sort(key=_rank)
     paths = _script_paths(findings)
     return [replace(f, script_path=path) for f, path in zip(findings, paths, strict=True)]

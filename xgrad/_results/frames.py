@@ -108,21 +108,31 @@ class Kind(NamedTuple):
     known: bool
     is_output: bool
     has_values: bool
+    is_model: bool
 
 
 def kinds(tables: Tables) -> Counter[Kind]:
     """Count the results of each kind, without building a table that is not there yet."""
-    names = list(Kind._fields[:-2])
+    names = list(Kind._fields[:-3])
     if isinstance(tables, _Part):
         rows = (dict(zip(COLUMNS["results"], row, strict=True)) for row in tables.rows("results"))
         return Counter(
             Kind._make(
-                [*map(r.get, names), TensorId(r["tensor"]).is_output, not math.isnan(r["error"])]
+                [
+                    *map(r.get, names),
+                    TensorId(r["tensor"]).is_output,
+                    not math.isnan(r["error"]),
+                    r["layer_type"] != "",
+                ]
             )
             for r in rows
         )
     results = tables["results"]
-    table = results[names].assign(is_output=is_output(results), has_values=results["error"].notna())
+    table = results[names].assign(
+        is_output=is_output(results),
+        has_values=results["error"].notna(),
+        is_model=is_model(results),
+    )
     sizes = table.groupby(list(Kind._fields), sort=False).size().reset_index()
     return Counter({Kind._make(row[:-1]): row[-1] for row in sizes.itertuples(index=False)})
 
@@ -150,6 +160,11 @@ def tables_of(outcomes: Iterable[Rows]) -> Tables:
 def is_output(results: pd.DataFrame) -> pd.Series[bool]:
     """Mark the rows of outputs, as ``TensorId.is_output`` does."""
     return (results["tensor"] == OUTPUT) | results["tensor"].str.startswith(f"{OUTPUT}:")
+
+
+def is_model(results: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the rows of whole models."""
+    return results["layer_type"] != ""
 
 
 def column_names(table: pd.DataFrame, prefix: str = "") -> pd.Series[str]:

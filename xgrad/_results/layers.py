@@ -47,14 +47,9 @@ class Place:
         return [*self.outputs, *self.gradients]
 
 
-def is_model(results: pd.DataFrame) -> pd.Series[bool]:
-    """Mark the rows of whole models."""
-    return results["layer_type"] != ""
-
-
 def comparisons(results: pd.DataFrame) -> list[pd.DataFrame]:
     """Return the rows of each model and port."""
-    return [rows for _, rows in results[is_model(results)].groupby(COMPARISON, sort=False)]
+    return [rows for _, rows in results[frames.is_model(results)].groupby(COMPARISON, sort=False)]
 
 
 def places(comparison: pd.DataFrame) -> list[Place]:
@@ -77,6 +72,20 @@ def places(comparison: pd.DataFrame) -> list[Place]:
         previous = by_value.get((layer, TensorId(row["tensor"]).name), last[layer])
         previous.gradients.append(row)
     return found
+
+
+def compared_and_not(comparison: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Return the layers of which the port holds some output, and the others.
+
+    The model itself is not counted among its layers.
+    """
+    outputs = comparison[frames.is_output(comparison) & (comparison["layer"] != "")]
+    held = (outputs["reason"] != Reason.NOT_HELD).groupby(outputs["layer"], sort=False).any()
+    return list(held.index[held]), list(held.index[~held])
+
+
+def name_of(layer: str) -> str:
+    return layer or "the model itself"
 
 
 def verdict_of(row: Row) -> str:
@@ -119,5 +128,5 @@ def table(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def first_divergence(results: pd.DataFrame) -> str | None:
-    wrong = results.loc[is_model(results) & results["verdict"].isin(FAILURES), "layer"]
+    wrong = results.loc[frames.is_model(results) & results["verdict"].isin(FAILURES), "layer"]
     return next(iter(wrong), None)
