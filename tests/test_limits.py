@@ -59,7 +59,6 @@ def test_too_large_a_case(frugal, op, options):
     [
         {"input": (2**40,)},
         {f"x{k}": (limits.ELEMENTS,) for k in range(5)},
-        {f"x{k}": (1,) for k in range(2000)},
     ],
 )
 def test_too_large_an_archive(frugal, tmp_path, shapes):

@@ -16,8 +16,8 @@ CHECKED_BYTES = 32
 INTERMEDIATE_ELEMENTS = 2**29
 AXES = 16
 NESTING = 64
-# Of all the arrays in one .npz file.
-ARRAYS, ELEMENTS_IN_A_FILE = 1024, 2**28
+# Of all the arrays in an op's file of inputs. Only memory limits a model's files.
+INPUT_FILE_BYTES = 2**31
 # Of a Python or TOML file.
 TEXT_BYTES = 2**26
 # Of a shape, a parameter's value or a condition.

@@ -108,7 +108,7 @@ def _read_safetensors(path: Path, limit: int) -> dict[str, Array]:
     with safetensors.safe_open(path, "numpy") as file:
         names = file.offset_keys()
     # As bytes, since the library makes no NumPy array of float8.
-    stored = dict(safetensors.deserialize(path.read_bytes()))
+    stored = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
     tensors = {}
     for name in names:
         data, dtype, shape = (stored[name][key] for key in ("data", "dtype", "shape"))
@@ -121,7 +121,12 @@ def _read_safetensors(path: Path, limit: int) -> dict[str, Array]:
 def _npy_bytes(name: str, stream: IO[bytes]) -> int:
     """Return the size of an array, from its header alone."""
     old = npy.read_magic(stream) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    try:
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    except ValueError as error:
+        if not isinstance(error.__cause__, TypeError):
+            raise
+        dtype = np.dtype("V1")  # NumPy writes float8_e5m2 as a type that it cannot read.
     if dtype.hasobject:
         raise UsageError(
             f"{name} holds object values, which only running a pickle's code could read; "
@@ -129,7 +134,7 @@ def _npy_bytes(name: str, stream: IO[bytes]) -> int:
         )
     if dtype == np.dtype("V1"):
         raise UsageError(
-            f"NumPy did not record which one-byte format {name} has; use .safetensors for float8"
+            f"NumPy's format cannot hold the dtype of {name}; for float8, use .safetensors"
         )
     return int(math.prod(shape) * dtype.itemsize)
 
@@ -138,7 +143,7 @@ def _npy_array(stream: IO[bytes]) -> Array:
     array: Array = npy.read_array(stream, allow_pickle=False)
     # NumPy records bfloat16 as two bytes of no type. No other format of ml_dtypes has two.
     if array.dtype == np.dtype("V2"):
-        return array.view(ml_dtypes.bfloat16)
+        return np.asarray(array.view(ml_dtypes.bfloat16))
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

@@ -31,7 +31,7 @@ import xgrad
         ("compare conv2d --shape input=2x3", "it needs rank 4"),
         ("compare conv2d --shape input=1x3x8x8 --shape weight=4x2x3x3", "does not fit"),
         ("compare relu --shape input=99999x99999", "the limit is"),
-        ("compare relu --inputs broken.py", "not a readable .npz"),
+        ("compare relu --inputs broken.py", "a file of tensors ends in .safetensors, .npz"),
         ("compare relu --inputs pickled.npz", "holds object values"),
         ("compare relu --impl broken.py", "broken.py, line 1"),
         ("compare relu --impl absent.py:f", "there is no file"),

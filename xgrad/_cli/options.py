@@ -80,7 +80,10 @@ Families = Annotated[
 ]
 Cases = Annotated[Words, _option("--case", "ID", "Only the case with this id.", _CASES)]
 Inputs = Annotated[
-    Path | None, _option("--inputs", "FILE.npz", "Your own arrays, by input name.", _CASES)
+    Path | None,
+    _option(
+        "--inputs", "FILE", "Your own arrays, by input: .safetensors, .npz, .npy or .pt.", _CASES
+    ),
 ]
 Specs = Annotated[
     list[Path] | None, _option("--spec", "FILE.py", "A file of @xgrad.spec functions.", _YOURS)

@@ -14,7 +14,7 @@ from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._oracle.approximation import Approximate, parse_limits
 from .._results.manifest import Requirement
-from .._specs.arrays import checked_array, read_arrays
+from .._specs.arrays import checked_array, read_inputs
 from .._specs.families import FAMILIES
 from .._specs.losses import LOSS_ALIASES, LOSSES
 from .._specs.pins import Pins, parse_shape, parse_value
@@ -73,7 +73,7 @@ class Request:
             if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
                 raise UsageError(f"{name} takes a dictionary by argument name, not {value!r}")
         if not isinstance(self.inputs, (str, os.PathLike, Mapping, type(None))):
-            raise UsageError('inputs takes an .npz file or a dictionary, such as {"input": array}')
+            raise UsageError('inputs takes a file of tensors, or a dictionary: {"input": array}')
         for op in self.ops:
             if not isinstance(op, (str, Spec)):
                 raise UsageError(
@@ -112,7 +112,7 @@ class Request:
         specs, named = self._specs()
         return Selection(
             specs=specs,
-            pins=self._pins(),
+            pins=self._pins(specs),
             dtypes=[DTYPES[name] for name in dtypes] or (FLOAT64, FLOAT32),
             modes=[*map(Mode, _chosen("mode", self.modes, Mode, _MODE_ALIASES))] or [Mode.EAGER],
             derivatives=[*map(Derivative, derivatives)] or [Derivative.REVERSE],
@@ -209,11 +209,11 @@ class Request:
         chosen = [spec for name, spec in specs.items() if name in covered]
         return chosen, len(chosen) < len(specs) or not self.everything
 
-    def _pins(self) -> Pins:
+    def _pins(self, specs: Sequence[Spec]) -> Pins:
         if isinstance(self.inputs, Mapping):
             arrays = {name: checked_array(name, value) for name, value in self.inputs.items()}
         else:
-            arrays = read_arrays(Path(self.inputs)) if self.inputs is not None else {}
+            arrays = read_inputs(Path(self.inputs), specs) if self.inputs is not None else {}
         shapes = {name: parse_shape(name, value) for name, value in self.shapes.items()}
         return Pins(shapes, {name: parse_value(v) for name, v in self.params.items()}, arrays)
 
