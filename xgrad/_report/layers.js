@@ -117,6 +117,7 @@ function showLayer(index, place) {
 function showModels() {
   const figures = document.querySelectorAll(".model > figure");
   const choosers = run.models.map((model, k) => modelFigure(figures[k], model, k));
+  for (const code of document.querySelectorAll(".statements code")) code.after(copyButton(code));
   let [showing, cameFromPage] = [false, false];
   const follow = (event) => {
     const [index, place] = LAYER_ADDRESS.exec(location.hash)?.slice(1).map((n) => n - 1) ?? [];

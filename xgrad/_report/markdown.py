@@ -32,11 +32,15 @@ def _items(items: Sequence[str]) -> str:
     return "\n".join(f"- {item}" for item in (*items[:_MOST_ITEMS], *more))
 
 
+def _command_line(command: str) -> str:
+    command = " ".join(command.replace("`", "").split())
+    return f"<br>`{command}`" if command else ""
+
+
 def _failure(finding: Finding) -> str:
     parts = filter(None, (finding.row["message"].rstrip("."), finding.explanation))
     why = ". Cause: ".join(wording.clipped(part, 300) for part in parts)
-    rerun = " ".join(finding.evidence.rerun.replace("`", "").split())
-    return _plain(f"{wording.headline(finding)}: {why}") + (f"<br>`{rerun}`" if rerun else "")
+    return _plain(f"{wording.headline(finding)}: {why}") + _command_line(finding.evidence.rerun)
 
 
 def _hints(record: RunData) -> list[str]:
@@ -59,6 +63,7 @@ def _models(record: RunData) -> Iterator[str]:
         yield _plain(model_wording.extent(comparison))
         if items := [
             f"**{one.standing}**: {'<br>'.join(map(_plain, (one.sentence, *one.details)))}"
+            + _command_line(one.rerun)
             for one in model_wording.statements(comparison, record.manifest)
         ]:
             yield _items(items)

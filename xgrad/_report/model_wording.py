@@ -29,12 +29,16 @@ _COARSE_DTYPES = ("float16", "bfloat16")
 
 @dataclass(frozen=True)
 class Statement:
-    """A sentence and its details. One about a finding has the ``tensor`` that shows it."""
+    """A sentence and its details. One about a finding has the ``tensor`` that shows it.
+
+    The first mistake may have a command that would ``rerun`` the comparison.
+    """
 
     standing: str
     sentence: str
     details: Sequence[str] = ()
     tensor: str = ""
+    rerun: str = ""
 
 
 def extent(comparison: pd.DataFrame) -> str:
@@ -105,7 +109,7 @@ def _first_mistake(alike: Sequence[Finding], comparison: pd.DataFrame, new: bool
         *_suspects(first, comparison),
         *([f"Likewise {_named(rest)}."] if rest else []),
     ]
-    return Statement("failure", sentence, details, row["tensor"])
+    return Statement("failure", sentence, details, row["tensor"], first.evidence.rerun)
 
 
 def _later(alike: Sequence[Finding]) -> Statement:

@@ -140,13 +140,16 @@ def _notes(record: RunData) -> Iterator[Item]:
 
 
 def _model(comparison: pd.DataFrame, record: RunData) -> Iterator[Item]:
-    # The first line of a run of one model says as much.
-    if len(comparison) < len(record.results):
+    # If the model is the whole run, its title and its command are on the screen already.
+    alone = len(comparison) == len(record.results)
+    if not alone:
         yield text(wording.model_scope(comparison), "bold")
     yield text(model_wording.extent(comparison))
     for statement in model_wording.statements(comparison, record.manifest):
         yield labelled(statement.standing, statement.sentence)
         yield from map(indented, statement.details)
+        if statement.rerun and not alone:
+            yield " " * 6 + printable(statement.rerun)
 
 
 def _causes(record: RunData) -> Iterator[Item]:

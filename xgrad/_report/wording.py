@@ -86,7 +86,8 @@ def model_scope(comparison: pd.DataFrame) -> str:
     """Say which model was compared with what, and on which inputs."""
     first, port = comparison.iloc[0], column_names(comparison[:1]).iloc[0]
     inputs = f": {first['shapes']}" if first["shapes"] else ""
-    return f"{first['op']} against its port on {port}, judged in {first['dtype']}{inputs}"
+    on = "" if port == "port" else f" on {port}"  # A matrix gives all its ports that name.
+    return f"{first['op']} against its port{on}, judged in {first['dtype']}{inputs}"
 
 
 def layer_and_type(row: layers.Row) -> str:

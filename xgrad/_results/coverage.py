@@ -222,7 +222,8 @@ class Coverage:
     def _subjects(self, requirement: Requirement) -> Iterator[tuple[str, str, list[Kind]]]:
         """Yield each group of rows that must meet a requirement by itself."""
         if not requirement.functions:
-            yield "", "", self._select(self._counted - {*self._manifest.functions}, requirement.ops)
+            stock = self._select(self._counted - {*self._manifest.functions}, requirement.ops)
+            yield "", "", [kind for kind in stock if not kind.is_model]
         for op, backend in self._functions():
             if backend in requirement.functions and (op in requirement.ops or not requirement.ops):
                 yield op, backend, self._kinds[op, backend]

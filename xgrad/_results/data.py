@@ -151,7 +151,7 @@ class RunData:
         firsts: dict[str, Finding] = {}
         for f in self.findings:
             if f.in_model and f.decides and f.standing == "failure":
-                firsts.setdefault(f"{f.op} on {f.backend}", f)
+                firsts.setdefault(f.op, f)
         alone = len(self.models) == 1 and all(kind.is_model for kind in self._kinds)
         names = [
             layers.name_of(f.row["layer"]) + ("" if alone else f" in {model}")
