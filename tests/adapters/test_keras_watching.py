@@ -82,7 +82,7 @@ def test_both_passes_are_shown_and_each_weight_gets_its_gradient(tf, keras, adap
     watched = adapter.watch(lambda x: [tf.argmax(x), model(x)], [x], seen)
     assert seen.holds(model.get_layer("block")(x))
     assert seen.product_dtypes() == ["float32"] * 2
-    assert not (watched.is_random or watched.is_compiled or watched.state)
+    assert (watched.is_random, watched.is_compiled, watched.state) == (False, False, [])
     assert sorted(map(str, values(watched.sources[1:]))) == sorted(map(str, values(model.weights)))
 
     gradients = watched.pullback({1: tf.ones((4, 3))})
@@ -107,6 +107,22 @@ def test_training_is_reported_and_undone(tf, keras, adapter):
     model(x, training=True)
     statistics = values(model.get_layer("block").non_trainable_weights)
     assert values(watched.state) == values(again.state) == statistics
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_masks_that_are_drawn_count_only_if_they_are_used(tf, keras, adapter, training):
+    layer, x = keras.layers.LSTM(2, dropout=0.5), tf.reshape(X, (2, 2, 6))
+    layer.build(x.shape)
+    watched = adapter.watch(lambda x: [layer(x, training=training)], [x], Seen())
+    assert watched.is_random is training
+
+
+def test_a_frozen_layer_has_no_gradients(tf, keras, adapter):
+    model = network(keras)
+    model.get_layer("block").trainable = False
+    watched = adapter.watch(lambda x: [model(x)], [tf.constant(X)], Seen())
+    gradients = watched.pullback({0: tf.ones((4, 3))})
+    assert [g.shape for g in gradients if g is not None] == [X.shape, (5, 3), (3,)]
 
 
 def test_a_variable_that_is_only_written_is_put_back_after_an_error(tf, adapter):

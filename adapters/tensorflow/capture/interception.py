@@ -74,7 +74,7 @@ def in_xla(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     before = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -119,14 +119,14 @@ class Interceptor:
             if self._thread != threading.get_ident():
                 return kernel()
             named = dict(zip(attrs[::2], attrs[1::2], strict=True)) if attrs else {}
-            with _replaced(self, "_thread", None):
+            with replaced(self, "_thread", None):
                 return self._run(Op(tf.compat.as_str(op_name), list(inputs), named), kernel)
 
         with (
-            _replaced(self, "_thread", threading.get_ident()),
-            _replaced(pywrap_tfe, "TFE_Py_FastPathExecute", fast_path),
-            _replaced(execute, "execute", slow_path),
-            _replaced(
+            replaced(self, "_thread", threading.get_ident()),
+            replaced(pywrap_tfe, "TFE_Py_FastPathExecute", fast_path),
+            replaced(execute, "execute", slow_path),
+            replaced(
                 polymorphic_function.Function, "_run_functions_eagerly", property(self._opens)
             ),
         ):

@@ -49,6 +49,8 @@ def _cast(call: Call, x: Any) -> Any:
     source, target = call.op.inputs[0].dtype, call.results[0].dtype
     if target.is_bool:
         return x != 0
+    if target == tf.float64 and not call.computed[0]:
+        return call.results[0].numpy()  # In float64, a Python number's rounding to float32 shows.
     if not source.is_floating or source == target or source.size < target.size:
         return x.astype(float)
     if target.size > 1:

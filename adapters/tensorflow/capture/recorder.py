@@ -38,6 +38,15 @@ def _values(tensor: Tensor) -> Any:
     return np.asarray(tensor.numpy(), np.float64 if _is_float(tensor) else None)
 
 
+def _as_written(tensor: Tensor) -> Any:
+    """Return a constant's values. A Python number such as 0.001 has been rounded to float32."""
+    values = _values(tensor)
+    if tensor.dtype != tf.float32 or values.shape:
+        return values
+    short = float(f"{values:.{np.finfo(np.float32).precision}g}")
+    return short if np.float32(short) == values else values
+
+
 def _terms(op: Op, result: Tensor) -> int:
     """Estimate how many terms the longest sum in an op has."""
     shapes = [tuple(x.shape) for x in op.inputs if _is_float(x)]
@@ -74,7 +83,7 @@ class _Recorder(Interceptor):
             if record.should_record_backprop([tensor]):
                 raise NotImplementedError(_UNSEEN)
             if tensor._id not in self._arrays:
-                self._arrays[tensor._id] = self._recording.constant(_values(tensor))
+                self._arrays[tensor._id] = self._recording.constant(_as_written(tensor))
         return self._arrays[tensor._id] if tensor._id in self._arrays else _values(tensor)
 
     def after(self, op: Op, results: Sequence[Tensor]) -> None:
@@ -106,6 +115,8 @@ class _Recorder(Interceptor):
     def _repeated(self, op: Op, results: Sequence[Tensor]) -> list[Any]:
         """Return the arrays of an op's results. One that is None or missing is a constant."""
         if not any(y.shape.num_elements() and (_is_float(y) or y.dtype.is_bool) for y in results):
+            return []
+        if not op.inputs[0].shape.num_elements() and op.name in ("Sum", "Prod", "MatMul"):
             return []
         if op.definition.is_stateful or any(x.dtype == tf.resource for x in op.inputs):
             raise NotImplementedError(f"{op.name} cannot be run again")

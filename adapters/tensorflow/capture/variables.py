@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.ops import resource_variable_ops
@@ -12,7 +14,7 @@ from tensorflow.python.ops import resource_variable_ops
 from xgrad.adapter import Tensor
 
 from ..randomness import random_state
-from .interception import Op
+from .interception import Op, replaced
 
 _READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape")
 
@@ -43,7 +45,14 @@ def _value(handle: Tensor) -> Tensor | None:
 
 
 class Variables:
+    """The variables that some ops have used.
+
+    Attributes:
+        frozen: The ids of the handles of those that Keras does not train.
+    """
+
     def __init__(self) -> None:
+        self.frozen: set[int] = set()
         self._found: dict[int, Variable] = {}
 
     def note(self, op: Op, handle: Tensor) -> Variable | None:
@@ -55,6 +64,20 @@ class Variables:
         variable = self._found[handle._id]
         variable.may_change |= op.name not in _READS
         return variable
+
+    def noting_frozen(self) -> contextlib.AbstractContextManager[None]:
+        """Freezing a Keras layer leaves the TensorFlow variables within its own trainable."""
+        module = sys.modules.get("keras.src.backend.common.variables")
+        if module is None:
+            return contextlib.nullcontext()
+        read = module.Variable.value.fget
+
+        def value(variable: Any) -> Any:
+            if not variable.trainable and isinstance(variable._value, tf.Variable):
+                self.frozen.add(variable._value.handle._id)
+            return read(variable)
+
+        return replaced(module.Variable, "value", property(value))
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:

@@ -30,6 +30,7 @@ class _Watch(Interceptor):
         self._computed = {x._id for x in self._inputs}
         self._variables = Variables()
         self._read: dict[int, Variable | Tensor] = {}  # Float variables and constants, in order.
+        self._random: set[int] = set()  # The ids of what comes from arrays of random numbers.
         self._is_backward = self._is_random = False
 
     def before(self, op: Op) -> None:
@@ -44,7 +45,9 @@ class _Watch(Interceptor):
                 self._read.setdefault(x._id, source)
 
     def after(self, op: Op, results: Sequence[Tensor]) -> None:
-        self._is_random |= op.is_random and any(map(_is_array, results))
+        draws = op.is_random and any(map(_is_array, results))
+        if draws or any(x._id in self._random for x in op.inputs):
+            self._random.update(y._id for y in results)
         for y in results:
             self._computed.add(y._id)
             if y.dtype.is_floating and op.name != "ReadVariableOp":
@@ -52,14 +55,16 @@ class _Watch(Interceptor):
 
     def call(self, scope: Callable[[], contextlib.AbstractContextManager[Any]]) -> Watched:
         """Call the function, with each of its passes in a scope."""
-        with self._variables.restored():
+        with self._variables.restored(), self._variables.noting_frozen():
             with tf.GradientTape() as tape, scope():
                 tape.watch(self._inputs)
                 outputs = [tf.convert_to_tensor(y) for y in self._function(*self._inputs)]
             variables = [x for x in self._read.values() if isinstance(x, Variable)]
             state = [new for x in variables if (new := x.new_value()) is not None]
-        read = dict(self._read)
-        trainable = {x.handle._id: x for x in tape.watched_variables()}
+        # Keras's recurrent layers draw dropout masks even in inference, and do not use them.
+        self._is_random |= any(y._id in self._random for y in outputs)
+        read, frozen = dict(self._read), self._variables.frozen
+        trainable = {k: x for x in tape.watched_variables() if (k := x.handle._id) not in frozen}
 
         def pullback(cotangents: Mapping[int, Tensor]) -> list[Tensor | None]:
             self._is_backward = True
