@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._api import compare, load
     from ._checks.checking import check
     from ._errors import UsageError
+    from ._models.comparing import compare_models
     from ._oracle.approximation import Approximate
     from ._run import Run
     from ._specs.inputs import Example, Index, Mask, Real, Shape, require
@@ -33,6 +34,7 @@ __all__ = [
     "UsageError",
     "check",
     "compare",
+    "compare_models",
     "load",
     "require",
     "spec",
@@ -44,6 +46,7 @@ Array: TypeAlias = Any
 _HOMES = {
     **dict.fromkeys(("compare", "load"), "_api"),
     "check": "_checks.checking",
+    "compare_models": "_models.comparing",
     "Approximate": "_oracle.approximation",
     "UsageError": "_errors",
     **dict.fromkeys(("Example", "Index", "Mask", "Real", "Shape", "require"), "_specs.inputs"),

@@ -112,6 +112,15 @@ class Reason(StrEnum):
     FROZEN_INPUTS = "frozen_inputs", "fails when no gradient is asked for {0}"
     # The layers of a model.
     NOT_HELD = "not_held", "the port never holds this value"
+    NOT_SAVED = "not_saved", "none of the saved tensors is this output"
+    PADDING_ROW = (
+        "padding_row",
+        "differs only in the padding row, which the original keeps out of training ({element})",
+    )
+    OWN_BACKWARD = (
+        "own_backward",
+        "the original has a backward pass of its own here, and the port's is {0} away from that",
+    )
     # Approximate ops.
     STATISTICS = "statistics", "{0}"
     NO_STATISTICS = "no_statistics", "statistics need a reference with a whole gradient"

@@ -15,7 +15,17 @@ import numpy as np
 from jax import numpy as jnp
 from numpy.typing import NDArray
 
-from xgrad.adapter import Adapter, Function, Options, Pullback, Recording, Tensor, bindings_in
+from xgrad.adapter import (
+    Adapter,
+    Function,
+    Options,
+    Pullback,
+    Recording,
+    Tensor,
+    Watched,
+    Watcher,
+    bindings_in,
+)
 
 from . import contexts
 from .phrases import PHRASES
@@ -156,6 +166,11 @@ class Jax(Adapter):
         from .capture.recorder import capture  # It needs parts of JAX that are not public.
 
         return capture(function, tensors, arrays, recording)
+
+    def watch(self, function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Watched:
+        from .watching import watch
+
+        return watch(function, inputs, watcher)
 
     def origin_of_nonfinite(self, call: Callable[[], Tensor]) -> str:
         has_nan = np.isnan(self.numpy(call())).any()

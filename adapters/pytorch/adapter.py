@@ -16,7 +16,17 @@ from numpy.typing import NDArray
 from torch.autograd import forward_ad
 
 from xgrad import UsageError
-from xgrad.adapter import Adapter, Function, Options, Pullback, Recording, Tensor, bindings_in
+from xgrad.adapter import (
+    Adapter,
+    Function,
+    Options,
+    Pullback,
+    Recording,
+    Tensor,
+    Watched,
+    Watcher,
+    bindings_in,
+)
 
 from . import models, tf32
 from .phrases import PHRASES
@@ -237,6 +247,22 @@ class PyTorch(Adapter):
         from .capture.recorder import capture  # Its imports are slow, and workers need none.
 
         return capture(function, tensors, arrays, recording)
+
+    def hooking_layers(
+        self, model: Any, enter: Callable[[str, str], None], leave: Callable[[Any], None]
+    ) -> contextlib.AbstractContextManager[Any]:
+        from .watching import hooking_layers
+
+        return hooking_layers(model, enter, leave)
+
+    def as_state(self, lent: Tensor, own: Tensor) -> Tensor:
+        """A buffer may be written, and batch norm refuses one that asks for a gradient."""
+        return lent if isinstance(own, torch.nn.Parameter) else lent.detach().clone()
+
+    def watch(self, function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Watched:
+        from .watching import watch
+
+        return watch(function, inputs, watcher)
 
     def origin_of_nonfinite(self, call: Callable[[], Tensor]) -> str:
         from .nonfinite import origin

@@ -168,6 +168,13 @@ def result_of(
     reference: Reference, k: int, judgement: Judgement, rerun: str, **labels: Any
 ) -> Result:
     """Return a tensor's row. The ``labels`` are the columns that say what ran, and where."""
+    algorithms = ", ".join(reference.algorithms)
+    return row_of(
+        judgement, rerun, tensor=reference.problem.tensors[k], algorithms=algorithms, **labels
+    )
+
+
+def row_of(judgement: Judgement, rerun: str, **labels: Any) -> Result:
     amiss = judgement.verdict in FAILURES | WARNINGS
     if amiss and judgement.comparison:
         element = judgement.comparison.element
@@ -179,10 +186,8 @@ def result_of(
     return Result(
         **labels,
         **{name: getattr(judgement, name) for name in same},
-        tensor=reference.problem.tensors[k],
         elements=judgement.comparison.expected.size if judgement.comparison else 0,
         detail=SEPARATOR.join(map(str, judgement.details)),
-        algorithms=", ".join(reference.algorithms),
         evidence=evidence(judgement.comparison, rerun) if amiss else None,
     )
 

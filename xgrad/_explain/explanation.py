@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from . import (
     backward,
     blocks,
     constants,
+    conventions,
     formulas,
     masks,
     patterns,
@@ -95,6 +96,23 @@ _SOURCES: tuple[Source, ...] = (
     formulas.left_out,
     patterns.copies,
 )
+# For a layer of a ported model. Conventions come before the slips of a kernel's author.
+_CONVENTIONS: tuple[Source, ...] = (
+    formulas.gelus,
+    conventions.activations,
+    conventions.momenta,
+    conventions.weights,
+    conventions.offsets,
+    conventions.batch_statistics,
+    masks.masks,
+    conventions.attention_scales,
+    conventions.feature_orders,
+    masks.one_sided_padding,
+    constants.counts,
+    formulas.epsilons,
+    constants.usual_values,
+)
+LAYER_SOURCES = tuple(dict.fromkeys((*_CONVENTIONS, *_SOURCES)))
 # What a hypothesis raises where it has no meaning. That must not cost the user the verdict.
 _MEANINGLESS = ValueError, IndexError, KeyError, TypeError
 
@@ -165,9 +183,9 @@ def _holds(hypothesis: Hypothesis, failing: FailingCase, k: int, is_wrong: bool 
         return False
 
 
-def _fitting(failing: FailingCase, k: int) -> Iterator[Hypothesis]:
+def _fitting(failing: FailingCase, k: int, sources: Sequence[Source]) -> Iterator[Hypothesis]:
     forward_is_right = failing.is_traced and failing.only_derivative_is_wrong(k)
-    for source in _SOURCES if failing.is_traced else _OF_VALUES:
+    for source in sources if failing.is_traced else _OF_VALUES:
         if forward_is_right or source not in _OF_DERIVATIVES:
             failing.allowance.start_kind()
             with contextlib.suppress(WorkLimitReached, *_MEANINGLESS):
@@ -216,7 +234,13 @@ def remembered(cases: Iterator[T]) -> Callable[[], Iterator[T]]:
     return again
 
 
-def explain(failing: FailingCase, k: int, fresh: Fresh, uneven: Fresh | None = None) -> Explanation:
+def explain(
+    failing: FailingCase,
+    k: int,
+    fresh: Fresh,
+    uneven: Fresh | None = None,
+    sources: Sequence[Source] = _SOURCES,
+) -> Explanation:
     """Say why a tensor is wrong and what to change, or that the cause is unknown.
 
     ``fresh`` gives the same function on other inputs, and is read only as far as needed.
@@ -225,7 +249,7 @@ def explain(failing: FailingCase, k: int, fresh: Fresh, uneven: Fresh | None = N
     if not failing.has(k):
         return UNKNOWN
     with np.errstate(all="ignore"), contextlib.suppress(WorkLimitReached):
-        for hypothesis in _fitting(failing, k):
+        for hypothesis in _fitting(failing, k, sources):
             if (
                 _is_confirmed(hypothesis, k, fresh())
                 and _holds_unevenly(hypothesis, failing, k, uneven)

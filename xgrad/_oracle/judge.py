@@ -68,7 +68,7 @@ def judge(
         missing = tensors[k] is None and one.verdict in FAILURES
         found[k] = replace(one, reason=Reason.MISSING) if missing else one
         if one.verdict is Verdict.MISMATCH and k < len(reference.values) and not stock:
-            found[k] = _with_precision_noted(reference, k, values[k], found[k])
+            found[k] = with_precision_noted(reference, k, values[k], found[k])
     if names := observation.changed:
         found[0] = overruled(found[0], Reason.OVERWRITES, ", ".join(names))
         found[0] = found[0] if stock else with_in_place_noted(found[0], names)
@@ -127,8 +127,8 @@ def overruled(judgement: Judgement, reason: Reason, *details: object) -> Judgeme
     return Judgement(Verdict.MISMATCH, reason, details, notes=notes)
 
 
-def _with_precision_noted(
-    reference: Reference, k: int, actual: Array, wrong: Judgement
+def with_precision_noted(
+    reference: Reference, k: int, actual: Array, wrong: Judgement, caller: str = "check"
 ) -> Judgement:
     if wrong.comparison and not is_widespread(wrong.comparison):
         return wrong
@@ -139,7 +139,7 @@ def _with_precision_noted(
         return wrong
     note = f"its errors have the size of rounding in {' or '.join(names)}"
     if not reference.problem.generated:
-        note += f"; if that is meant, pass precision={names[0]!r} to xgrad.check"
+        note += f"; if that is meant, pass precision={names[0]!r} to xgrad.{caller}"
     return replace(wrong, notes=(*wrong.notes, note))
 
 

@@ -60,8 +60,9 @@ def _linear_solve(*args: Tensor, const_lengths: Any, jaxprs: Any) -> list[Tensor
     return _run(jaxprs.solve, [*for_solver, *args[sum(const_lengths) :]])
 
 
+CALLS = ("jit", "pjit", "checkpoint", "remat2", "eval_jaxpr")
 OPENED: dict[str, Callable[..., list[Tensor]]] = {
-    **dict.fromkeys(("jit", "pjit", "checkpoint", "remat2", "eval_jaxpr"), _call),
+    **dict.fromkeys(CALLS, _call),
     "cond": _cond,
     "while": _while,
     "scan": _scan,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from xgrad.adapter import Function, Recording, Tensor
@@ -116,6 +116,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         array = self.memory.read(value)
         held = computed and _is_float(value) and address(value) in self._held
         return self.recording.held(array) if held else array
+
+    def array_of(self, tensor: Tensor) -> Any:
+        with _disable_current_modes():
+            return self.memory.read(tensor)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
@@ -257,6 +261,7 @@ def capture(
     recorder, leaves = _Recorder(recording), [x.detach().requires_grad_() for x in tensors]
     for x, array in zip(leaves, arrays, strict=True):
         recorder.memory.write(x, array)
+    recording.array_of = recorder.array_of
     with torch.enable_grad(), recorder:
         outputs = function(*leaves)
     recorder.hold(outputs)

@@ -1,0 +1,181 @@
+"""Comparing the forward passes of an original and its port."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._dtypes import Array, Dtype, shape_text
+from .._errors import UsageError
+from .._oracle.judgement import Judgement
+from .._oracle.verdicts import FAILURES, Verdict
+from .._reasons import Reason
+from .._status import status
+from .._tensors import OUTPUT, TensorId
+from .calls import Stored
+from .causes import Cause, ForwardCauses
+from .counterparts import Weights, output_pool, paired_outputs, state_pools
+from .original import Layer, Original, Role, Value
+from .passes import Forward
+from .port_values import RELATED, Held, PortValues
+from .ports import Port
+from .search import Pool, Search
+
+NOT_HELD = Judgement(Verdict.UNSUPPORTED, Reason.NOT_HELD)
+AS_IT_RUNS = "as it runs"
+COMPILER = (
+    "every layer is right when the port runs op by op, but not the model as it usually runs; "
+    "look at its compiler or optimiser"
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The judgement on one tensor, and the layer that answers for it."""
+
+    tensor: TensorId
+    layer: Layer
+    judgement: Judgement
+    elements: int
+    explanation: str = ""
+
+    @staticmethod
+    def of(kind: str, name: str, value: Value, judgement: Judgement, cause: Cause) -> Outcome:
+        # A known cause makes a guess at the precision needless.
+        notes = (*(() if cause.is_usual else judgement.notes), *filter(None, [cause.note]))
+        size = math.prod(value.shape)
+        return Outcome(
+            TensorId.of(kind, name), cause.layer, replace(judgement, notes=notes), size, cause.text
+        )
+
+
+class ForwardComparison:
+    """Follows the original's forward pass through a port. ``own`` is the original's own run."""
+
+    def __init__(
+        self, original: Original, own: Port, port: Port, dtype: Dtype, training: bool
+    ) -> None:
+        self.original, self.port, self._own = original, port, own
+        self.steps, self.weights = Forward(original, dtype), Weights(original, port, dtype)
+        self.pairs = paired_outputs(own, port) if port.outputs else {}
+        pools = state_pools(original, port, [*self.pairs.values()])
+        for k, value in original.outputs.items():
+            if k in self.pairs and port.outputs[self.pairs[k]][1].is_float:
+                pools[value] = output_pool(port, self.pairs[k])
+            elif port.outputs:
+                pools[value] = Pool(lambda true: (None, math.inf), required=False)
+            else:
+                pools[value] = Pool(functools.partial(self._saved_output, value), required=True)
+        self.search = Search(self.steps, PortValues(port.tensors), pools, {}, "outputs")
+        self._causes = ForwardCauses(self.search, self.steps, self.weights, training)
+        self.causes = self._causes.causes
+
+    def run(self) -> None:
+        self._refuse_other_weights()
+        self.search.run(self._causes.examine)
+
+    def _refuse_other_weights(self) -> None:
+        """Two models that have no weight in common and unrelated outputs have nothing to compare."""
+        given = self.original.given
+        weights = [one for one in given if one.role is Role.WEIGHT and np.ptp(given[one].values)]
+        if not self.weights.has_any or len(weights) < 2:
+            return
+        for k, j in self.pairs.items():
+            ours, theirs = self._own.outputs[k][1], self.port.outputs[j][1]
+            if ours.is_float and output_pool(self.port, j).nearest(ours.values)[1] < RELATED / 4:
+                return
+        if all(self.weights.match(one).gap > RELATED for one in weights):
+            first = self.steps.order[0]
+            true = self.steps.true_value(first, {})
+            if self.search.tensors.nearest(true)[1] > self.search.close:
+                raise UsageError(
+                    f"the weights differ: the port has none of the original's {len(weights):,}, "
+                    f"such as {weights[0].name}; load the same weights into both"
+                )
+
+    def _saved_output(self, value: Value, true: Array) -> tuple[Held | None, float]:
+        """Saved tensors do not say which is an output. A wrong one stands for no other value."""
+        search = self.search
+        held, gap = search.tensors.nearest(true)
+        if all(one in search.known for one in self.steps.needs(value)) and gap <= search.close:
+            return held, gap
+        positions = search.unclaimed()
+        held, gap = PortValues([search.tensors.arrays[at] for at in positions]).nearest(true)
+        is_first = value is next(iter(self.original.outputs.values()))
+        is_whole = held is not None and held.layout.part is None
+        return (held, gap) if gap < RELATED or (is_first and is_whole) else (None, math.inf)
+
+    def _lacking(self, k: int, value: Value) -> Outcome:
+        """Judge an output for which no tensor of the port's has the size."""
+        cause, judgement = Cause(value.layer, ""), NOT_HELD
+        if k in self.pairs:
+            theirs = self.port.outputs[self.pairs[k]][1]
+            shapes = shape_text(theirs.values.shape), shape_text(value.shape)
+            judgement = Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
+            if not theirs.is_float:
+                judgement = Judgement(Verdict.MISMATCH, Reason.DTYPE, (theirs.dtype, "a float's"))
+            elif len(self.port.tensors) > len(self.port.outputs):
+                first, *_ = *self.steps.unknown_before(value, self.search.known), value
+                text = "the shapes do not fit, and from this layer on the port holds other values"
+                cause = Cause(first.layer, text)
+        elif not self.port.outputs and self.search.known.keys().isdisjoint(
+            self.original.outputs.values()
+        ):
+            judgement = Judgement(Verdict.INCONCLUSIVE, Reason.NOT_SAVED)
+        return Outcome.of(OUTPUT, value.name, value, judgement, cause)
+
+    def outcomes(self) -> Iterator[Outcome]:
+        search, places = self.search, {value: k for k, value in self.original.outputs.items()}
+        for value in self.steps.order:
+            if value in places and value not in search.known and search.is_complete:
+                yield self._lacking(places[value], value)
+                continue
+            cause = self.causes[value] if value in search.faults else Cause(value.layer, "")
+            yield Outcome.of(
+                OUTPUT, value.name, value, search.judgements.get(value, NOT_HELD), cause
+            )
+        for k, (name, ours) in enumerate(self._own.outputs):
+            if not ours.is_float and k in self.pairs:
+                judgement = self._exactly(ours, self.port.outputs[self.pairs[k]][1])
+                yield Outcome(
+                    TensorId.of(OUTPUT, name), self.original.model, judgement, ours.values.size
+                )
+
+    def _exactly(self, ours: Stored, theirs: Stored) -> Judgement:
+        """Compare integers or masks. Rounding, or a mistake that was found, may decide a few."""
+        if ours.values.size != theirs.values.size:
+            shapes = shape_text(theirs.values.shape), shape_text(ours.values.shape)
+            return Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
+        a, b = theirs.values.ravel(), ours.values.ravel()
+        if not (wrong := np.flatnonzero(a != b)).size:
+            return Judgement(Verdict.AGREE, error=0.0, excess=0.0)
+        if self.search.faults or (self.steps.dtype.half and 2 * wrong.size <= a.size):
+            return Judgement(Verdict.INCONCLUSIVE, Reason.ROUNDING_DECIDES, (wrong.size, a.size))
+        details = wrong.size, a.size, f"got {a[wrong[0]]}, expected {b[wrong[0]]}"
+        return Judgement(Verdict.MISMATCH, Reason.UNEQUAL, details)
+
+    def as_it_runs(self, usual: Port) -> Iterator[Outcome]:
+        """Judge the outputs of a call whose layers cannot be seen, by the whole model's budget."""
+        for k, value in self.original.outputs.items():
+            if value not in self.search.held or k not in self.pairs:
+                continue
+            status("the outputs of the port as it usually runs")
+            watched = self.search.held[value]
+            theirs = usual.outputs[self.pairs[k]][1].values
+            if theirs.shape != watched.array.shape:
+                shapes = shape_text(theirs.shape), shape_text(watched.array.shape)
+                judgement = Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
+            elif np.array_equal(theirs, watched.array, equal_nan=True):
+                judgement = self.search.judgements[value]
+                if not self.port.is_compiled:
+                    continue
+            else:
+                with np.errstate(all="ignore"):
+                    judgement = self.search.judge(value, watched.layout.read(theirs), {})[0]
+            cause = Cause(value.layer, COMPILER if judgement.verdict in FAILURES else "")
+            name = f"{value.name}, {AS_IT_RUNS}" if value.name else AS_IT_RUNS
+            yield Outcome.of(OUTPUT, name, value, judgement, cause)

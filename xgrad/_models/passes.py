@@ -1,0 +1,247 @@
+"""The forward and the backward pass of the original, each as problems between known values."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._dtypes import Array, Dtype
+from .._modes import Derivative
+from .._oracle.problem import Problem
+from .._oracle.reference import Reference
+from .._oracle.sliced_reference import traced_reference
+from .._program.graph import Builder, Node, Program
+from .._program.primitives import compute
+from .._program.traced import placeholder
+from .._tensors import OUTPUT, TensorId
+from .original import Original, Role, Value
+
+Known = Mapping[Value, Array]
+
+
+def cut(
+    original: Original, starts: Sequence[Value], made: Sequence[Value], ends: Sequence[Value]
+) -> Program:
+    """Return the program that computes the values in ``made`` from some others, and gives ``ends``."""
+    nodes, builder, given, new = (
+        original.program.nodes,
+        Builder(),
+        dict[int, int](),
+        dict[int, int](),
+    )
+    for value in starts:
+        x = placeholder(builder, value.shape)
+        shapes = [nodes[value.node].shape, *(move.shape for move in value.moves)]
+        for move, shape in reversed([*zip(value.moves, shapes, strict=False)]):
+            is_transpose = move.op == "transpose"
+            x = x.transpose(np.argsort(move.attrs["axes"])) if is_transpose else x.reshape(shape)
+        given[value.node] = x.index
+    for index in sorted({index for value in made for index in original.steps(value)[0]}):
+        args = tuple(given[arg] if arg in given else new[arg] for arg in nodes[index].args)
+        new[index] = builder.add(replace(nodes[index], args=args))
+    outputs = []
+    for value in ends:
+        index = new[value.node]
+        for move in value.moves:
+            index = builder.add(Node(move.op, (index,), move.shape, move.attrs))
+        outputs.append(index)
+    return builder.finish(outputs)
+
+
+def _short_names(starts: Sequence[Value]) -> list[str]:
+    """Name a program's inputs as a formula would: ``x``, ``weight``, ``query``."""
+    only = sum(not one.is_given for one in starts) == 1
+    last = [one.name.replace("/", ".").rpartition(".")[2] for one in starts]
+    return [
+        "x"
+        if only and not one.is_given
+        else name
+        if last.count(name) == 1 and name.isidentifier()
+        else one.name
+        for one, name in zip(starts, last, strict=True)
+    ]
+
+
+class Pass(ABC):
+    """Values that are computed one from another, and the reference for each of them.
+
+    A value's reference starts from the nearest values that are ``known``.
+
+    Attributes:
+        order: The values, each after those that it needs.
+    """
+
+    order: Sequence[Value]
+
+    def __init__(self, original: Original, dtype: Dtype) -> None:
+        self.original, self.dtype = original, dtype
+
+    @abstractmethod
+    def needs(self, value: Value) -> Sequence[Value]:
+        """Return the values of this pass that one is directly computed from."""
+
+    @abstractmethod
+    def problem(
+        self, value: Value, known: Known, *, alone: bool = False
+    ) -> tuple[Problem, Program, int]:
+        """Return a problem, its forward program, and which of its tensors is the value.
+
+        Unless the value is wanted ``alone``, the problem may serve others too.
+        """
+
+    @abstractmethod
+    def has_weights(self, value: Value) -> bool:
+        """Say whether the step to a value is unlike that to any other, because it has weights."""
+
+    @cached_property
+    def rank(self) -> dict[Value, int]:
+        return {value: k for k, value in enumerate(self.order)}
+
+    def unknown_before(self, value: Value, known: Collection[Value]) -> list[Value]:
+        """Return the values that lie between one and those that are known, in their order."""
+        found, waiting = set[Value](), [value]
+        while waiting:
+            new = {one for one in self.needs(waiting.pop()) if one not in known} - found
+            found |= new
+            waiting += new
+        return sorted(found, key=self.rank.__getitem__)
+
+    def true_value(self, value: Value, known: Known) -> Array:
+        problem, forward, k = self.problem(value, known, alone=True)
+        program = problem.differentiate(forward)
+        with np.errstate(all="ignore"):
+            return Builder(program).finish([program.outputs[k]]).run(problem.arrays, compute)[0]
+
+    def reference(self, value: Value, known: Known) -> tuple[Reference, int]:
+        problem, forward, k = self.problem(value, known)
+        return traced_reference(problem, forward), k
+
+    def _starts(self, made: Collection[Value], inside: Collection[Value]) -> list[Value]:
+        """Return what some values are made from, with the weights last."""
+        found = {one for value in made for one in self.original.steps(value)[1]} - set(inside)
+        return sorted(
+            found, key=lambda one: (one.is_given and one.role is not Role.INPUT, one.node)
+        )
+
+    def _problem(self, starts: Sequence[Value], known: Known, ends: Sequence[Value]) -> Problem:
+        given = self.original.given
+        arrays = (known[one] if one in known else given[one].values for one in starts)
+        return Problem(
+            inputs=[np.asarray(x, np.float64) for x in arrays],
+            names=_short_names(starts),
+            dtype=self.dtype,
+            outputs=[TensorId.of(OUTPUT, one.name if len(ends) > 1 else "") for one in ends],
+            output_shapes=[one.shape for one in ends],
+        )
+
+
+class Forward(Pass):
+    def __init__(self, original: Original, dtype: Dtype) -> None:
+        super().__init__(original, dtype)
+        self.order = [value for value in original.values if not value.is_given]
+
+    def needs(self, value: Value) -> Sequence[Value]:
+        return [one for one in self.original.steps(value)[1] if not one.is_given]
+
+    def has_weights(self, value: Value) -> bool:
+        return any(
+            one.is_given and one.role is not Role.INPUT for one in self.original.steps(value)[1]
+        )
+
+    def starts(self, value: Value, known: Collection[Value]) -> list[Value]:
+        """Return the inputs of a value's problem."""
+        made = [*self.unknown_before(value, known), value]
+        return self._starts(made, made)
+
+    def problem(
+        self, value: Value, known: Known, *, alone: bool = False
+    ) -> tuple[Problem, Program, int]:
+        made = [*self.unknown_before(value, known), value]
+        starts = self._starts(made, made)
+        program = cut(self.original, starts, made, [value])
+        return self._problem(starts, known, [value]), program, 0
+
+
+class Backward(Pass):
+    """The gradients of the ``held`` values of the forward pass, and of some ``sources``.
+
+    Here a value stands for its gradient, and the known ones are cotangents. The ``seeded``
+    outputs are known from the start.
+    """
+
+    def __init__(
+        self, forward: Forward, held: Known, seeded: Iterable[Value], sources: Collection[Value]
+    ) -> None:
+        super().__init__(forward.original, forward.dtype)
+        self._forward, self._held = forward, held
+        self._users: dict[Value, list[Value]] = defaultdict(list)
+        self._made: dict[Value, list[Value]] = {}
+        reached = set(seeded)
+        for value in reversed(forward.order):
+            if value in reached:
+                self._made[value] = [*forward.unknown_before(value, held), value]
+                for start in forward.starts(value, held):
+                    self._users[start].append(value)
+                    reached.add(start)
+        # A gradient is complete once those of all the value's uses are. Weights come first.
+        wanted = [one for one in self._users if one in sources or not one.is_given]
+        self.order = sorted(wanted, key=lambda one: (-self._users[one][-1].node, not one.is_given))
+        self._last: tuple[list[int], list[Value], Reference, Known] | None = None
+
+    def needs(self, value: Value) -> Sequence[Value]:
+        return self._users[value]
+
+    def has_weights(self, value: Value) -> bool:
+        return value.is_given or any(map(self._forward.has_weights, self._users[value]))
+
+    def made_for(self, user: Value) -> Sequence[Value]:
+        """Return the values of the forward pass that are computed on the way to a held one."""
+        return self._made[user]
+
+    def _siblings(self, value: Value, known: Known) -> list[Value]:
+        """Return the values whose gradients come from the same known cotangents as this one's."""
+        users = self._users[value]
+        if not all(one in known for one in users):
+            return [value]
+        others = self._forward.starts(users[0], self._held)
+        return [one for one in others if one in self.rank and self._users[one] == users]
+
+    def between(
+        self, wrt: Sequence[Value], inside: Sequence[Value], ends: Sequence[Value], known: Known
+    ) -> tuple[Problem, Program]:
+        """Return the problem of the gradients that some cotangents give, through the values ``inside``."""
+        made = [one for user in (*inside, *ends) for one in self._made[user]]
+        starts = self._starts(made, [one for one in made if one not in ends])
+        problem = replace(
+            self._problem(starts, self._held, ends),
+            derivative=Derivative.REVERSE,
+            wrt=[*map(starts.index, wrt)],
+            cotangents=[np.asarray(known[one], np.float64) for one in ends],
+        )
+        return problem, cut(self.original, starts, made, ends)
+
+    def problem(
+        self, value: Value, known: Known, *, alone: bool = False
+    ) -> tuple[Problem, Program, int]:
+        inside = self.unknown_before(value, known)
+        users = {user for one in (value, *inside) for user in self._users[one]}
+        ends = sorted(users.difference(inside), key=lambda one: one.node)
+        wrt = [value] if alone else self._siblings(value, known)
+        return *self.between(wrt, inside, ends, known), len(ends) + wrt.index(value)
+
+    def reference(self, value: Value, known: Known) -> tuple[Reference, int]:
+        """A layer's weights and input share one reference."""
+        users, siblings = self._users[value], self._siblings(value, known)
+        cotangents = {one: known[one] for one in users if one in known}
+        key = [*map(id, cotangents.values())]
+        if len(siblings) == 1:
+            return super().reference(value, known)
+        if not (self._last and self._last[:2] == (key, siblings)):
+            self._last = None  # Free it before the next is made.
+            self._last = key, siblings, super().reference(value, known)[0], cotangents
+        return self._last[2], len(users) + siblings.index(value)

@@ -1,0 +1,343 @@
+"""Following one pass through the port's tensors, and finding where the port goes wrong.
+
+Each of the original's values is looked for among the port's. If the judge takes the nearest, the
+pass goes on from the port's, so that errors do not compound. If not, the port may be wrong there,
+or may just never hold that value. It is wrong only if a later value shows that the port went on
+from something else, and that this mattered.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._dtypes import Array
+from .._oracle.budget import SIGMAS
+from .._oracle.evaluation import finite, norm, slope
+from .._oracle.judge import judge_values, with_precision_noted
+from .._oracle.judgement import Judgement
+from .._oracle.reference import Reference
+from .._oracle.verdicts import FAILURES, PASSES
+from .._reasons import Reason
+from .._status import status
+from .original import Value
+from .passes import Known, Pass
+from .port_values import RELATED, Held, PortValues, distance
+
+# A tensor is judged at once if it is within this many roundoffs, and this share, of the true one.
+# The judge takes long over a wrong tensor, so those further off wait until one is a suspect.
+_CLOSE_ROUNDOFFS, _CLOSE = 2**14, 0.1
+# A later value follows a change if it moves by that change, give or take this share of it, and
+# chance could account for at most this other share.
+_SLOPE_MARGIN, _CHANCE = 0.3, 0.1
+# A difference matters if it moves a later value this many times as far as rounding could. A wrong
+# factor does if it moves that by this share of what scattered errors of its size would.
+_BEYOND_ROUNDING, _SURVIVING = 1.5, 0.5
+# How many of the port's tensors are tried in the place of a value, over how many later values.
+_CANDIDATES, _LOOKAHEAD = 32, 4
+# How many of the values before a wrong one are suspects. The search ends after as many mistakes.
+_MOST_SUSPECTS = _MOST_FAULTS = 24
+
+
+class Pool(NamedTuple):
+    """Finds the nearest of the port's results that may stand for a value, and its distance.
+
+    If it is ``required``, that result does stand for it.
+    """
+
+    nearest: Callable[[Array], tuple[Held | None, float]]
+    required: bool
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A wrong value, the port's tensor for it, and what was known when it was judged.
+
+    ``unseen`` are the values on the way to it that the port does not hold, or not recognisably.
+    """
+
+    value: Value
+    held: Held
+    judgement: Judgement
+    known: Known
+    unseen: Sequence[Value]
+
+
+class Search:
+    """One pass of a comparison. ``pools`` has the values whose tensors are not among the others.
+
+    Attributes:
+        known: The port's tensor for each value that has one.
+        judgements: The judgement on each of those. A pass does not keep its arrays.
+    """
+
+    def __init__(
+        self,
+        steps: Pass,
+        tensors: PortValues,
+        pools: Mapping[Value, Pool],
+        seeds: Known,
+        stage: str,
+    ) -> None:
+        self.steps, self.tensors, self._pools, self._stage = steps, tensors, pools, stage
+        self.close = min(_CLOSE_ROUNDOFFS * max(steps.dtype.roundoff, steps.dtype.operands), _CLOSE)
+        self.known: dict[Value, Array] = dict(seeds)
+        self.held: dict[Value, Held] = {}
+        self.judgements: dict[Value, Judgement] = {}
+        self.faults: dict[Value, Fault] = {}
+        # Of each value that is not known: its true value, and the port's if that comes near it.
+        self._true: dict[Value, Array] = {}
+        self._near: dict[Value, Held] = {}
+        self._verdicts: dict[Value, tuple[Judgement, Array]] = {}
+
+    def run(self, examine: Callable[[Fault], Value | None] = lambda fault: None) -> None:
+        """``examine`` may move a fault to an earlier value, with ``blame``, and return that."""
+        order, at = self.steps.order, 0
+        with np.errstate(all="ignore"):
+            while at < len(order) and self.is_complete:
+                value, at = order[at], at + 1
+                if value in self.known:
+                    continue
+                status(f"{self._stage}, value {at:,} of {len(order):,}")
+                if suspect := self._visit(value):
+                    wrong, held = self._earliest(*suspect)
+                    if held:
+                        fault = self.blame(wrong, held)
+                        at = self.steps.rank[(fault and examine(fault)) or wrong] + 1
+                        self._forget(order[at:])
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.faults) < _MOST_FAULTS
+
+    def _forget(self, values: Iterable[Value]) -> None:
+        for value, table in itertools.product(values, (self._true, self._near, self._verdicts)):
+            table.pop(value, None)
+
+    def unclaimed(self) -> list[int]:
+        """Return the positions of the port's tensors that stand for no value."""
+        claimed = {held.position for value, held in self.held.items() if value not in self._pools}
+        return [at for at in range(len(self.tensors.arrays)) if at not in claimed]
+
+    def _start(self, value: Value, unseen: Sequence[Value]) -> int:
+        """Return the position of the last of the port's tensors that a value is computed from."""
+        needed = (one for step in (value, *unseen) for one in self.steps.needs(step))
+        return max((self.held[one].position for one in needed if one in self.held), default=0)
+
+    def unclaimed_before(self, fault: Fault) -> int:
+        """Count the unclaimed tensors that the port computes on the way to a wrong one."""
+        start = self._start(fault.value, [one for one in fault.unseen if one not in self.held])
+        end = math.inf if fault.value in self._pools else fault.held.position
+        return sum(start < at < end or end <= start for at in self.unclaimed())
+
+    # Judging.
+
+    def judge(self, value: Value, actual: Array, known: Known) -> tuple[Judgement, Reference, int]:
+        reference, k = self.steps.reference(value, known)
+        return judge_values(reference, {k: np.asarray(actual, float)})[k], reference, k
+
+    def _verdict(self, value: Value) -> tuple[Judgement, Array]:
+        """Return the judgement on the tensor that comes near a value, and its sigmas."""
+        if value not in self._verdicts:
+            found, _, _ = self.judge(value, self._near[value].values, self.known)
+            assert found.comparison
+            self._verdicts[value] = found, found.comparison.budget / SIGMAS
+        return self._verdicts[value]
+
+    def _accept(self, value: Value, held: Held, judgement: Judgement) -> None:
+        self.known[value], self.held[value] = held.values, held
+        if judgement.verdict in PASSES:
+            judgement = replace(judgement, comparison=None, text=judgement.message)
+        self.judgements[value] = judgement
+        self._forget([value])
+
+    def blame(self, value: Value, held: Held) -> Fault | None:
+        """Go on from the port's tensor for a value, and return the fault if it is wrong."""
+        before = {one: x for one, x in self.known.items() if one is not value}
+        judgement, reference, k = self.judge(value, held.values, before)
+        if judgement.verdict in FAILURES:
+            actual = np.asarray(held.values, float)
+            judgement = with_precision_noted(reference, k, actual, judgement, "compare_models")
+        unseen = self.steps.unknown_before(value, before)
+        self._accept(value, held, judgement)
+        if judgement.verdict in FAILURES:
+            self.faults[value] = Fault(value, held, judgement, before, unseen)
+        return self.faults.get(value)
+
+    def withdraw(self, value: Value) -> None:
+        """Forget a value's tensor, so that it is looked for again."""
+        for table in (self.known, self.held, self.judgements, self.faults):
+            table.pop(value, None)
+
+    # Looking for a value.
+
+    def _nearest(self, value: Value, true: Array) -> tuple[Held | None, float]:
+        if value in self._pools:
+            return self._pools[value].nearest(true)
+        held, gap = self.tensors.nearest(true, self.close)
+        if gap > self.close and (whole := self.tensors.assembled(true, self.close)):
+            return whole, distance(whole.values, true)
+        return held, gap
+
+    def _visit(self, value: Value) -> tuple[Value, Held | None] | None:
+        """Accept a value's tensor or pass over it. Return any value that is now sure to be wrong."""
+        true = self._true[value] = self.steps.true_value(value, self._true | self.known)
+        held, gap = self._nearest(value, true)
+        required = value in self._pools and self._pools[value].required
+        if required and not held:  # The port lacks a result, perhaps because of an earlier fault.
+            return value, None
+        if not held or (gap > RELATED and not required):
+            return None
+        self._near[value] = held
+        if gap > self.close and not required:
+            return None
+        # After a step without weights, the port may still undo a difference: softmax ignores a shift.
+        decides = required or self.steps.has_weights(value)
+        if decides and (earlier := self._shown_wrong(value, held)):
+            return earlier
+        judgement = self._verdict(value)[0]
+        if judgement.verdict in FAILURES:
+            judgement = self._without_lookalikes(value, held) or judgement
+        if judgement.verdict in FAILURES:
+            return (value, held) if required else None
+        if judgement.reason is Reason.ZEROS_WOULD_PASS and not required:
+            del self._near[value]  # Anything would pass, so this need not be the port's value.
+            return None
+        if not decides and (earlier := self._shown_wrong(value, held)):
+            return earlier
+        self._accept(value, held, judgement)
+        return None
+
+    def _without_lookalikes(self, value: Value, held: Held) -> Judgement | None:
+        """Judge a value again, if the port computes it from other tensors than were accepted.
+
+        A convolution with a batch norm folded into it may be within rounding of the bare one.
+        """
+        doubtful = [one for one in self.steps.needs(value) if one in self.held]
+        doubtful = [one for one in doubtful if one not in self.faults and one not in self._pools]
+        fewer = {one: x for one, x in self.known.items() if one not in doubtful}
+        if not doubtful or self.steps.unknown_before(value, self.known):
+            return None
+        is_same = any(held.equals(self.held[one]) for one in doubtful)
+        before, after = self.steps.true_value(value, fewer), self._true[value]
+        if not is_same and _slope(held.values, before, after)[0] > 1 - _SLOPE_MARGIN:
+            return None
+        judgement = self.judge(value, held.values, fewer)[0]
+        if judgement.verdict in FAILURES:
+            return None
+        for one in doubtful if is_same else ():
+            if held.equals(self.held[one]):
+                self.withdraw(one)
+                self._true[one] = self.steps.true_value(one, self._true | self.known)
+        return judgement
+
+    # Asking whether the port went on from a tensor.
+
+    def _changed(self, start: Value, actual: Array) -> Iterator[tuple[Value, Array]]:
+        """Yield the later values that are not known, as they would be after another tensor."""
+        values, changed = self._true | self.known | {start: actual}, {start}
+        for value in self.steps.order[self.steps.rank[start] + 1 :]:
+            if value not in self.known and changed.intersection(self.steps.needs(value)):
+                if value not in self._true:
+                    return
+                values[value] = self.steps.true_value(value, values)
+                changed.add(value)
+                yield value, values[value]
+
+    def _after(self, start: Value, actual: Array, end: Value) -> Array:
+        """Return one later value, as it would be after another tensor."""
+        return self.steps.true_value(end, self.known | {start: actual})
+
+    def _matters(self, start: Value, end: Value) -> bool:
+        """Say whether a value is wrong, in a way that the steps up to a later one do not undo."""
+        judgement, sigma = self._verdict(start)
+        if judgement.verdict not in FAILURES:
+            return False
+        true, actual = self._true[start], self._near[start].values
+        signs = np.random.RandomState(0).choice([-1.0, 1.0], true.shape)
+
+        def effect(error: Array) -> float:
+            return distance(self._after(start, true + error, end), self._true[end])
+
+        errors = np.where(actual == true, 0, actual - true)
+        if effect(errors) > _BEYOND_ROUNDING * effect(signs * finite(sigma)):
+            return True
+        scaled = slope(finite(errors), true) * finite(true)
+        is_scaled = judgement.reason is Reason.SCALED
+        return is_scaled and effect(scaled) > _SURVIVING * effect(signs * scaled)
+
+    def _shown_wrong(self, value: Value, held: Held) -> tuple[Value, Held] | None:
+        """Return the first value before this one whose near miss the port has gone on from."""
+        for one in self.steps.unknown_before(value, self.known):
+            near = self._near.get(one)
+            if near and (value in self._pools or not near.equals(held)):
+                after = self._after(one, near.values, value)
+                if _follows(held.values, self._true[value], after) and self._matters(one, value):
+                    return one, near
+        return None
+
+    def _candidates(self, value: Value) -> Iterator[Held]:
+        """Yield the tensors that may stand for a value, in the order in which they could be made."""
+        start = self._start(value, self.steps.unknown_before(value, self.known))
+        count = len(self.tensors.arrays)
+        yield from self.tensors.fitting(value.shape, lambda at: (at - start) % count)
+
+    def _confirmations(self, start: Value, held: Held) -> int:
+        """Count the next values that the port holds, if it went on from some tensor."""
+        claimed, count = {one.position for one in self.held.values()}, 0
+        is_near = held is self._near.get(start)
+        for value, after in itertools.islice(self._changed(start, held.values), _LOOKAHEAD):
+            if value in self._pools:
+                found, gap = self._pools[value].nearest(after)
+            else:
+                found, gap = self.tensors.nearest(after, self.close if is_near else math.inf)
+            if not found or gap > (RELATED if is_near else self.close):
+                continue
+            is_new = value in self._pools or not (found.position in claimed or found.equals(held))
+            if is_new and _follows(found.values, self._true[value], after):
+                # A step without weights fits the same step in any other layer just as well.
+                if value in self._pools or self.steps.has_weights(value):
+                    return _LOOKAHEAD + 1
+                count += 1
+        return count
+
+    def _earliest(self, wrong: Value, held: Held | None) -> tuple[Value, Held | None]:
+        """Return the first value on the way to a wrong one that the port holds in a wrong form."""
+        for value in self.steps.unknown_before(wrong, self.known)[:_MOST_SUSPECTS]:
+            status(f"{self._stage}, looking for the port's {value.name}")
+            near = self._near.get(value)
+            if near and self._confirmations(value, near):
+                if self._matters(value, wrong):
+                    return self._earliest(value, near)
+                continue
+            best, most = None, 0
+            for other in itertools.islice(self._candidates(value), _CANDIDATES):
+                if (count := self._confirmations(value, other)) > most:
+                    best, most = other, count
+                if count > _LOOKAHEAD:
+                    break
+            if best:
+                self._near[value] = best
+                self._verdicts.pop(value, None)
+                if self._matters(value, wrong):
+                    return value, best
+        return wrong, held
+
+
+def _slope(actual: Array, before: Array, after: Array) -> tuple[float, float]:
+    """Return the multiple of a change that a tensor shows, and the standard error of that."""
+    change, errors = finite(after - before), finite(actual - before)
+    if not (size := norm(change)):
+        return 0.0, math.inf
+    found = slope(errors, change)
+    return found, norm(errors - found * change) / size / math.sqrt(change.size)
+
+
+def _follows(actual: Array, before: Array, after: Array) -> bool:
+    found, error = _slope(actual, before, after)
+    return abs(found - 1) < _SLOPE_MARGIN and error < _CHANCE
