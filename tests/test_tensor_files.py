@@ -148,6 +148,7 @@ def test_an_ambiguous_file_says_why(tmp_path, op, unnamed, names, message):
         inputs_of(tmp_path / "a.npz", op, *[X] * unnamed, **dict.fromkeys(names.split(), X))
 
 
+@pytest.mark.sweep
 def test_the_command_takes_bfloat16_and_notes_an_extra_key(command, tmp_path):
     tensors = {"input": X.astype(ml_dtypes.bfloat16), "step": np.array(3)}
     save_file(tensors, tmp_path / "a.safetensors")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 from distributed import Client
@@ -184,3 +185,17 @@ def test_a_cluster_without_a_gpu_worker_is_refused(cluster, xg, monkeypatch):
     monkeypatch.setattr("xgrad._matrix.cluster._SECONDS_TO_CONNECT", 2)
     with pytest.raises(xgrad.UsageError, match="cannot reach a scheduler"):
         xg("matrix", "matrix.toml", "--scheduler", cluster.address)
+
+
+@pytest.mark.sweep
+def test_models_run_on_a_cluster(needs, cluster, xg, write):
+    needs("torch")
+    write("nets.py", "from torch.nn import GELU, ReLU\nimport os\ndies = lambda: os._exit(7)")
+    np.save("x.npy", np.linspace(-2, 2, 64, dtype="f"))
+    table = '[[model]]\nname = "{0}"\ninputs = "x.npy"\n'
+    table += 'original = "nets.py:GELU"\nport = "nets.py:{0}"\n'
+    write("matrix.toml", "".join(map(table.format, ("GELU", "dies", "ReLU"))))
+    cluster.workers([])
+    assert xg("matrix", "matrix.toml", "--scheduler", cluster.address, "--out", "far")[0] == 1
+    outputs = xgrad.load("far").results.query("tensor == 'output'")
+    assert list(outputs["verdict"]) == ["agree", "crash", "mismatch"]

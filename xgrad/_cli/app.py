@@ -14,7 +14,7 @@ from .. import __version__
 from .. import _interrupts as interrupts
 from .._errors import UsageError, out_of_memory
 from .._exits import exits_refused
-from . import comparing, fuzzing, grading, installing, listing, nightly
+from . import comparing, fuzzing, grading, installing, listing, models, nightly
 from .streams import forgiving, say
 
 _BAD_USAGE, _INCOMPLETE = 2, 3
@@ -28,7 +28,13 @@ app = typer.Typer(
     "nothing was tested; 3, xgrad failed or the run is incomplete.",
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Judge": [comparing.compare, fuzzing.fuzz, comparing.bench, grading.grade],
+    "Judge": [
+        comparing.compare,
+        models.compare_models,
+        fuzzing.fuzz,
+        comparing.bench,
+        grading.grade,
+    ],
     "Nightly": [nightly.matrix, nightly.report, nightly.diff, nightly.accept],
     "Set up": [listing.backends, installing.install, installing.environments, installing.uninstall],
 }

@@ -20,6 +20,7 @@ from .._compare.local_runner import BackendStatus
 from .._engine.implementations import anchored_implementation
 from .._engine.task import Task
 from .._errors import UsageError, describe
+from .._models.from_files import ModelFiles
 from .._results import frames
 from .._results.baseline import Baseline
 from .._results.diagnoses import Diagnosis
@@ -28,6 +29,7 @@ from .._workers import discovery
 from . import dask_runner
 from .configuration import Matrix, fingerprint
 from .dask_runner import GPU, Job, TaskRef
+from .runner import Finished
 
 # Enough tasks for a worker's backends to overlap, and few enough to lose with a worker.
 _BATCH = 32
@@ -62,7 +64,7 @@ class Cluster:
         self.description = f"the backends of the cluster at {address}"
         self._address = address
         self._releases: Mapping[str, str] | None = None
-        self._needs_gpu = {_on_gpu(block.places()) for block in matrix.blocks}
+        self._needs_gpu = {_on_gpu(block.places()) for block in matrix.blocks} or {False}
         request = replace(
             request,
             specs=[here / path for path in request.specs],
@@ -70,8 +72,9 @@ class Cluster:
             backends=[discovery.anchored(text, here) for text in request.backend_names()],
         )
         files = {str(here / path): fingerprint(path) for path in matrix.files}
+        accepted = baseline.content if baseline else ([], [])
         self._job = Job(
-            uuid.uuid4().hex, "", request, files, baseline.content if baseline else ([], [])
+            uuid.uuid4().hex, "", request, files, accepted, bool(matrix.blocks), bool(matrix.models)
         )
 
     def __enter__(self) -> Self:
@@ -169,14 +172,19 @@ class Cluster:
     def count_earlier_crashes(self, results: pd.DataFrame) -> None:
         """Do nothing: each Dask worker counts its own backends' crashes."""
 
-    def run(self, tasks: Mapping[int, Task]) -> Iterator[tuple[int, frames.Rows]]:
+    def run(
+        self, tasks: Mapping[int, Task], models: Mapping[int, ModelFiles]
+    ) -> Iterator[Finished]:
         batches, pending = _batches(tasks), dict[Any, bool]()
+        for number, model in models.items():  # First, since each is long.
+            anchored = {number: model.anchored(Path.cwd())}
+            pending[self._submit(dask_runner.run, False, {}, anchored)] = False
         while True:
             room = _AHEAD * max(1, len(self._workers(gpu=False))) - len(pending)
             for batch in itertools.islice(batches, max(0, room)):
                 gpu = _on_gpu(next(iter(batch.values())).devices)
                 refs = {number: TaskRef.of(task) for number, task in batch.items()}
-                pending[self._submit(dask_runner.run, gpu, refs)] = gpu
+                pending[self._submit(dask_runner.run, gpu, refs, {})] = gpu
             if not pending:
                 return
             status, rows = self._next(pending)

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker: one LocalRunner for each job, kept between its batches."""
+"""What runs on a Dask worker: one MatrixRunner for each job, kept between its batches."""
 
 from __future__ import annotations
 
@@ -10,19 +10,21 @@ from pathlib import Path
 
 from distributed import get_worker
 
-from .._compare.local_runner import BackendStatus, LocalRunner
+from .._compare.local_runner import BackendStatus
 from .._dtypes import DTYPES
 from .._engine.request import Request
 from .._engine.task import Task, TaskKey
 from .._errors import UsageError
 from .._exits import exits_refused
+from .._models.from_files import ModelFiles
 from .._modes import Derivative, Mode
-from .._results import frames, known
+from .._results import known
 from .._results.diagnoses import Diagnosis
 from .._results.findings import Finding
 from .._specs.case import Case
 from .._specs.cases import default_cases
 from .configuration import fingerprint
+from .runner import Finished, MatrixRunner
 
 GPU = "GPU"
 # Stop idle backends after this long, since a killed client never calls `close`.
@@ -41,6 +43,8 @@ class Job:
     request: Request
     files: Mapping[str, str]
     accepted: known.Content
+    has_ops: bool
+    has_models: bool
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,10 @@ class DaskRunner:
         if not has_gpu:
             devices = [device for device in request.places() if device.startswith("cpu")]
             request = replace(request, devices=devices, tf32=False)
-        selection = request.selection()
-        self._specs = {spec.name: spec for spec in selection.specs}
+        self._specs = {spec.name: spec for spec in request.selection().specs}
         self._cases: dict[str, dict[str, Case]] = {}
-        self.local = LocalRunner(
-            request, selection, known.KnownFindings([job.accepted], known.shipped())
-        )
+        findings = known.KnownFindings([job.accepted], known.shipped())
+        self.local = MatrixRunner(request, findings, has_ops=job.has_ops, has_models=job.has_models)
         with contextlib.ExitStack() as stack:
             self.status = stack.enter_context(self.local).status(job.command)
             self.close = stack.pop_all().close
@@ -121,11 +123,11 @@ def status(job: Job) -> BackendStatus:
 
 
 def run(
-    job: Job, refs: Mapping[int, TaskRef]
-) -> tuple[BackendStatus, list[tuple[int, frames.Rows]]]:
+    job: Job, refs: Mapping[int, TaskRef], models: Mapping[int, ModelFiles]
+) -> tuple[BackendStatus, list[Finished]]:
     with _runner(job) as runner:
         tasks = {number: runner.task(ref) for number, ref in refs.items()}
-        return runner.status, list(runner.local.run(tasks))
+        return runner.status, list(runner.local.run(tasks, models))
 
 
 def diagnose(job: Job, refs: Sequence[TaskRef], findings: Sequence[Finding]) -> list[Diagnosis]:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._compare.compare import run_tasks
-from .._compare.local_runner import LocalRunner, ProgressCallback, digest, known_to, manifest_of
+from .._compare.local_runner import BackendStatus, ProgressCallback, digest, known_to, manifest_of
+from .._engine.recording import record_run
 from .._errors import UsageError
+from .._models.from_files import causes_of
 from .._results import layout, store
 from .._results.baseline import Baseline
 from .._results.data import RunData
-from .._results.manifest import ShardInfo
+from .._results.journal import Append
+from .._results.manifest import Manifest, ShardInfo
 from .._results.writer import Destination
 from . import resumption
 from .configuration import Matrix
-from .plan import Shard, outline, tasks_of
+from .plan import MatrixTask, Shard, by_kind, outline, tasks_of
+from .runner import MatrixRunner
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -32,15 +37,20 @@ class MatrixRequest:
     against: Path | None = None
 
 
-def _runner(matrix_request: MatrixRequest, baseline: Baseline | None) -> LocalRunner | Cluster:
-    request = matrix_request.matrix.whole
+def _runner(matrix_request: MatrixRequest, baseline: Baseline | None) -> MatrixRunner | Cluster:
+    matrix = matrix_request.matrix
     if not matrix_request.scheduler:
-        return LocalRunner(request, request.selection(), known_to(baseline))
+        return MatrixRunner(
+            matrix.whole,
+            known_to(baseline),
+            has_ops=bool(matrix.blocks),
+            has_models=bool(matrix.models),
+        )
     try:
         from .cluster import Cluster
     except ImportError:
         raise UsageError("--scheduler needs Dask. Run: pip install 'xgrad[cluster]'") from None
-    return Cluster(matrix_request.scheduler, matrix_request.matrix, baseline)
+    return Cluster(matrix_request.scheduler, matrix, baseline)
 
 
 def plan(matrix_request: MatrixRequest) -> str:
@@ -73,15 +83,13 @@ def run_matrix(
         tasks = shard.share(everything)
         on_progress(0, len(tasks), f"starting {runner.description}")
         status = runner.status(command)
-        name = digest(everything, status, request)
+        name = _digest(everything, status, matrix)
         setup = {**settings.shared, **status.releases}
         part = ShardInfo(
             plan=name, shard=shard.number, shards=shard.of, setup=setup, tasks=len(tasks)
         )
-        ops = {task.op for task in everything}
-        manifest = manifest_of(request, request.selection(), ops, status, baseline, part)
-        requirements = [block.requirement(block.selection()) for block in matrix.blocks]
-        manifest = replace(manifest, settings=settings.values, requirements=requirements)
+        manifest = _manifest(matrix, everything, status, baseline, part)
+        manifest = replace(manifest, settings=settings.values)
         done = frozenset[int]()
         if stopped:
             manifest = resumption.continued(stopped.manifest, manifest, folder)
@@ -93,4 +101,53 @@ def run_matrix(
             done = resumption.finished(stopped, tasks)
             runner.count_earlier_crashes(stopped.results)
             del stopped
-        return run_tasks(runner, tasks, manifest, destination, baseline, on_progress, done, against)
+        of_ops, models = by_kind(tasks)
+
+        def run(append: Append) -> Manifest:
+            notes = [*manifest.notes]
+            results = runner.run(
+                {k: task for k, task in of_ops.items() if k not in done},
+                {k: model for k, model in models.items() if k not in done},
+            )
+            for count, (k, rows, its_notes) in enumerate(results, start=len(done) + 1):
+                append(k, rows)
+                notes += its_notes
+                on_progress(count, len(tasks), models[k].name if k in models else of_ops[k].op)
+            return replace(manifest, notes=notes, complete=True)
+
+        return record_run(
+            manifest,
+            destination,
+            run,
+            logs=runner.logs,
+            diagnose=lambda record: runner.diagnose([*of_ops.values()], record.findings),
+            baseline=baseline,
+            against=against,
+        )
+
+
+def _digest(tasks: Sequence[MatrixTask], status: BackendStatus, matrix: Matrix) -> str:
+    name = digest([*by_kind(tasks)[0].values()], status, matrix.whole)
+    for model in matrix.models:
+        text = repr((name, model.name, model.derivative, model.precision))
+        name = hashlib.sha256(text.encode()).hexdigest()[: len(name)]
+    return name
+
+
+def _manifest(
+    matrix: Matrix,
+    tasks: Sequence[MatrixTask],
+    status: BackendStatus,
+    baseline: Baseline | None,
+    part: ShardInfo,
+) -> Manifest:
+    """Describe a run of all these tasks, or of a part of them."""
+    request, models = matrix.whole, [model.name for model in matrix.models]
+    ops = {task.op for task in by_kind(tasks)[0].values()}
+    manifest = manifest_of(request, request.selection(), ops, status, baseline, part)
+    return replace(
+        manifest,
+        requirements=[block.requirement(block.selection()) for block in matrix.blocks],
+        ops=[*manifest.ops, *models],
+        causes={**manifest.causes, **causes_of(known_to(baseline), models)},
+    )

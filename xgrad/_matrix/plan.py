@@ -7,15 +7,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from .._engine.task import Task, TaskKey
 from .._errors import UsageError
+from .._models.from_files import ModelFiles
 from .._modes import Mode
 from .._results.data import count
 from .configuration import Matrix
 
 # A compiled task takes about as long as this many eager ones.
 _COMPILED_COST = 25
+# Likewise for a small model, which starts a process and imports its frameworks.
+_MODEL_COST = 1000
+
+MatrixTask: TypeAlias = Task | ModelFiles
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,11 @@ class Shard:
     def __str__(self) -> str:
         return f"{self.number}/{self.of}"
 
-    def share(self, tasks: Sequence[Task]) -> list[Task]:
+    def share(self, tasks: Sequence[MatrixTask]) -> list[MatrixTask]:
         """Return this shard's tasks. Each setting, the costliest first, goes to the lightest."""
-        costs = Counter[tuple[str, str, str]]()
+        costs = Counter[tuple[str, ...]]()
         for task in tasks:
-            cost = sum(_COMPILED_COST if mode is Mode.COMPILED else 1 for mode in task.modes)
-            costs[task.setting] += cost
+            costs[_setting(task)] += _cost(task)
         if self.of > len(costs):
             raise UsageError(
                 f"this matrix makes at most {count(len(costs), 'shard')}, not {self.of}"
@@ -50,13 +55,32 @@ class Shard:
             loads[lightest := loads.index(min(loads))] += cost
             if lightest == self.number - 1:
                 ours.add(setting)
-        return [task for task in tasks if task.setting in ours]
+        return [task for task in tasks if _setting(task) in ours]
 
 
-def tasks_of(matrix: Matrix) -> list[Task]:
-    """Return the tasks op by op. One that is in several blocks gets their modes and devices.
+def _setting(task: MatrixTask) -> tuple[str, ...]:
+    return task.setting if isinstance(task, Task) else (task.name,)
 
-    A user's function runs only in the modes and on the devices of its own blocks.
+
+def _cost(task: MatrixTask) -> int:
+    if isinstance(task, ModelFiles):
+        return _MODEL_COST
+    return sum(_COMPILED_COST if mode is Mode.COMPILED else 1 for mode in task.modes)
+
+
+def by_kind(tasks: Sequence[MatrixTask]) -> tuple[dict[int, Task], dict[int, ModelFiles]]:
+    """Return the tasks of ops and the models, each under its number."""
+    return (
+        {k: task for k, task in enumerate(tasks) if isinstance(task, Task)},
+        {k: task for k, task in enumerate(tasks) if isinstance(task, ModelFiles)},
+    )
+
+
+def tasks_of(matrix: Matrix) -> list[MatrixTask]:
+    """Return the tasks op by op, and then the models.
+
+    A task that is in several blocks gets their modes and devices. A user's function runs only in
+    the modes and on the devices of its own blocks.
     """
     by_op: dict[str, dict[TaskKey, Task]] = defaultdict(dict)
     for block in matrix.blocks:
@@ -71,11 +95,25 @@ def tasks_of(matrix: Matrix) -> list[Task]:
                 repeats=max(known.repeats, task.repeats),
                 functions=functions.union(known.functions or ()),
             )
-    return [task for tasks in by_op.values() for task in tasks.values()]
+    return [*(task for tasks in by_op.values() for task in tasks.values()), *matrix.models]
 
 
-def outline(tasks: Sequence[Task], backends: str) -> str:
-    """Describe a plan. A task is a case in one dtype, seed and derivative."""
+def outline(tasks: Sequence[MatrixTask], backends: str) -> str:
+    """Describe a plan. A task is a model, or an op's case in one dtype, seed and derivative."""
+    of_ops, models = by_kind(tasks)
+    parts = [_outline_of_ops([*of_ops.values()], backends)] if of_ops else []
+    return "\n\n".join([*parts, *([_outline_of_models([*models.values()])] if models else [])])
+
+
+def _outline_of_models(models: Sequence[ModelFiles]) -> str:
+    rows = [["model", "original", "port", "inputs", "derivative", "precision"]]
+    for one in models:
+        cells = one.name, one.original, one.port, one.inputs, one.derivative, one.precision
+        rows.append([*map(str, cells)])
+    return _table(rows, f"{count(len(models), 'model')}, each a task in a process of its own.")
+
+
+def _outline_of_ops(tasks: Sequence[Task], backends: str) -> str:
     by_op = defaultdict(list)
     for task in tasks:
         by_op[task.op].append(task)
@@ -90,7 +128,11 @@ def outline(tasks: Sequence[Task], backends: str) -> str:
         )
         sizes = len({task.case.id for task in its}), len(its)
         rows.append([op, *(f"{n:,}" for n in sizes), *(",".join(dict.fromkeys(a)) for a in axes)])
+    total = f"{count(len(tasks), 'task')} in {count(len(by_op), 'op')}, each on {backends}."
+    return _table(rows, total)
+
+
+def _table(rows: Sequence[Sequence[str]], total: str) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    total = f"{count(len(tasks), 'task')} in {count(len(by_op), 'op')}, each on {backends}."
     return "\n".join([*lines, "", total])

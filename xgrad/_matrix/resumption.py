@@ -15,7 +15,7 @@ from .._results.data import RunData
 from .._results.manifest import CPU, Manifest
 from .._workers import discovery
 from .configuration import Matrix, fingerprint
-from .plan import Shard
+from .plan import MatrixTask, Shard
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _backend(text: str) -> str:
 
 
 def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> Settings:
-    first, values = matrix.blocks[0], dict[str, Any]()
+    first, values = matrix.top, dict[str, Any]()
     shared: dict[str, Any] = {"timeout": first.timeout, "strict": first.strict}
     if first.in_place:
         shared["in_place"] = [*first.in_place]
@@ -59,6 +59,10 @@ def settings_of(matrix: Matrix, shard: Shard, baseline: Baseline | None) -> Sett
         values |= {name + suffix: value for name, value in axes.items()}
         impls = block.implementations()
         shared["impls" + suffix] = [f"{one.label}={one.path.name}:{one.name}" for one in impls]
+    for model in matrix.models:
+        sources = (f"{one.path.name}:{one.name}" for one in (model.original, model.port))
+        words = [*sources, model.inputs.name, model.derivative, model.precision]
+        shared[f"the model {model.name}"] = " ".join(word.rstrip(":") for word in words if word)
     files: dict[str, list[str]] = {}  # By name, since machines may keep them in other folders.
     for path in (*matrix.files, *([baseline.path] if baseline else [])):
         files.setdefault(f"the file {path.name}", []).append(fingerprint(path))
@@ -111,7 +115,12 @@ def continued(stopped: Manifest, fresh: Manifest, folder: Path) -> Manifest:
     return replace(fresh, environments=[*stopped.environments, *fresh.environments])
 
 
-def finished(stopped: RunData, tasks: Sequence[Task]) -> frozenset[int]:
+def finished(stopped: RunData, tasks: Sequence[MatrixTask]) -> frozenset[int]:
     """Return the numbers of the tasks whose rows a stopped run already has."""
     keys = set(stopped.results[frames.TASK].drop_duplicates().itertuples(index=False, name=None))
-    return frozenset(number for number, task in enumerate(tasks) if task.key in keys)
+    ops = {key[0] for key in keys}  # No op has a model's name.
+    return frozenset(
+        number
+        for number, task in enumerate(tasks)
+        if (task.key in keys if isinstance(task, Task) else task.name in ops)
+    )

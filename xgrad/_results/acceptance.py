@@ -12,12 +12,12 @@ import pandas as pd
 
 from .._errors import UsageError, choose
 from .._files import decoded, write_whole
-from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES
+from .._oracle.verdicts import CONCLUSIVE, FAILURES, PASSES, Verdict
 from .._reasons import Reason
 from . import frames, known
 from .baseline import Baseline
 from .baseline_text import HEADING, finding_text
-from .changes import EarlierRun, asked
+from .changes import EarlierRun, asked, vanished
 from .data import BASELINE, RunData, Status
 from .findings import Finding, findings_in, kind_of_row
 from .rows import Evidence, Result, TaskRows
@@ -59,6 +59,11 @@ def _stale(baseline: Baseline, record: RunData) -> list[str]:
 
     def passes(entry: known.MatchRule) -> bool:
         rows = results[results["backend"] == baseline.findings.causes[entry.finding].backend]
+        # A model that crashes, hangs or raises has one row, which is gone once it runs.
+        model = rows[rows["op"].isin(entry.ops) & frames.is_model(rows)]
+        if entry.verdict != Verdict.MISMATCH and not model.empty:
+            verdicts = set(model["verdict"])
+            return entry.verdict not in verdicts and not verdicts.isdisjoint(PASSES)
         limits = {column: getattr(entry, f"{column}s") for column in columns}
         for column, allowed in limits.items():
             rows = rows[rows[column].isin(allowed)] if allowed else rows
@@ -83,8 +88,10 @@ def accept(
         )
     if record.conclusion[0] is Status.BAD_USAGE:
         raise UsageError(f"that run cannot be a baseline. {record.conclusion[1]}")
-    if manifest.layers or manifest.by_tensor:
-        raise UsageError("a baseline is for runs of compare, matrix, fuzz and bench")
+    if manifest.layers or (manifest.by_tensor and not frames.is_model(results).any()):
+        raise UsageError(
+            "a baseline is for runs of compare, compare-models, matrix, fuzz and bench"
+        )
     chosen = _chosen(results, record, ops, backends)
     failing = results["verdict"].isin(FAILURES) & results["backend"].isin(manifest.deciding)
     # What another baseline knew is new to this one. Shipped entries may need more than a row.
@@ -98,12 +105,12 @@ def accept(
     ]
     groups = defaultdict(list)
     for row in new:
-        groups[row.op, row.backend, kind_of_row(vars(row))].append(row)
+        groups[row.op, row.backend, kind_of_row(vars(row)), row.layer].append(row)
     findings, text, taken = [], "", set(baseline.findings.causes)
     skipped = results[results["reason"] == Reason.GIVEN_UP]
     given_up = set(zip(skipped["op"], skipped["backend"], strict=True))
     totals = results.groupby(["op", "backend"])["case"].nunique().to_dict()
-    for (op, backend, _), rows in groups.items():
+    for (op, backend, *_), rows in groups.items():
         table = frames.tables_of([frames.rows_of(TaskRows(rows))])["results"]
         for finding in findings_in(table, manifest)[:1]:
             findings.append(replace(finding, of_cases=totals[op, backend]))
@@ -114,7 +121,8 @@ def accept(
     released = baseline.with_changes_since(record).losses
     released = released[(released["since"] == BASELINE) & _chosen(released, record, ops, backends)]
     if old := baseline.past:
-        kept = old.rows[~(asked(old.rows, record) & _chosen(old.rows, record, ops, backends))]
+        replaced = asked(old.rows, record) | vanished(results, old.rows)
+        kept = old.rows[~(replaced & _chosen(old.rows, record, ops, backends))]
         past = replace(past, rows=pd.concat([kept, past.rows]))
     try:
         _append(baseline, text)

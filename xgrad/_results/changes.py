@@ -68,6 +68,14 @@ def among(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> pd.Serie
     return next(hashes).isin(next(hashes))
 
 
+def vanished(results: pd.DataFrame, old: pd.DataFrame) -> pd.Series[bool]:
+    """Mark the earlier failures of models that a working model has no row for, such as a crash."""
+    models = results[frames.is_model(results)]
+    working = models[models["verdict"].isin(PASSES)]
+    gone = old["verdict"].isin(FAILURES - {Verdict.MISMATCH}) & ~among(old, models, _TENSOR)
+    return gone & among(old, working, ["op", "backend"])
+
+
 def _states(rows: pd.DataFrame, prefix: str = "") -> pd.Series[str]:
     verdicts = rows[f"{prefix}verdict"].fillna(NOT_RUN)
     return verdicts.where(~rows[f"{prefix}known"].eq(True), "known " + verdicts)
@@ -214,7 +222,10 @@ def with_changes(record: RunData, past: EarlierRun, since: str) -> RunData:
     old = old.assign(backend=old["backend"].replace(names))
     searched = not manifest.tasks  # No two searches try the same cases.
     whole = since != BASELINE and record.summary.whole and not searched
-    parts = [*_verdicts(record, old), _unjudged(record, old, whole)]
+    gone = vanished(record.results, old)
+    fixed = old[gone].assign(before=_states(old[gone]), after="compared", message="", fails=False)
+    old = old[~gone]
+    parts = [*_verdicts(record, old), fixed.assign(change=FIXED), _unjudged(record, old, whole)]
     parts.append(_less_accurate(record.results, old))
     if past.timings is not None:
         timings = past.timings.assign(backend=past.timings["backend"].replace(names))
