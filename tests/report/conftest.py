@@ -1,5 +1,6 @@
-"""A real run with a planted fault, and a real browser to open its report in."""
+"""Real runs with planted faults, and a real browser to open their reports in."""
 
+import copy
 import itertools
 import os
 import shutil
@@ -74,3 +75,42 @@ def visit(browser, tmp_path):
     for context in contexts:
         context.close()
     assert not problems
+
+
+@pytest.fixture(scope="session")
+def model_folders(tmp_path_factory, needs):
+    """Real runs on a small model: against a right port, a wrong one, and itself in bfloat16."""
+    needs("torch")
+    import torch
+
+    nn, functional = torch.nn, torch.nn.functional
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = nn.Linear(8, 16), nn.Linear(16, 12)
+            self.out, self.act, self.norm = nn.Linear(12, 8), nn.GELU(), nn.LayerNorm(8)
+
+        def forward(self, x):
+            return self.norm(x + self.out(self.down(self.act(self.up(x)))))
+
+    class Fused(Block):
+        """Multiplies two weights together, and so never holds the output of ``down``."""
+
+        def forward(self, x):
+            weight, bias = self.out.weight @ self.down.weight, self.out(self.down.bias)
+            return self.norm(x + functional.linear(self.act(self.up(x)), weight, bias))
+
+    torch.manual_seed(0)
+    original, right = (nn.Sequential(*(kind() for _ in range(4))) for kind in (Block, Fused))
+    right.load_state_dict(original.state_dict())
+    wrong = copy.deepcopy(right)
+    for block in wrong[1:]:
+        block.act.approximate = "tanh"
+    wrong[2].norm.eps = 1e-2
+    x, root = torch.randn(6, 8), tmp_path_factory.mktemp("models")
+    xgrad.compare_models(original, right, x, out=root / "right")
+    xgrad.compare_models(original, wrong, x, out=root / "wrong")
+    half = copy.deepcopy(original[:1]).bfloat16()
+    xgrad.compare_models(original[:1], half, x, derivative="none", out=root / "half")
+    return root

@@ -2,7 +2,7 @@
 
 // In pixels. The band above the plot holds the first mistake's name, and the strip below it
 // the layers that were not compared.
-const PLOT = { left: 46, right: 14, top: 34, height: 190, strip: 22, names: 26 };
+const PLOT = { left: 48, right: 14, top: 34, height: 190, strip: 22, names: 26 };
 // The axis spans at least the inner pair of powers of ten, and at most the outer pair.
 const DECADES = { least: [-2, 1], most: [-3, 8] };
 const CHARACTER_WIDTH = 6.7; // Of the plot's monospace font.
@@ -13,6 +13,7 @@ const SIDES = ["output", "gradient"];
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const isAmiss = (mark) => !["pass", "unsupported"].includes(mark.standing);
+const isGap = (layer) => (layer.output ?? layer.gradient).standing === "unsupported";
 const power = (k) => (k < 4 ? String(10 ** k) : `10${"⁴⁵⁶⁷⁸"[k - 4]}`);
 
 /** Shorten a layer's name from the left, at a dot if it can, since its end says the most. */
@@ -55,7 +56,7 @@ function layOut({ layers }, width) {
     excess === null && ["failure", "known"].includes(standing) ? high : Math.log10(excess ?? 0);
   // Where there is room, a layer's two marks stand side by side.
   const offset = ({ side, place }) =>
-    layers[place].gradient ? Math.min(step / 5, 11) * (side === "output" ? -1 : 1) : 0;
+    SIDES.every((s) => layers[place][s]) ? Math.min(step / 5, 11) * (side === "output" ? -1 : 1) : 0;
   const marks = all
     .filter((mark) => mark.standing !== "unsupported")
     .map((mark) => ({ ...mark, x: x(mark.place) + offset(mark), y: y(level(mark)) }));
@@ -66,7 +67,7 @@ function levelAxis({ width, low, high, y }) {
   const decades = Array.from({ length: high - low + 1 }, (_, k) => low + k);
   return decades.map((k) => [
     svg("path", { class: k ? "rule" : "budget", d: `M${PLOT.left} ${y(k)}H${width - PLOT.right}` }),
-    svg("text", { class: k ? "level" : "level one", x: PLOT.left - 6, y: y(k) }, power(k)),
+    svg("text", { class: k ? "level" : "level one", x: PLOT.left - 6, y: y(k) }, k === low && "≤", power(k)),
   ]);
 }
 
@@ -75,9 +76,8 @@ function layerAxis(layers, { width, step, x }, top) {
   const longest = Math.max(...layers.map(({ name }) => name.length + 2)) * CHARACTER_WIDTH;
   const wanted = Math.min(longest, NAME_WIDTH, (width - PLOT.left - PLOT.right) / 2);
   const every = Math.ceil(wanted / step);
-  const named = [...layers.keys()].filter(
-    (k) => k % every === every >> 1 && k - (every >> 1) + every <= layers.length,
-  );
+  const middle = Math.floor((every + (layers.length % every)) / 2);
+  const named = Array.from({ length: layers.length / every }, (_, k) => middle + k * every);
   return named.map((k) => {
     const name = fitted(layers[k].name, every * step - 2 * CHARACTER_WIDTH);
     const half = (name.length * CHARACTER_WIDTH) / 2;
@@ -105,7 +105,7 @@ function firstMistake({ layers, first }, { width, marks }) {
 function drawLayers(model, layout) {
   const { width, step, x, marks } = layout;
   const bottom = PLOT.top + PLOT.height;
-  const gaps = [...model.layers.keys()].filter((k) => model.layers[k].output.standing === "unsupported");
+  const gaps = [...model.layers.keys()].filter((k) => isGap(model.layers[k]));
   const names = bottom + (gaps.length ? PLOT.strip + 6 : 8);
   const height = names + PLOT.names;
   // The most severe marks are drawn last, and so on top; of those, the earliest.
@@ -141,7 +141,7 @@ function plotKey({ layers }) {
     entry("output", symbol("output", "pass", 9, 9, 4)),
     layers.some((layer) => layer.gradient) && entry("gradient", symbol("gradient", "pass", 9, 9, 4)),
     Object.entries(amiss).map(([s, words]) => standings.has(s) && entry(words, symbol("output", s, 9, 9))),
-    layers.some((layer) => layer.output.standing === "unsupported") && entry("not compared", gapSymbol(9, 9, 6)),
+    layers.some(isGap) && entry("not compared", gapSymbol(9, 9, 6)),
     entry("budget", svg("path", { class: "budget", d: "M0 9H18" })),
   );
 }

@@ -45,7 +45,7 @@ class LayerView:
 
     name: str
     type: str
-    output: Mark
+    output: Mark | None
     gradient: Mark | None
     tensors: Sequence[TensorView]
 
@@ -89,9 +89,9 @@ def _tensor(row: layers.Row, manifest: Manifest) -> TensorView:
     )
 
 
-def _mark(rows: Sequence[layers.Row]) -> Mark:
+def _mark(rows: Sequence[layers.Row]) -> Mark | None:
     if not rows:
-        return Mark("unsupported", None, layers.NOT_COMPARED)
+        return None
     standing = min((row["standing"] for row in rows), key=STANDINGS.index)
     row = layers.worst([row for row in rows if row["standing"] == standing])
     verdict, excess = layers.verdict_of(row), row["excess"]
@@ -108,7 +108,7 @@ def _layer(place: layers.Place, manifest: Manifest) -> LayerView:
         name=layers.name_of(place.layer),
         type=place.type,
         output=_mark(place.outputs),
-        gradient=_mark(place.gradients) if place.gradients else None,
+        gradient=_mark(place.gradients),
         tensors=[_tensor(row, manifest) for row in rows],
     )
 

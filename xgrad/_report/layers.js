@@ -9,7 +9,8 @@ const LAYER_STEPS = {
 const layerAddress = (model, place) => `#model-${model + 1}-layer-${place + 1}`;
 
 function layerInWords({ name, type, output, gradient }) {
-  return `${name} (${type}). Output: ${output.words}.${gradient ? ` Gradient: ${gradient.words}.` : ""}`;
+  const sides = [output && `Output: ${output.words}.`, gradient && `Gradient: ${gradient.words}.`];
+  return [`${name} (${type}).`, ...sides.filter(Boolean)].join(" ");
 }
 
 /** Fill a model's figure. Its plot is one stop for Tab. Returns a function that chooses a layer. */

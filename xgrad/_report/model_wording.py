@@ -23,6 +23,8 @@ from .wording import VERBS, clipped, layer_and_type, listed, ratio
 _MOST_KINDS = {"failure": 6, "known": 3, "warning": 3}
 _LONGEST_DETAIL = 500
 _WITHOUT_RESULT = {Verdict.ERROR, Verdict.TIMEOUT, Verdict.CRASH}
+# A tensor with a coarser resolution is not much larger than its own rounding errors.
+_USEFUL_RESOLUTION = 0.25
 # In these, rounding is as large as the smaller mistakes of a port.
 _COARSE_DTYPES = ("float16", "bfloat16")
 
@@ -132,17 +134,18 @@ def _kinds(findings: Sequence[Finding], standing: str) -> list[list[Finding]]:
 def _finest(rows: pd.DataFrame, side: str) -> Iterator[str]:
     """Say what the passes of one side rule out. A tensor of zeros has no relative error."""
     rows = rows[rows["verdict"].isin(PASSES) & (rows["expected"] == "")]
-    by_layer = rows.dropna(subset="resolution").groupby("layer", sort=False)["resolution"].max()
-    finite = by_layer[by_layer < math.inf]
-    if len(finite) == 1:
-        yield f"{side}: rules out a relative error of {finite.max():.1g}."
-    elif len(finite):
-        yield (
-            f"{side}: rules out a relative error of {finite.median():.1g} in a typical layer, and "
-            f"of {finite.max():.1g} in the worst, {layers.name_of(str(finite.idxmax()))}."
+    resolved = rows[rows["resolution"] < _USEFUL_RESOLUTION]
+    by_layer = resolved.groupby("layer", sort=False)["resolution"].max()
+    if not by_layer.empty:
+        typical, worst = f"{by_layer.median():.1g}", f"{by_layer.max():.1g}"
+        name = layers.name_of(str(by_layer.idxmax()))
+        spread = (
+            "" if typical == worst else f" in a typical layer, and of {worst} in the worst, {name}"
         )
-    if blind := [layers.name_of(str(name)) for name in by_layer.index[by_layer == math.inf]]:
-        yield f"{side}: rules out no relative error in {listed(blind)}."
+        yield f"{side}: rules out a relative error of {typical}{spread}."
+    # Such as the gradient of an attention's key bias, which the softmax cancels.
+    if tiny := list(rows.loc[rows["resolution"] >= _USEFUL_RESOLUTION, "tensor"]):
+        yield f"Too near their own rounding errors to rule much out: {listed(tiny, 2)}."
 
 
 def _ruled_out(comparison: pd.DataFrame) -> Iterator[Statement]:

@@ -169,7 +169,9 @@ function followTheme(button) {
 
 followTheme(byId("theme"));
 // A click on the backdrop counts as one on the dialog, left of its edge.
-byId("cell").onclick = ({ target, offsetX }) => target === byId("cell") && offsetX < 0 && target.close();
+byId("cell").onclick = ({ target, offsetX }) => {
+  if (target === byId("cell") && offsetX < 0) target.close();
+};
 showModels();
 if (run.cells.length) {
   byId("filters").oninput = draw;

@@ -65,7 +65,11 @@ def notes(record: RunData) -> list[str]:
 
 def sentence(text: str) -> str:
     """Give a text a capital, unless it starts with a name."""
-    return text[0].upper() + text[1:] if re.match(r"(the|a|an|with|it|no|there)\b", text) else text
+    return (
+        text[0].upper() + text[1:]
+        if re.match(r"(the|a|an|with|it|no|there|gradients)\b", text)
+        else text
+    )
 
 
 def ratio(value: float) -> str:

@@ -35,6 +35,7 @@ class Place:
     """A layer at one place in the order of execution, with the rows that it answers for there.
 
     A layer has several places if it is called again, or computes values between its children.
+    One that only adds up the gradients from its children has no ``outputs``.
     """
 
     layer: str
@@ -111,7 +112,7 @@ def _cells(place: Place) -> list[object]:
     return [
         place.layer,
         place.type,
-        verdict_of(worst(outputs)) if outputs else NOT_COMPARED,
+        verdict_of(worst(outputs)) if outputs else "",
         largest(row["excess"] for row in outputs),
         largest(row["relative"] for row in outputs),
         largest(resolutions),
