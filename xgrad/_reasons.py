@@ -117,6 +117,10 @@ class Reason(StrEnum):
         "padding_row",
         "differs only in the padding row, which the original keeps out of training ({element})",
     )
+    NARROW_SUMS = (
+        "narrow_sums",
+        "is only as accurate as a sum that is held in {0}, as autodiff may hold it ({element})",
+    )
     OWN_BACKWARD = (
         "own_backward",
         "the original has a backward pass of its own here, and the port's is {0} away from that",

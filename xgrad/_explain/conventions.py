@@ -47,11 +47,8 @@ def _with_inputs(k: int, id: str, text: str, inputs: dict[int, Array]) -> Hypoth
 def _rearranged(w: Array) -> Iterator[tuple[str, Array]]:
     for a, b in itertools.combinations(range(w.ndim), 2):
         if w.shape[a] == w.shape[b] > 1:
-            axes = f" in axes {a} and {b}" if w.ndim > 2 else ""
-            yield (
-                f"transposed{axes}; PyTorch stores [out, in], the others [in, out]",
-                w.swapaxes(a, b),
-            )
+            how = "; PyTorch stores [out, in], and Keras and Flax [in, out]"
+            yield f"transposed{f' in axes {a} and {b}' if w.ndim > 2 else how}", w.swapaxes(a, b)
     last = (*range(2, w.ndim), 1, 0)  # From PyTorch's order to that of Keras and Flax.
     for order in dict.fromkeys((last, tuple(np.argsort(last).tolist()))):
         moved, text = w.transpose(order), "reshaped where it should be transposed"

@@ -29,7 +29,7 @@ _OF_LOOKS = ("factor", "sign", "count_factor", "shifted", "flipped", "transposed
 _LARGE = 30_000_000
 # How many of the port's tensors are tried as a layer's input.
 _CANDIDATES = 24
-# Another input, or a fit, must leave at most this share of the error.
+# A fit must leave at most this share of the error.
 _LEFT_OVER = 0.25
 # Among more values than this, the port has not just fused a few layers.
 _FEW = 4
@@ -88,11 +88,14 @@ class ForwardCauses:
             if not self._is_replaced(start, held, value):
                 self.causes[value] = self._rewired(value, start, held)
                 return None
+            right = search.known[start]
             search.withdraw(value)
             if earlier := search.blame(start, held):
                 found = _explained(search, start, held, earlier.known)
-                text = "the port computes the right value, and changes it before it is used"
-                text += f": {_worded(found)}" if found.fault else ""
+                factor = self._factor(held, right)
+                how = f"multiplies it by {factor}" if factor else "changes it"
+                text = f"the port computes the right value, and {how} before it is used"
+                text += f": {_worded(found)}" if found.fault and not factor else ""
                 self.causes[start] = Cause(start.layer, text)
             return start
         layer = self._explaining_layer(fault, found) if found.fault else self._likeliest(fault)
@@ -137,18 +140,21 @@ class ForwardCauses:
         gap = distance(actual, steps.true_value(value, fault.known))
         is_output = value.role is Role.OUTPUT
         last = len(search.tensors.arrays) if is_output else fault.held.position
+        nearer = []
         for start in steps.starts(value, fault.known):
             if start.role in (Role.WEIGHT, Role.BUFFER):
                 continue
-            others = search.tensors.fitting(start.shape, lambda at: (last - at) % (last + 10**9))
+            others = search.tensors.fitting(start.shape, lambda at: (at > last, abs(last - at)))
             for held in itertools.islice(others, _CANDIDATES):
-                known = {**fault.known, start: held.values}
-                if (is_output or not held.equals(fault.held)) and (
-                    distance(actual, steps.true_value(value, known)) < _LEFT_OVER * gap
-                    and search.judge(value, actual, known)[0].verdict not in FAILURES
-                ):
-                    return start, held
-        return None
+                if is_output or not held.equals(fault.held):
+                    known = {**fault.known, start: held.values}
+                    nearer.append((distance(actual, steps.true_value(value, known)), start, held))
+        if not nearer:
+            return None
+        least, start, held = min(nearer, key=lambda one: one[0])
+        known = {**fault.known, start: held.values}
+        fits = least < gap and steps.judge(value, actual, known)[0].verdict not in FAILURES
+        return (start, held) if fits else None
 
     def _is_replaced(self, start: Value, held: Held, value: Value) -> bool:
         """Say whether the port takes another tensor for a value everywhere, and not just here."""
@@ -166,6 +172,13 @@ class ForwardCauses:
                 return False
         return True
 
+    def _factor(self, held: Held, right: Array) -> str:
+        """Return the factor by which a tensor is a multiple of another, if it is one."""
+        theirs, ours = (finite(np.asarray(x, float)) for x in (held.values, right))
+        factor = slope(theirs, ours)
+        is_multiple = distance(theirs, factor * ours) < 2 * self._steps.dtype.roundoff
+        return f"{factor:.{3 if self._steps.dtype.half else 6}g}" if is_multiple else ""
+
     def _rewired(self, value: Value, start: Value, held: Held) -> Cause:
         search = self._search
         layer = self._steps.original.model if start.is_given else around([start.layer, value.layer])
@@ -173,11 +186,8 @@ class ForwardCauses:
             one for one, other in search.held.items() if one is not value and held.equals(other)
         )
         theirs = next((described(one) for one in same), "another tensor")
-        if start.is_given:
-            given = self._steps.original.given[start].values
-            factor = slope(finite(np.asarray(held.values, float)), np.asarray(given, float))
-            if distance(held.values, factor * given) < search.close:
-                theirs = f"{factor:.4g} times that"
+        right = self._steps.original.given[start].values if start.is_given else search.known[start]
+        theirs = f"{factor} times that" if (factor := self._factor(held, right)) else theirs
         text = f"{value.layer.label or 'the model'} is right, but where the original gives it "
         return Cause(layer, f"{text}{described(start)}, the port gives it {theirs}")
 

@@ -102,7 +102,7 @@ class BackwardComparison:
             return None
         actual = np.array(comparison.actual)
         actual[rows] = 0
-        if self.search.judge(fault.value, actual, fault.known)[0].verdict in FAILURES:
+        if self.search.steps.judge(fault.value, actual, fault.known)[0].verdict in FAILURES:
             return None
         reason = Reason.PADDING_ROW
         return replace(

@@ -107,7 +107,7 @@ class Original:
         values: What it is given, and then what it computes, in the order of execution.
         outputs: The float outputs, by their positions among all its outputs.
         owners: For each node, the innermost layer that computes it.
-        has_decisions: Whether it takes indices or Python numbers from floats that it computes.
+        has_decisions: Whether it takes indices from a sort of floats, as a router does.
     """
 
     program: Program
@@ -307,5 +307,5 @@ def captured(model: Model, call: Call) -> Original:
         given,
         outputs,
         owners,
-        capture.recording.has_decisions,
+        capture.recording.has_decisions and any(node.op == "argsort" for node in nodes),
     )

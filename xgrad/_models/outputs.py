@@ -175,7 +175,7 @@ class ForwardComparison:
                     continue
             else:
                 with np.errstate(all="ignore"):
-                    judgement = self.search.judge(value, watched.layout.read(theirs), {})[0]
+                    judgement = self.search.steps.judge(value, watched.layout.read(theirs), {})[0]
             cause = Cause(value.layer, COMPILER if judgement.verdict in FAILURES else "")
             name = f"{value.name}, {AS_IT_RUNS}" if value.name else AS_IT_RUNS
             yield Outcome.of(OUTPUT, name, value, judgement, cause)

@@ -10,14 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from .._dtypes import Array, Dtype
+from .._dtypes import Array, Dtype, as_judged
 from .._modes import Derivative
+from .._oracle.judge import judge_values
+from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.sliced_reference import traced_reference
+from .._oracle.verdicts import PASSES, Verdict
 from .._program.graph import Builder, Node, Program
 from .._program.primitives import compute
 from .._program.traced import placeholder
+from .._reasons import Reason
 from .._tensors import OUTPUT, TensorId
 from .original import Original, Role, Value
 
@@ -55,16 +59,16 @@ def cut(
 
 def _short_names(starts: Sequence[Value]) -> list[str]:
     """Name a program's inputs as a formula would: ``x``, ``weight``, ``query``."""
-    only = sum(not one.is_given for one in starts) == 1
-    last = [one.name.replace("/", ".").rpartition(".")[2] for one in starts]
-    return [
-        "x"
-        if only and not one.is_given
-        else name
-        if last.count(name) == 1 and name.isidentifier()
-        else one.name
-        for one, name in zip(starts, last, strict=True)
-    ]
+    paths = [one.name.replace("/", ".").split(".") for one in starts]
+    is_only = sum(not one.is_given for one in starts) == 1
+
+    def name(value: Value, path: list[str]) -> str:
+        if is_only and not value.is_given:
+            return "x"
+        is_clear = path[-1].isidentifier() and [other[-1] for other in paths].count(path[-1]) == 1
+        return path[-1] if is_clear else ".".join(path[-2:])
+
+    return [*map(name, starts, paths)]
 
 
 class Pass(ABC):
@@ -120,6 +124,11 @@ class Pass(ABC):
     def reference(self, value: Value, known: Known) -> tuple[Reference, int]:
         problem, forward, k = self.problem(value, known)
         return traced_reference(problem, forward), k
+
+    def judge(self, value: Value, actual: Array, known: Known) -> tuple[Judgement, Reference, int]:
+        """Return the judgement on a tensor, its reference, and which tensor of that it is."""
+        reference, k = self.reference(value, known)
+        return judge_values(reference, {k: as_judged(actual)})[k], reference, k
 
     def _starts(self, made: Collection[Value], inside: Collection[Value]) -> list[Value]:
         """Return what some values are made from, with the weights last."""
@@ -245,3 +254,14 @@ class Backward(Pass):
             self._last = None  # Free it before the next is made.
             self._last = key, siblings, super().reference(value, known)[0], cotangents
         return self._last[2], len(users) + siblings.index(value)
+
+    def judge(self, value: Value, actual: Array, known: Known) -> tuple[Judgement, Reference, int]:
+        """JAX sums the gradient of a broadcast in its own dtype, and a port cannot choose that."""
+        found, reference, k = super().judge(value, actual, known)
+        if self.dtype.half and found.verdict in (Verdict.IMPRECISE, Verdict.MISMATCH):
+            problem, forward, j = self.problem(value, known, alone=True)
+            narrow = traced_reference(replace(problem, has_narrow_sums=True), forward)
+            if judge_values(narrow, {j: as_judged(actual)})[j].verdict in PASSES:
+                reason, details = Reason.NARROW_SUMS, (self.dtype.name,)
+                found = replace(found, verdict=Verdict.IMPRECISE, reason=reason, details=details)
+        return found, reference, k

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,7 @@ class PortValues:
             if held := self._if_new(rows[k], *names[k], seen):
                 yield held
 
-    def fitting(self, shape: Shape, key: Callable[[int], float]) -> Iterator[Held]:
+    def fitting(self, shape: Shape, key: Callable[[int], Any]) -> Iterator[Held]:
         """Yield the tensors that fit a shape, by a key of their positions and with no two alike.
 
         Those in which whole axes fit come first, each in such layouts.

@@ -19,9 +19,8 @@ import numpy as np
 from .._dtypes import Array
 from .._oracle.budget import SIGMAS
 from .._oracle.evaluation import finite, norm, slope
-from .._oracle.judge import judge_values, with_precision_noted
+from .._oracle.judge import with_precision_noted
 from .._oracle.judgement import Judgement
-from .._oracle.reference import Reference
 from .._oracle.verdicts import FAILURES, PASSES
 from .._reasons import Reason
 from .._status import status
@@ -39,7 +38,7 @@ _SLOPE_MARGIN, _CHANCE = 0.3, 0.1
 # factor does if it moves that by this share of what scattered errors of its size would.
 _BEYOND_ROUNDING, _SURVIVING = 1.5, 0.5
 # How many of the port's tensors are tried in the place of a value, over how many later values.
-_CANDIDATES, _LOOKAHEAD = 32, 4
+_CANDIDATES, _AFTER_A_FIT, _LOOKAHEAD = 32, 6, 4
 # How many of the values before a wrong one are suspects. The search ends after as many mistakes.
 _MOST_SUSPECTS = _MOST_FAULTS = 24
 
@@ -52,6 +51,17 @@ class Pool(NamedTuple):
 
     nearest: Callable[[Array], tuple[Held | None, float]]
     required: bool
+
+
+class _Evidence(NamedTuple):
+    """That the port went on from a tensor. It is compared field by field."""
+
+    is_sure: bool
+    found: int  # How many later values bear it out.
+    nearness: float
+
+
+_NO_EVIDENCE = _Evidence(False, 0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -137,14 +147,10 @@ class Search:
 
     # Judging.
 
-    def judge(self, value: Value, actual: Array, known: Known) -> tuple[Judgement, Reference, int]:
-        reference, k = self.steps.reference(value, known)
-        return judge_values(reference, {k: np.asarray(actual, float)})[k], reference, k
-
     def _verdict(self, value: Value) -> tuple[Judgement, Array]:
         """Return the judgement on the tensor that comes near a value, and its sigmas."""
         if value not in self._verdicts:
-            found, _, _ = self.judge(value, self._near[value].values, self.known)
+            found, _, _ = self.steps.judge(value, self._near[value].values, self.known)
             assert found.comparison
             self._verdicts[value] = found, found.comparison.budget / SIGMAS
         return self._verdicts[value]
@@ -159,7 +165,7 @@ class Search:
     def blame(self, value: Value, held: Held) -> Fault | None:
         """Go on from the port's tensor for a value, and return the fault if it is wrong."""
         before = {one: x for one, x in self.known.items() if one is not value}
-        judgement, reference, k = self.judge(value, held.values, before)
+        judgement, reference, k = self.steps.judge(value, held.values, before)
         if judgement.verdict in FAILURES:
             actual = np.asarray(held.values, float)
             judgement = with_precision_noted(reference, k, actual, judgement, "compare_models")
@@ -227,7 +233,7 @@ class Search:
         before, after = self.steps.true_value(value, fewer), self._true[value]
         if not is_same and _slope(held.values, before, after)[0] > 1 - _SLOPE_MARGIN:
             return None
-        judgement = self.judge(value, held.values, fewer)[0]
+        judgement = self.steps.judge(value, held.values, fewer)[0]
         if judgement.verdict in FAILURES:
             return None
         for one in doubtful if is_same else ():
@@ -287,10 +293,10 @@ class Search:
         count = len(self.tensors.arrays)
         yield from self.tensors.fitting(value.shape, lambda at: (at - start) % count)
 
-    def _confirmations(self, start: Value, held: Held) -> int:
-        """Count the next values that the port holds, if it went on from some tensor."""
-        claimed, count = {one.position for one in self.held.values()}, 0
-        is_near = held is self._near.get(start)
+    def _evidence(self, start: Value, held: Held) -> _Evidence:
+        """Look for the next values among the port's, as they are if it went on from some tensor."""
+        claimed = {one.position for value, one in self.held.items() if value not in self._pools}
+        is_near, gaps, is_sure = held is self._near.get(start), list[float](), False
         for value, after in itertools.islice(self._changed(start, held.values), _LOOKAHEAD):
             if value in self._pools:
                 found, gap = self._pools[value].nearest(after)
@@ -300,32 +306,36 @@ class Search:
                 continue
             is_new = value in self._pools or not (found.position in claimed or found.equals(held))
             if is_new and _follows(found.values, self._true[value], after):
+                gaps.append(gap)
                 # A step without weights fits the same step in any other layer just as well.
-                if value in self._pools or self.steps.has_weights(value):
-                    return _LOOKAHEAD + 1
-                count += 1
-        return count
+                if is_sure := value in self._pools or self.steps.has_weights(value):
+                    break
+        return _Evidence(is_sure, is_sure or len(gaps), -gaps[0] if gaps else 0.0)
+
+    def _counterpart(self, value: Value) -> Held | None:
+        """Return the tensor that the port goes on from in the place of a value, if any."""
+        near = self._near.get(value)
+        best, most = near, self._evidence(value, near) if near else _NO_EVIDENCE
+        # In 16 bits, the tensor before a small last step fits too, so a few more are tried.
+        left = _AFTER_A_FIT if most.found else _CANDIDATES
+        for other in self._candidates(value):
+            if (left := left - 1) < 0:
+                break
+            if (evidence := self._evidence(value, other)) > most:
+                best, most = other, evidence
+                left = min(left, _AFTER_A_FIT) if evidence.is_sure else left
+        return best if most.found else None
 
     def _earliest(self, wrong: Value, held: Held | None) -> tuple[Value, Held | None]:
         """Return the first value on the way to a wrong one that the port holds in a wrong form."""
         for value in self.steps.unknown_before(wrong, self.known)[:_MOST_SUSPECTS]:
             status(f"{self._stage}, looking for the port's {value.name}")
-            near = self._near.get(value)
-            if near and self._confirmations(value, near):
+            if found := self._counterpart(value):
+                if found is not self._near.get(value):
+                    self._near[value] = found
+                    self._verdicts.pop(value, None)
                 if self._matters(value, wrong):
-                    return self._earliest(value, near)
-                continue
-            best, most = None, 0
-            for other in itertools.islice(self._candidates(value), _CANDIDATES):
-                if (count := self._confirmations(value, other)) > most:
-                    best, most = other, count
-                if count > _LOOKAHEAD:
-                    break
-            if best:
-                self._near[value] = best
-                self._verdicts.pop(value, None)
-                if self._matters(value, wrong):
-                    return value, best
+                    return value, found
         return wrong, held
 
 

@@ -31,11 +31,15 @@ Watcher = Callable[[int, Node, list[Array], Array], None]
 
 @dataclass(frozen=True)
 class Precision:
-    """The dtypes of a program's inputs and results. Without them, all have the one ``dtype``."""
+    """The dtypes of a program's inputs and results. Without them, all have the one ``dtype``.
+
+    With ``narrow_after``, the plain sums that follow so many results are held in their own dtype.
+    """
 
     dtype: Dtype
     inputs: Sequence[Dtype] = ()
     results: Sequence[Dtype] = ()
+    narrow_after: int = 0
 
 
 class Evaluation:
@@ -141,6 +145,12 @@ class Evaluation:
         return [stored.half or reached[stored][k] for k, stored in enumerate(self._stored)]
 
     @cached_property
+    def _narrow_sums(self) -> set[int]:
+        nodes, outputs = self.program.nodes, self.program.outputs[: self.precision.narrow_after]
+        later = range(max(outputs, default=len(nodes)) + 1, len(nodes))
+        return {index for index in later if nodes[index].op in SUMS - {"matmul"}}
+
+    @cached_property
     def cancelling(self) -> set[int]:
         return cancelling(self.program)
 
@@ -166,13 +176,10 @@ class Evaluation:
             else:
                 is_wide = index in wide or (self._fused and node.op != "input")
                 dtype = dtypes[index].accumulator if is_wide else dtypes[index]
-                value = self._rounded(
-                    number,
-                    index,
-                    node,
-                    operands,
-                    _formats(dtype, self.gain, cancels and index in self.cancelling),
-                )
+                formats = _formats(dtype, self.gain, cancels and index in self.cancelling)
+                if index in self._narrow_sums:
+                    formats = formats._replace(accumulator=self.gain * dtype.roundoff)
+                value = self._rounded(number, index, node, operands, formats)
             if watch:
                 watch(index, node, operands, value)
             return value

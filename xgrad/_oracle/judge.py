@@ -207,11 +207,12 @@ def _severity(judgements: Sequence[Judgement]) -> int:
 def _against_true_values(reference: Reference, k: int, actual: Array) -> Judgement:
     expected = reference.values[k]
     errors = difference(actual, expected)
-    if not reference.least_budget(k).covers(signed(errors, actual, expected)):
-        return _compared(reference, k, actual, None)
-    # The errors fit a lower bound on the budget, so its rough estimate is enough to report.
-    comparison = Comparison(actual, expected, SIGMAS * reference.rough_budget(k).sigma, errors)
-    return _measured(reference, k, Verdict.AGREE, Reason.NONE, (), comparison)
+    for least, estimate in reference.lower_bounds(k):
+        # If the errors fit a lower bound on the budget, an estimate of that is enough to report.
+        if least.covers(signed(errors, actual, expected)):
+            comparison = Comparison(actual, expected, SIGMAS * estimate().sigma, errors)
+            return _measured(reference, k, Verdict.AGREE, Reason.NONE, (), comparison)
+    return _compared(reference, k, actual, None)
 
 
 def _compared(reference: Reference, k: int, actual: Array, ties: TieResolution | None) -> Judgement:

@@ -39,6 +39,7 @@ class Problem:
         input_dtypes: The precision of each input. By default, ``dtype``.
         result_dtypes: That of each tensor, likewise. A cotangent has its output's.
         has_stated_dtype: Whether the user said that every value may be rounded to ``dtype``.
+        has_narrow_sums: Whether the backward pass may hold its plain sums in ``dtype``.
         generated: Whether xgrad drew the inputs, which may then overflow a right kernel.
         has_nonfinite_inputs: Whether xgrad put NaNs and infinities among the inputs.
     """
@@ -57,6 +58,7 @@ class Problem:
     input_dtypes: Sequence[Dtype] = ()
     result_dtypes: Sequence[Dtype] = ()
     has_stated_dtype: bool = False
+    has_narrow_sums: bool = False
     generated: bool = False
     has_nonfinite_inputs: bool = False
 
@@ -104,7 +106,7 @@ class Problem:
     @property
     def precision(self) -> Precision:
         if not self.input_dtypes:
-            return Precision(self.dtype)
+            return Precision(self.dtype, narrow_after=self.primal if self.has_narrow_sums else 0)
         stored = map(self.stored_in, range(len(self.cotangents)))
         seeds = [self.dtype if one.is_float8 else one for one in stored]
         tangents = (self.input_dtypes[k] for k in self.wrt if self.tangents)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,9 +82,9 @@ class Reference(ABC):
         """Return an estimate between the rough one and the whole, if that would serve."""
         return None
 
-    def least_budget(self, k: int) -> Budget:
-        """Return a cheap bound that the budget cannot fall below."""
-        return self.budget(k)
+    def lower_bounds(self, k: int) -> Iterator[tuple[Budget, Callable[[], Budget]]]:
+        """Yield bounds that the budget cannot fall below, the cheapest first, with its estimates."""
+        yield self.budget(k), lambda: self.rough_budget(k)
 
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
         """Widen a budget by what standard formulas that cancel may lose."""

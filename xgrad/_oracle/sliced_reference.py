@@ -186,7 +186,8 @@ class SlicedReference(Reference):
     def _budget(self, k: int, variance: Array | float) -> Budget:
         """Add what no slice sees: summing term by term over all of them, and common roundings."""
         total, stored = finite(self.values[k]), self.problem.stored_in(k)
-        summing = stored.accumulator.roundoff**2 * self._terms / 4 * (total**2 + self._squares[k])
+        held_in = stored if self.problem.has_narrow_sums else stored.accumulator
+        summing = held_in.roundoff**2 * self._terms / 4 * (total**2 + self._squares[k])
         spread = np.sqrt(
             finite(variance + summing + _COMMON_ROUNDINGS * (stored.noise * total) ** 2)
         )
@@ -207,8 +208,8 @@ class SlicedReference(Reference):
             self.add_variances(number, found)
         return self._budget(k, self._variances[k])
 
-    def least_budget(self, k: int) -> Budget:
-        return replace(self._budget(k, self._variances[k]), probes=())
+    def lower_bounds(self, k: int) -> Iterator[tuple[Budget, Callable[[], Budget]]]:
+        yield replace(self._budget(k, self._variances[k]), probes=()), lambda: self.rough_budget(k)
 
     def rough_budget(self, k: int) -> Budget:
         sampled = self.sample.evaluation.spread(FIRST_PROBES)[k]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._modes import Derivative
 from .._program.composites import CONSTANT_SHIFT, constant_shift, dividing_last, with_saved_means
 from .._program.graph import BRANCHES, Algorithm, Node, Program
 from .._program.precision import rounds_narrow_values
-from .._program.primitives import compute
+from .._program.primitives import BLOCK, compute
 from .._program.quantization import boundaries
 from .._reasons import Reason
 from .budget import (
@@ -182,10 +182,13 @@ class TracedReference(Reference):
         # In 16 bits, a resolution is coarse enough for every digit of it to matter.
         return None if self.evaluation.in_half[k] else self.budget(k, 2 * FIRST_PROBES)
 
-    def least_budget(self, k: int) -> Budget:
-        rough, tiny = self.rough_budget(k), self.problem.stored_in(k).tiny
-        least = rough.sigma * (FIRST_PROBES / PROBES) ** 0.5 - tiny
-        return replace(rough, sigma=self.floored(k, least, self.values[k]), probes=())
+    def lower_bounds(self, k: int) -> Iterator[tuple[Budget, Callable[[], Budget]]]:
+        # Among many elements, a few probes always leave some with far too small a sigma.
+        for probes in (FIRST_PROBES, 2 * FIRST_PROBES)[: 1 + (self.values[k].size > BLOCK)]:
+            rough, tiny = self.budget(k, probes), self.problem.stored_in(k).tiny
+            least = rough.sigma * (probes / PROBES) ** 0.5 - tiny
+            bound = replace(rough, sigma=self.floored(k, least, self.values[k]), probes=())
+            yield bound, partial(self.budget, k, probes)
 
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
         if not self.evaluation.cancelling:
