@@ -133,7 +133,8 @@ def watch(function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Wat
     ) -> tuple[list[Tensor], list[Tensor]]:
         try:
             with contextlib.ExitStack() as stack:
-                for context in (functools.partial(torch.inference_mode, False), *contexts):
+                stack.enter_context(torch.inference_mode(False))
+                for context in contexts:
                     stack.enter_context(context())
                 with torch.enable_grad():
                     outputs = function(*(x.clone() for x in leaves))  # It may write into those.
@@ -180,6 +181,9 @@ def hooking_layers(
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(_uncompiled())
+        # Without oneDNN, a recurrent layer is made of basic ops.
+        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+        torch._C._set_mkldnn_enabled(False)
         for name, module in model.named_modules():
             if isinstance(module, torch.jit.ScriptModule):  # It takes no hooks.
                 continue

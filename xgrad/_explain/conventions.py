@@ -121,7 +121,7 @@ def offsets(failing: FailingCase, k: int) -> Hypotheses:
             if node.op != "take":
                 return None
             places = node.attrs["index"] + rows * node.shape[-1]
-            return np.take(operands[0], places, mode="clip")
+            return np.asarray(np.take(operands[0], places, mode="clip"))
 
         return one.run(k, override)
 
@@ -191,8 +191,7 @@ def _orders(failing: FailingCase, width: int) -> Iterator[tuple[str, str, Array]
                 (np.argsort(pairs), "the two halves of each head", "neighbours"),
             ):
                 text = f"has the other rotary layout: it pairs {theirs}, and the reference {ours}"
-                within = np.concatenate([order, np.arange(turned, depth)])
-                yield "rotary_layout", text, (np.arange(0, width, depth)[:, None] + within).ravel()
+                yield "rotary_layout", text, np.concatenate([order, np.arange(turned, depth)])
     for depth in (n for n in depths if n < width):
         text = f"splits the features as ({depth}, heads), not as (heads, {depth})"
         yield "head_order", text, np.arange(width).reshape(depth, -1).T.ravel()
@@ -205,13 +204,13 @@ def feature_orders(failing: FailingCase, k: int) -> Hypotheses:
     width = math.gcd(*(inputs[j].shape[-1] for j in data))
 
     def reordered(x: Array, order: Array) -> Array:
-        return x.reshape(-1, width)[:, order].reshape(x.shape)
+        return x.reshape(-1, len(order))[:, order].reshape(x.shape)
 
     def predict(order: Array, back: Array, one: FailingCase) -> Array:
         given = [reordered(x, order) if j in data else x for j, x in enumerate(inputs)]
         found = one.run(k, inputs=given)
-        return reordered(found, back) if shape[-1] % width == 0 else found
+        return reordered(found, back) if shape[-1] % len(order) == 0 else found
 
     for id, text, order in _orders(failing, width) if data else ():
-        for back in (np.argsort(order), np.arange(width)):
+        for back in (np.argsort(order), np.arange(len(order))):
             yield Hypothesis(id, f"the function {text}", functools.partial(predict, order, back))

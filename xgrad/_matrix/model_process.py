@@ -18,7 +18,7 @@ from .._models.from_files import ModelFiles
 from .._observation import Failure
 from .._reasons import Reason
 from .._workers import stacks
-from .._workers.worker import _LONGEST_LOG, _SENTINEL
+from .._workers.worker import LONGEST_LOG, SENTINEL
 
 if TYPE_CHECKING:
     from .._models.comparing import Compared
@@ -32,7 +32,7 @@ def compare_apart(files: ModelFiles, label: str, timeout: float) -> tuple[Compar
         request, answer = Path(folder, "request"), Path(folder, "answer")
         request.write_bytes(pickle.dumps((files, label)))
         with (
-            subprocess.Popen(_SENTINEL, stdin=subprocess.PIPE, process_group=0) as leader,
+            subprocess.Popen(SENTINEL, stdin=subprocess.PIPE, process_group=0) as leader,
             subprocess.Popen(
                 [sys.executable, "-u", "-P", "-m", __name__, request, answer],
                 stdin=subprocess.DEVNULL,
@@ -49,7 +49,7 @@ def compare_apart(files: ModelFiles, label: str, timeout: float) -> tuple[Compar
             finally:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(leader.pid, signal.SIGKILL)
-        log.seek(max(0, log.seek(0, os.SEEK_END) - _LONGEST_LOG))
+        log.seek(max(0, log.seek(0, os.SEEK_END) - LONGEST_LOG))
         outcome = pickle.loads(answer.read_bytes()) if answer.exists() else failure
         return outcome, log.read().decode(errors="replace")
 

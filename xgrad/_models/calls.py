@@ -52,7 +52,7 @@ def stored(value: Any) -> Any:
 
 def commonest_dtype(sizes: Counter[str]) -> str | None:
     """Name the dtype with the largest count. Of two that tie, it is the coarser."""
-    floats = [name for name in sizes if name in DTYPES]
+    floats = [name for name in +sizes if name in DTYPES]
     return max(floats, key=lambda name: (sizes[name], DTYPES[name].roundoff), default=None)
 
 

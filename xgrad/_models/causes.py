@@ -14,7 +14,7 @@ from .._explain.failing_case import FailingCase
 from .._oracle.evaluation import finite, norm, slope
 from .._oracle.sliced_reference import SlicedReference
 from .._oracle.traced_reference import TracedReference
-from .._oracle.verdicts import FAILURES
+from .._oracle.verdicts import PASSES, Verdict
 from .._program.primitives import SUMS
 from .._status import status
 from .counterparts import Weights
@@ -33,6 +33,7 @@ _CANDIDATES = 24
 _LEFT_OVER = 0.25
 # Among more values than this, the port has not just fused a few layers.
 _FEW = 4
+_FITTING = PASSES | {Verdict.IMPRECISE}
 _ENOUGH_PER_CHANNEL = 8
 
 
@@ -108,9 +109,10 @@ class ForwardCauses:
         return [one for one in starts if one.role in (Role.WEIGHT, Role.BUFFER)]
 
     def _other_weights(self, fault: Fault) -> Cause | None:
+        is_state = fault.value.role is Role.STATE
         # Where layers are folded together, the port's weights rightly differ.
         chain = [one for one in (*fault.unseen, fault.value) if self._steps.has_weights(one)]
-        for weight in self._held_weights(fault) if len(chain) == 1 else ():
+        for weight in self._held_weights(fault) if len(chain) == 1 and not is_state else ():
             if gap := self._weights.difference(weight):
                 text = f"the weights differ: the port's {weight.name} is {gap:.2g} away, relative"
                 return Cause(weight.layer, f"{text} to its norm; load the same weights into both")
@@ -125,6 +127,7 @@ class ForwardCauses:
                 "statistics; put both models into the same mode"
             )
         own = [one for one in self._held_weights(fault) if one.layer is layer]
+        own = [one for one in own if one.role is Role.WEIGHT]
         if self._weights.has_any and not fault.unseen:
             for weight in (one for one in own if not self._weights.match(one).found):
                 return f"the weights may differ: the port has none with the values of {weight.name}"
@@ -133,9 +136,9 @@ class ForwardCauses:
     # A right layer on another input.
 
     def _other_input(self, fault: Fault) -> tuple[Value, Held] | None:
-        """Return an input and the port's tensor in whose place the layer gives the port's result."""
+        """Return an input, and a tensor in whose place the layer gives the port's result."""
         search, steps, value, actual = self._search, self._steps, fault.value, fault.held.values
-        if len(fault.unseen) > _FEW:
+        if len(fault.unseen) > _FEW or fault.held.is_lost:
             return None
         gap = distance(actual, steps.true_value(value, fault.known))
         is_output = value.role is Role.OUTPUT
@@ -153,7 +156,7 @@ class ForwardCauses:
             return None
         least, start, held = min(nearer, key=lambda one: one[0])
         known = {**fault.known, start: held.values}
-        fits = least < gap and steps.judge(value, actual, known)[0].verdict not in FAILURES
+        fits = least < gap and steps.judge(value, actual, known)[0].verdict in _FITTING
         return (start, held) if fits else None
 
     def _is_replaced(self, start: Value, held: Held, value: Value) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from .._checks import frameworks
 from .._checks.models import model_of
 from .._checks.precisions import precision_named
 from .._checks.randomness import frozen
-from .._dtypes import TF32, Dtype, coarsest, shape_text
+from .._dtypes import TF32, Array, Dtype, coarsest, shape_text
 from .._engine.environment import describe_environment, in_process
 from .._engine.recording import record_rows
 from .._engine.request import PathLike
@@ -31,12 +32,14 @@ from .._results.writer import Destination
 from .._run import Run
 from .._specs.families import GIVEN
 from .._status import showing_status, status
-from .calls import Inputs
+from .calls import Call, Inputs
 from .gradients import BackwardComparison
 from .onnx_port import onnx_port
-from .original import Original, Role, captured
+from .original import Original, Role, Value, captured
 from .outputs import ForwardComparison, Outcome
-from .ports import Port, run_watched, saved_port
+from .passes import Forward
+from .port_values import RELATED, distance
+from .ports import Port, run_watched, saved_port, watched
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
 _COMPILED = (
@@ -141,13 +144,13 @@ def compare_layers(
         is_coarse = stated is not None and (stated.half or stated is TF32)
         for adapter in adapters:
             stack.enter_context(contextlib.nullcontext() if is_coarse else adapter.without_tf32())
-        own, program, taken = _opened(original, given)
+        own, program, call = _opened(original, given)
         status("running the port")
-        theirs = _port(port, taken)
+        theirs = _port(port, call.inputs)
         dtype = coarsest([own.dtype.name, theirs.dtype.name])
         if stated and max(stated.roundoff, stated.operands) >= own.dtype.roundoff:
             dtype = stated
-        comparison = _Comparison(program, own, theirs, dtype, given.training)
+        comparison = _Comparison(program, own, theirs, dtype, call)
         outcomes = [*comparison.outcomes(wants_gradients)]
     backend = label or theirs.backend
     labels = {
@@ -187,12 +190,12 @@ def _case(inputs: Inputs) -> dict[str, Any]:
     return {**fixed, **named, "mode": Mode.EAGER, "binding": NATIVE}
 
 
-def _opened(original: Any, inputs: Inputs) -> tuple[Port, Original, Inputs]:
-    """Return the original's own run, its program, and the inputs in the dtype that it took."""
+def _opened(original: Any, inputs: Inputs) -> tuple[Port, Original, Call]:
+    """Return the original's own run, its program, and the call that it took."""
     if not hasattr(original, "forward") and not hasattr(original, "layers"):
         raise UsageError(
-            f"the original must be a torch.nn.Module or a Keras model, not {type(original).__name__}"
-            "; it comes first, and the port second"
+            "the original must be a torch.nn.Module or a Keras model, not "
+            f"{type(original).__name__}; it comes first, and the port second"
         )
     if not inputs.tensors:
         raise UsageError("there is no tensor among the inputs; pass them after the two models")
@@ -206,7 +209,25 @@ def _opened(original: Any, inputs: Inputs) -> tuple[Port, Original, Inputs]:
         program = captured(model, call)
     except NotImplementedError as error:
         raise UsageError(f"xgrad cannot follow the original op by op: {error}") from error
-    return own, program, call.inputs
+    _require_same_outputs(program, own)
+    return own, program, call
+
+
+def _require_same_outputs(original: Original, own: Port) -> None:
+    """Make sure that the program is the model, since every verdict rests on that."""
+    steps, known = Forward(original, own.dtype), dict[Value, Array]()
+    for value in steps.order:
+        known[value] = steps.true_value(value, known)
+    for k, value in original.outputs.items():
+        true, real = known[value], own.outputs[k][1].values
+        if (np.isnan(true) & ~np.isnan(real)).any():
+            layer = next(one for one in steps.order if np.isnan(known[one]).any()).layer
+            why = f"an op in {layer.name or 'its own code'} does not run in float64"
+        elif not own.dtype.half and distance(real, true) > RELATED:
+            why = "its outputs differ from those of its ops in float64"
+        else:
+            continue
+        raise UsageError(f"xgrad cannot follow the original op by op: {why}")
 
 
 def _port(port: Any, inputs: Inputs) -> Port:
@@ -229,36 +250,37 @@ def _port(port: Any, inputs: Inputs) -> Port:
 class _Comparison:
     """The steps of a comparison, in order. They leave ``notes`` for the user."""
 
-    def __init__(
-        self, original: Original, own: Port, port: Port, dtype: Dtype, training: bool
-    ) -> None:
-        self._forward = ForwardComparison(original, own, port, dtype, training)
-        self._itself = ForwardComparison(original, own, own, dtype, training)
-        self._port, self.notes = port, [*port.notes]
+    def __init__(self, original: Original, own: Port, port: Port, dtype: Dtype, call: Call) -> None:
+        self._compared = functools.partial(
+            ForwardComparison, original, own, dtype=dtype, training=call.inputs.training
+        )
+        self._forward, self._own, self._call = self._compared(port), own, call
+        self.notes = [*port.notes]
         if port.channels:
             self.notes.append(f"the port got its inputs with the channels {port.channels}")
 
     def outcomes(self, wants_gradients: bool) -> Iterator[Outcome]:
-        forward, port = self._forward, self._port
+        forward, port = self._forward, self._forward.port
         forward.run()
         found = [*forward.outcomes()]
         yield from found
         is_right = not any(one.judgement.verdict in FAILURES for one in found)
-        usual = port.as_it_runs() if port.as_it_runs and is_right else None
-        yield from forward.as_it_runs(usual) if usual else ()
         self.notes += [_COMPILED] if port.is_compiled else []
         self.notes += [_DECIDES] if forward.original.has_decisions and not is_right else []
         if not forward.search.is_complete:
             self.notes.append("the search ended after these mistakes; mend them and compare again")
-        if not (wants_gradients and port.backward):
-            return
-        causes = [cause for value, cause in forward.causes.items() if value.role is not Role.STATE]
-        if not (is_right or (forward.causes and all(cause.is_usual for cause in causes))):
-            self.notes.append("gradients are compared once the outputs agree")
-        else:
-            yield from self._gradients(usual if port.is_compiled else None)
+        # This comes before the next call, which may write into what the backward pass needs.
+        backward = self._backward(is_right) if wants_gradients and port.backward else None
+        usual = port.as_it_runs() if port.as_it_runs and is_right else None
+        yield from forward.as_it_runs(usual) if usual else ()
+        yield from self._gradients(backward, usual) if backward else ()
 
-    def _gradients(self, compiled: Port | None) -> Iterator[Outcome]:
+    def _backward(self, is_right: bool) -> BackwardComparison | None:
+        causes = self._forward.causes
+        are_usual = (one.is_usual or value.role is Role.STATE for value, one in causes.items())
+        if not (is_right or (causes and all(are_usual))):
+            self.notes.append("gradients are compared once the outputs agree")
+            return None
         try:
             backward = BackwardComparison(self._forward)
         except MemoryError:
@@ -268,18 +290,22 @@ class _Comparison:
                 f"the port's backward pass raised {describe(error)[:400]}; to compare outputs "
                 'alone, pass derivative="none"'
             ) from error
-        if not (backward.has_any and (own_gradients := backward.seeded(self._itself))):
-            side = "original" if backward.has_any else "port"
-            self.notes.append(f"no gradient was compared, since the {side} has none")
+        if not backward.has_any:
+            self.notes.append("no gradient was compared, since the port has none")
+        return backward if backward.has_any else None
+
+    def _gradients(self, backward: BackwardComparison, usual: Port | None) -> Iterator[Outcome]:
+        compiled = backward.gradients_of(usual) if usual and usual.is_compiled else None
+        if not (own_gradients := backward.seeded(self._compared(self._own))):
+            self.notes.append("no gradient was compared, since the original has none")
             return
         backward.search.run()
         # The true gradients are the derivatives of the original's program. If it has a backward
         # pass of its own, comparing it with itself shows where.
         own = None
         if backward.search.faults or backward.differs_from(own_gradients):
-            self._itself.run()
-            own = BackwardComparison(self._itself, backward)
+            (itself := self._compared(watched(self._call, "the original"))).run()
+            own = BackwardComparison(itself, backward)
             own.search.run()
         yield from backward.outcomes(own)
-        if compiled and not backward.search.faults:
-            yield from backward.as_it_runs(compiled)
+        yield from backward.as_it_runs(compiled) if compiled and not backward.search.faults else ()

@@ -98,11 +98,12 @@ def state_pools(original: Original, port: Port, taken: Sequence[int]) -> dict[Va
 class Match:
     """The port's tensors that hold one of the original's weights.
 
-    If there is none, ``gap`` is the distance of the nearest.
+    If there is none, ``gap`` is the distance of the ``nearest``.
     """
 
     found: Sequence[Held]
-    gap: float = 0.0
+    nearest: Held | None
+    gap: float
 
 
 class Weights:
@@ -132,13 +133,17 @@ class Weights:
                 alike = self._sources.sampled_alike(given.whole, layouts, self._dtype.roundoff)
                 if found := [held for held in alike if self._equal(given, held.values)]:
                     break
-            gap = 0.0 if found else self._sources.nearest(given.whole)[1]
-            self._matches[value] = Match(found, gap)
+            nearest = (None, 0.0) if found else self._sources.nearest(given.whole)
+            self._matches[value] = Match(found, *nearest)
         return self._matches[value]
 
     def difference(self, value: Value) -> float | None:
         """Return how far the port's weight is from the original's, if it holds a slightly other."""
-        return gap if 0 < (gap := self.match(value).gap) < RELATED else None
+        match = self.match(value)
+        if not (match.nearest and match.gap < RELATED):
+            return None
+        others = (held for one in self._original.given for held in self.match(one).found)
+        return None if any(map(match.nearest.equals, others)) else match.gap
 
     def gradient_pools(self, gradients: Sequence[Array | None]) -> dict[Value, Pool]:
         """Return the port's gradients for each input and weight that has any.
@@ -166,7 +171,7 @@ class Weights:
 
 
 def _rows(gradient: Array, rows: Array | None) -> Array:
-    """Return some rows of a table's gradient. The last stands for all the others, which are zero."""
+    """Return some rows of a table's gradient. The last stands for all the others."""
     if rows is None:
         return gradient
     others = np.ones(len(gradient), bool)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._dtypes import Array
 from .._oracle.evaluation import finite, norm
 from .._oracle.judge import judge_values
 from .._oracle.judgement import Judgement
@@ -34,6 +35,8 @@ _MOST_COMPILED = 2**20
 
 class BackwardComparison:
     """Runs a port's backward pass on a random cotangent, and follows the original's through it."""
+
+    _seeds: dict[Value, Array]
 
     def __init__(self, forward: ForwardComparison, like: BackwardComparison | None = None) -> None:
         """With ``like``, it takes that comparison's cotangents."""
@@ -139,11 +142,14 @@ class BackwardComparison:
             name = name if names[name] == 1 else f"{name} ({names[name]})"
             yield Outcome.of(_GRAD, name, value, _unless_zero(judgement), cause)
 
-    def as_it_runs(self, usual: Port) -> Iterator[Outcome]:
+    def gradients_of(self, call: Port) -> dict[Value, Pool]:
+        """Return the gradients of another call of the port."""
+        assert call.backward
+        return self._forward.weights.gradient_pools(call.backward(self._theirs)[1])
+
+    def as_it_runs(self, pools: Mapping[Value, Pool]) -> Iterator[Outcome]:
         """Judge some gradients of a compiled call, by the whole model's budget."""
-        assert usual.backward
         status("the gradients of the compiled port")
-        pools = self._forward.weights.gradient_pools(usual.backward(self._theirs)[1])
         judged = [
             one for one in pools if one in self.search.known and one not in self.search.faults
         ]

@@ -60,7 +60,7 @@ def _tensors(session: Any, feeds: Mapping[str, Array]) -> dict[str, Stored]:
 
 
 def onnx_port(path: Path, inputs: Inputs) -> Port:
-    """Run a graph with every value as an output. As it usually runs, some of those are fused away."""
+    """Run a graph with every value as an output. As it usually runs, some are fused away."""
     try:
         import onnx
         import onnxruntime

@@ -50,7 +50,8 @@ class Layer:
 def around(layers: Sequence[Layer]) -> Layer:
     """Return the innermost layer that holds some layers."""
     levels = zip(*(one.lineage for one in layers), strict=False)
-    return [level[0] for level in levels if all(one is level[0] for one in level)][-1]
+    shared: list[Layer] = [level[0] for level in levels if len({*level}) == 1]
+    return shared[-1]
 
 
 class Role(Enum):

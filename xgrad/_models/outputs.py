@@ -79,16 +79,17 @@ class ForwardComparison:
         self.search.run(self._causes.examine)
 
     def _refuse_other_weights(self) -> None:
-        """Two models that have no weight in common and unrelated outputs have nothing to compare."""
+        """Two models with no weight in common and unrelated outputs have nothing to compare."""
         given = self.original.given
         weights = [one for one in given if one.role is Role.WEIGHT and np.ptp(given[one].values)]
         if not self.weights.has_any or len(weights) < 2:
             return
         for k, j in self.pairs.items():
-            ours, theirs = self._own.outputs[k][1], self.port.outputs[j][1]
+            ours = self._own.outputs[k][1]
             if ours.is_float and output_pool(self.port, j).nearest(ours.values)[1] < RELATED / 4:
                 return
-        if all(self.weights.match(one).gap > RELATED for one in weights):
+        # Two vectors of gains are alike, even if they have nothing to do with each other.
+        if all(self.weights.match(w).gap > (RELATED if len(w.shape) > 1 else 0) for w in weights):
             first = self.steps.order[0]
             true = self.steps.true_value(first, {})
             if self.search.tensors.nearest(true)[1] > self.search.close:

@@ -27,11 +27,16 @@ from .original import Original, Role, Value
 
 Known = Mapping[Value, Array]
 
+# The slopes that frameworks give a ReLU at zero, the commonest first.
+_EVEN = 0.5
+_SHARES = (0.0, _EVEN, 1.0)
+_KINKS = frozenset({"maximum", "minimum", "max", "abs", "greater"})
+
 
 def cut(
     original: Original, starts: Sequence[Value], made: Sequence[Value], ends: Sequence[Value]
 ) -> Program:
-    """Return the program that computes the values in ``made`` from some others, and gives ``ends``."""
+    """Return the program that computes the values ``made`` from ``starts``, and gives ``ends``."""
     nodes, builder, given, new = (
         original.program.nodes,
         Builder(),
@@ -115,11 +120,26 @@ class Pass(ABC):
             waiting += new
         return sorted(found, key=self.rank.__getitem__)
 
-    def true_value(self, value: Value, known: Known) -> Array:
+    def true_value(self, value: Value, known: Known, share: float = _SHARES[0]) -> Array:
+        """At a kink, the backward pass gives the first of the two sides some ``share``."""
         problem, forward, k = self.problem(value, known, alone=True)
-        program = problem.differentiate(forward)
+        whole = problem.differentiate(forward)
+        program = Builder(whole).finish([whole.outputs[k]])
+
+        def step(index: int, node: Node, operands: list[Array]) -> Array:
+            if k and node.op == "greater" and node.attrs["inclusive"]:
+                return np.where(operands[0] == operands[1], share, operands[0] > operands[1])
+            if k and node.op == "winner" and share == _EVEN:
+                tied = operands[0] == operands[0].max(-1, keepdims=True)
+                return np.asarray(tied / np.maximum(tied.sum(-1, keepdims=True), 1))
+            return compute(index, node, operands)
+
         with np.errstate(all="ignore"):
-            return Builder(program).finish([program.outputs[k]]).run(problem.arrays, compute)[0]
+            return program.run(problem.arrays, step)[0]
+
+    def at_other_ties(self, value: Value, known: Known) -> list[Array]:
+        """Return the value as frameworks give it that break ties otherwise, if it may have any."""
+        return []
 
     def reference(self, value: Value, known: Known) -> tuple[Reference, int]:
         problem, forward, k = self.problem(value, known)
@@ -208,6 +228,13 @@ class Backward(Pass):
     def has_weights(self, value: Value) -> bool:
         return value.is_given or any(map(self._forward.has_weights, self._users[value]))
 
+    def at_other_ties(self, value: Value, known: Known) -> list[Array]:
+        made = (one for user in self._users[value] for one in self._made[user])
+        steps = (index for one in made for index in self.original.steps(one)[0])
+        if all(self.original.program.nodes[index].op not in _KINKS for index in steps):
+            return []
+        return [self.true_value(value, known, share) for share in _SHARES[1:]]
+
     def made_for(self, user: Value) -> Sequence[Value]:
         """Return the values of the forward pass that are computed on the way to a held one."""
         return self._made[user]
@@ -223,7 +250,7 @@ class Backward(Pass):
     def between(
         self, wrt: Sequence[Value], inside: Sequence[Value], ends: Sequence[Value], known: Known
     ) -> tuple[Problem, Program]:
-        """Return the problem of the gradients that some cotangents give, through the values ``inside``."""
+        """Return the problem of the gradients that come from ``ends``, through those ``inside``."""
         made = [one for user in (*inside, *ends) for one in self._made[user]]
         starts = self._starts(made, [one for one in made if one not in ends])
         problem = replace(

@@ -52,6 +52,11 @@ class Held:
     def values(self) -> Array:
         return self.layout.read(self.array)
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has a NaN or an overflow. A mask may rightly hold minus infinity."""
+        return not self.values.max(initial=0) < math.inf
+
     def equals(self, other: Held) -> bool:
         return np.array_equal(self.values.ravel(), other.values.ravel(), equal_nan=True)
 
@@ -79,7 +84,7 @@ def _positions(layouts: Layouts, theirs: Shape, ours: Shape, places: bytes) -> A
 
 
 class PortValues:
-    """Arrays in the order in which the port computed them, each of which may be read in ``layouts``."""
+    """Arrays in the order in which the port computed them, to be read in some ``layouts``."""
 
     def __init__(
         self, arrays: Sequence[Array] = (), layouts: Sequence[Layouts] = (arrangements, parts)
@@ -128,7 +133,7 @@ class PortValues:
         rows, names = self._sampled(layouts, ours.shape, places := _places(ours))
         sample, seen = finite(ours.flat[np.frombuffer(places, np.intp)]), set[object]()
         with np.errstate(all="ignore"):
-            order = np.square(rows - sample).sum(1).argsort(kind="stable")
+            order: list[int] = np.square(rows - sample).sum(1).argsort(kind="stable").tolist()
         for k in order:
             if held := self._if_new(rows[k], *names[k], seen):
                 yield held

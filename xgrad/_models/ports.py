@@ -20,7 +20,7 @@ from .._nests import leaves
 from .._tensor_files import read_tensors
 from .._watching import Watched
 from ..adapter import Tensor
-from .calls import Call, Inputs, Stored, commonest_dtype, is_float, stored, ways_to_call
+from .calls import Call, Inputs, Stored, commonest_dtype, stored, ways_to_call
 
 SAVED = "saved"
 # Frameworks are tried on a plain function in this order. A JAX function often takes the others'
@@ -81,23 +81,22 @@ class Census:
 class _Collector:
     """Keeps a copy of each tensor that an adapter shows it."""
 
-    def __init__(self, call: Call) -> None:
-        self._adapter, self.census = call.adapter, Census()
+    def __init__(self, call: Call, keeps: bool) -> None:
+        self._adapter, self._keeps, self.census = call.adapter, keeps, Census()
         self.arrays: list[Array] = []
 
     def __call__(self, tensor: Tensor, *, product: bool = False) -> None:
-        array = self._adapter.numpy(tensor)
-        if array.size:
+        self.census.products[self._adapter.dtype_of(tensor)] += product
+        if self._keeps and (array := self._adapter.numpy(tensor)).size:
             self.arrays.append(array.copy() if array.flags.writeable else array)
-            self.census.products[self._adapter.dtype_of(tensor)] += product
 
 
 class _OtherFramework(Exception):
     pass
 
 
-def _watched(call: Call, who: str) -> Port:
-    adapter, collector, names = call.adapter, _Collector(call), list[str]()
+def watched(call: Call, who: str, *, keeps_tensors: bool = True) -> Port:
+    adapter, collector, names = call.adapter, _Collector(call, keeps_tensors), list[str]()
 
     def function(*floats: Tensor) -> list[Tensor]:
         found = call.result(floats)
@@ -107,27 +106,27 @@ def _watched(call: Call, who: str) -> Port:
         return [y for _, y in found]
 
     def backward(
-        watched: Watched, cotangents: Mapping[int, Array]
+        run: Watched, cotangents: Mapping[int, Array]
     ) -> tuple[list[Array], Sequence[Array | None]]:
         collector.arrays = []
         seeds = {}
         for k, g in cotangents.items():
-            y = watched.outputs[k]
+            y = run.outputs[k]
             seeds[k] = call.tensor(Stored(g, adapter.dtype_of(y), adapter.device_of(y)))
-        gradients = [None if g is None else adapter.numpy(g) for g in watched.pullback(seeds)]
+        gradients = [None if g is None else adapter.numpy(g) for g in run.pullback(seeds)]
         return collector.arrays, gradients
 
-    def port_of(watched: Watched, **fields: Any) -> Port:
-        outputs = [*zip(names, map(stored, watched.outputs), strict=True)]
+    def port_of(run: Watched, **fields: Any) -> Port:
+        outputs = [*zip(names, map(stored, run.outputs), strict=True)]
         return Port(
             backend=call.framework,
             version=adapter.version,
             device=next((y.device for _, y in outputs), "cpu"),
             outputs=outputs,
-            sources=[*map(adapter.numpy, watched.sources)],
-            state=[*map(adapter.numpy, watched.state)],
+            sources=[*map(adapter.numpy, run.sources)],
+            state=[*map(adapter.numpy, run.state)],
             dtype=collector.census.precision(outputs),
-            backward=functools.partial(backward, watched),
+            backward=functools.partial(backward, run),
             is_compiled=first.is_compiled,
             channels=call.inputs.channels,
             **fields,
@@ -192,7 +191,7 @@ def run_watched(callee: Any, inputs: Inputs, *, is_port: bool = True) -> tuple[P
         model = model_of(callee, f"cannot use {who}")
     for call in _calls(callee, model, inputs, is_port):
         try:
-            return _watched(call, who), call
+            return watched(call, who, keeps_tensors=is_port), call
         except (UsageError, MemoryError):
             raise
         except _OtherFramework:

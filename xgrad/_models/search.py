@@ -109,7 +109,7 @@ class Search:
         """``examine`` may move a fault to an earlier value, with ``blame``, and return that."""
         order, at = self.steps.order, 0
         with np.errstate(all="ignore"):
-            while at < len(order) and self.is_complete:
+            while at < len(order):
                 value, at = order[at], at + 1
                 if value in self.known:
                     continue
@@ -120,14 +120,18 @@ class Search:
                         fault = self.blame(wrong, held)
                         at = self.steps.rank[(fault and examine(fault)) or wrong] + 1
                         self._forget(order[at:])
+                        at = at if self.is_complete else len(order)
 
     @property
     def is_complete(self) -> bool:
-        return len(self.faults) < _MOST_FAULTS
+        """Whether the search goes on to the end. After a NaN, nothing can be compared."""
+        is_lost = any(fault.held.is_lost for fault in self.faults.values())
+        return len(self.faults) < _MOST_FAULTS and not is_lost
 
     def _forget(self, values: Iterable[Value]) -> None:
-        for value, table in itertools.product(values, (self._true, self._near, self._verdicts)):
-            table.pop(value, None)
+        for value in values:
+            for table in (self._true, self._near, self._verdicts):
+                table.pop(value, None)
 
     def unclaimed(self) -> list[int]:
         """Return the positions of the port's tensors that stand for no value."""
@@ -191,18 +195,22 @@ class Search:
         return held, gap
 
     def _visit(self, value: Value) -> tuple[Value, Held | None] | None:
-        """Accept a value's tensor or pass over it. Return any value that is now sure to be wrong."""
-        true = self._true[value] = self.steps.true_value(value, self._true | self.known)
-        held, gap = self._nearest(value, true)
+        """Accept a value's tensor or pass over it. Return any value that is now surely wrong."""
+        self._true[value] = self.steps.true_value(value, values := self._true | self.known)
+        held, gap = self._nearest(value, self._true[value])
+        others = self.steps.at_other_ties(value, values) if gap > self.close else []
+        for true in others:
+            if (found := self._nearest(value, true))[1] < gap:
+                self._true[value], (held, gap) = true, found
         required = value in self._pools and self._pools[value].required
         if required and not held:  # The port lacks a result, perhaps because of an earlier fault.
             return value, None
         if not held or (gap > RELATED and not required):
             return None
         self._near[value] = held
-        if gap > self.close and not required:
+        if gap > self.close and not (required or others):  # One kink may move a gradient far.
             return None
-        # After a step without weights, the port may still undo a difference: softmax ignores a shift.
+        # After a step without weights, a difference may yet be undone: softmax ignores a shift.
         decides = required or self.steps.has_weights(value)
         if decides and (earlier := self._shown_wrong(value, held)):
             return earlier
@@ -267,8 +275,10 @@ class Search:
         true, actual = self._true[start], self._near[start].values
         signs = np.random.RandomState(0).choice([-1.0, 1.0], true.shape)
 
+        unmoved = self._after(start, true, end)
+
         def effect(error: Array) -> float:
-            return distance(self._after(start, true + error, end), self._true[end])
+            return distance(self._after(start, true + error, end), unmoved)
 
         errors = np.where(actual == true, 0, actual - true)
         if effect(errors) > _BEYOND_ROUNDING * effect(signs * finite(sigma)):
@@ -294,7 +304,7 @@ class Search:
         yield from self.tensors.fitting(value.shape, lambda at: (at - start) % count)
 
     def _evidence(self, start: Value, held: Held) -> _Evidence:
-        """Look for the next values among the port's, as they are if it went on from some tensor."""
+        """Look for the next values among the port's, supposing that it went on from a tensor."""
         claimed = {one.position for value, one in self.held.items() if value not in self._pools}
         is_near, gaps, is_sure = held is self._near.get(start), list[float](), False
         for value, after in itertools.islice(self._changed(start, held.values), _LOOKAHEAD):
@@ -330,6 +340,10 @@ class Search:
         """Return the first value on the way to a wrong one that the port holds in a wrong form."""
         for value in self.steps.unknown_before(wrong, self.known)[:_MOST_SUSPECTS]:
             status(f"{self._stage}, looking for the port's {value.name}")
+            if held and held.is_lost:
+                nearby = itertools.islice(self._candidates(value), _CANDIDATES)
+                if found := next((one for one in nearby if one.is_lost), None):
+                    return value, found
             if found := self._counterpart(value):
                 if found is not self._near.get(value):
                     self._near[value] = found

@@ -83,7 +83,7 @@ class Reference(ABC):
         return None
 
     def lower_bounds(self, k: int) -> Iterator[tuple[Budget, Callable[[], Budget]]]:
-        """Yield bounds that the budget cannot fall below, the cheapest first, with its estimates."""
+        """Yield bounds that the budget cannot fall below, the cheapest first, and estimates."""
         yield self.budget(k), lambda: self.rough_budget(k)
 
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:

@@ -190,6 +190,10 @@ class Coverage:
 
     def _without_passing_outputs(self) -> Iterator[Gap]:
         for op, backend in self._functions():
+            kinds = self._kinds[op, backend]
+            is_wrong = any(k.verdict in FAILURES for k in kinds)
+            if not is_wrong and any(k.reason == Reason.NOT_SAVED for k in kinds):
+                yield Gap(f"the output of {op}, which is not among the saved tensors", op, backend)
             if _lacks_passing_output(self._kinds[op, backend]):
                 rows = self._results()
                 rows = rows[(rows["op"] == op) & (rows["backend"] == backend) & is_output(rows)]

@@ -26,12 +26,12 @@ from .messages import HEADER, NO_MEMORY, Ready, Start, encode
 # Importing a framework from a cold disk can take minutes on a busy machine.
 _START_SECONDS = 600.0
 _POLL_SECONDS = 0.2
-_LOG_TAIL, _LONGEST_LOG = 4000, 2**21
+_LOG_TAIL, LONGEST_LOG = 4000, 2**21
 # Frameworks keep what they compile for each shape. Once that is this many bytes, start afresh.
 _MOST_GROWTH = 2**30
 # The leader of the worker's process group. Its input closes when xgrad ends, however
 # that happens, and it then kills the group: even a worker stuck in native code.
-_SENTINEL = ("/bin/sh", "-c", "read _; kill -9 0")
+SENTINEL = ("/bin/sh", "-c", "read _; kill -9 0")
 
 
 class Worker:
@@ -88,8 +88,8 @@ class Worker:
 
     def log(self) -> str:
         """Return what the process and its predecessors printed, or the end of it."""
-        start = max(0, os.fstat(self._log.fileno()).st_size - _LONGEST_LOG)
-        return os.pread(self._log.fileno(), _LONGEST_LOG, start).decode(errors="replace")
+        start = max(0, os.fstat(self._log.fileno()).st_size - LONGEST_LOG)
+        return os.pread(self._log.fileno(), LONGEST_LOG, start).decode(errors="replace")
 
     def interrupt(self) -> None:
         """Kill the process for good. Any thread may do so; a waiting call then returns."""
@@ -118,7 +118,7 @@ class Worker:
                 ours.close()
                 raise UsageError("the run was stopped")
             self._connection = ours
-            self._processes = [subprocess.Popen(_SENTINEL, stdin=subprocess.PIPE, process_group=0)]
+            self._processes = [subprocess.Popen(SENTINEL, stdin=subprocess.PIPE, process_group=0)]
             process = subprocess.Popen(
                 [installation.python, "-u", "-I" if installation.foreign else "-P", *boot],
                 stdin=subprocess.DEVNULL,

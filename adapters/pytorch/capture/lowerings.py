@@ -179,6 +179,14 @@ def _product(call: Call, a: Any, b: Any) -> Any:
     return _add_product(call, None, a, b, 0)
 
 
+def _grouped_product(call: Call, a: Any, b: Any, offs: Any = None, *_: Any, **__: Any) -> Any:
+    """Each group of rows, up to its offset, has a matrix of its own. Later rows are not written."""
+    _unless(call.named("bias") is not None or offs is None or (a.ndim, b.ndim) != (2, 3))
+    groups = zip([0, *offs], offs, strict=False)
+    parts = [a[start:end] @ b[k] for k, (start, end) in enumerate(groups) if end > start]
+    return np.concatenate([*parts, np.zeros((len(a) - offs[-1], b.shape[-1]))])
+
+
 def _scaled_product(
     call: Call, a: Any, b: Any, scale_a: Any, scale_b: Any, *_: Any, **__: Any
 ) -> Any:
@@ -310,6 +318,7 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     **{name: _primitive(name) for name in ("sigmoid", "erf", "erfc")},
     **_ROUNDED,
     **dict.fromkeys(("mm", "bmm", "mv", "dot", "_int_mm"), _product),
+    "_grouped_mm": _grouped_product,
     "_scaled_mm": _scaled_product,
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), _add_product),
     **{f"_scaled_dot_product_{name}": _attention for name in _ATTENTIONS},
