@@ -109,3 +109,15 @@ def test_a_stored_run_has_its_layers(heads, tmp_path):
     inputs = {"kwargs": {"x": torch.randn(6, 8), "scale": 2.0}, "out": tmp_path / "run"}
     run = xgrad.compare_models(heads, port, **inputs)
     assert run.first_divergence == xgrad.load(tmp_path / "run").first_divergence == "spread"
+
+
+def test_check_and_assert_close_point_here_where_they_cannot_serve(transformer):
+    model, ids, x = transformer.model, transformer.ids, torch.randn(6, 8)
+    with pytest.raises(Exception, match=r"use xgrad\.compare_models"):
+        xgrad.check(transformer.port(), ids, reference=model)
+    with pytest.raises(xgrad.UsageError, match=r"use xgrad\.compare_models"):
+        xgrad.check(nn.Linear(8, 4), x, reference=nn.Linear(8, 4))
+    assert "xgrad.compare_models" in str(xgrad.check(torch.sin, x, reference=nn.Tanh()))
+    assert "xgrad.compare_models" not in str(xgrad.check(torch.tanh, x, reference=nn.Tanh()))
+    with pytest.raises(AssertionError, match=r"xgrad\.compare_models\(model, tensors"):
+        xgrad.testing.assert_close({"a": x, "b": x}, {"first": x, "second": x})

@@ -23,6 +23,7 @@ from .._modes import NUMPY, Derivative
 from .._nests import argument_names, leaves
 from .._oracle.approximation import Approximate
 from .._oracle.problem import cotangents_of
+from .._oracle.verdicts import FAILURES
 from .._results.writer import Destination
 from .._run import Run
 from .._specs.losses import LOSS_ALIASES, LOSSES
@@ -33,7 +34,7 @@ from .calls import Arguments
 from .families import families_named, redraws
 from .function_under_test import Cotangents, FunctionUnderTest
 from .judging import Judging
-from .model_reference import paired, with_own_parameters
+from .model_reference import TO_LOCATE, paired, pointing_to_layers, with_own_parameters
 from .precisions import precision_named
 from .randomness import frozen, make_repeatable
 from .references import refuse_two_meanings
@@ -126,12 +127,15 @@ def check(
     model = models.model_of(fn, f"cannot check {_name(fn)}")
     original = models.model_of(reference, "cannot use the reference")
     given = [x for _, x in leaves((inputs, keywords))]
-    framework = frameworks.common_framework([fn, *given] if model else given)
+    pointing = pointing_to_layers if original else contextlib.nullcontext
+    with pointing():
+        framework = frameworks.common_framework([fn, *given] if model else given)
     adapter = frameworks.adapter_named(framework)
     named = reference_backend and frameworks.backend_named(reference_backend).name
     named = original.framework if original else named
     adapters = [*map(frameworks.adapter_named, frameworks.imported())]
     with contextlib.ExitStack() as stack:
+        stack.enter_context(pointing())
         rewind = stack.enter_context(frozen(adapters))
         stack.enter_context(exits_refused())
         stack.enter_context(showing_status(f"xgrad.check({_name(fn)})"))
@@ -201,7 +205,9 @@ def check(
     required = [one.name for one in families if are_named]
     if missing := [name for name in required if name not in judged]:
         raise UsageError(f"the family {missing[0]} does not apply to these inputs and reference")
-    return Run(record(info, tested.device, tasks, required, judging.notes, destination), folder)
+    is_wrong = any(row.verdict in FAILURES for rows in tasks for row in rows.results)
+    notes = [*judging.notes, *([TO_LOCATE] if original and is_wrong else [])]
+    return Run(record(info, tested.device, tasks, required, notes, destination), folder)
 
 
 def _exceptions(refuses: Any) -> tuple[type[Exception], ...]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,19 @@ from .calls import WithState
 from .models import Model
 
 _ADVICE = "load the same weights into both, as with load_state_dict"
+TO_LOCATE = "to compare a port layer by layer, use xgrad.compare_models(original, port, *inputs)"
+
+
+@contextlib.contextmanager
+def pointing_to_layers() -> Iterator[None]:
+    """Add to an error that there is a function which takes any port of a model."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{error}; or, {TO_LOCATE}") from error.__cause__
+    except Exception as error:
+        error.add_note(f"xgrad: {TO_LOCATE}")
+        raise
 
 
 @dataclass(frozen=True)

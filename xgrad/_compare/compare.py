@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Protocol
 
 from .._engine.recording import record_run
@@ -39,14 +38,11 @@ def run_tasks(
     destination: Destination | None,
     baseline: Baseline | None,
     on_progress: ProgressCallback | None,
-    done: frozenset[int] = frozenset(),
-    against: Path | None = None,
 ) -> RunData:
-    """Run and store the tasks that are not ``done``, and finish the run."""
-    left = {number: task for number, task in enumerate(tasks) if number not in done}
+    """Run and store the tasks, and finish the run."""
 
     def run(append: Append) -> Manifest:
-        for count, (number, rows) in enumerate(runner.run(left), start=len(done) + 1):
+        for count, (number, rows) in enumerate(runner.run(dict(enumerate(tasks))), start=1):
             append(number, rows)
             if on_progress:
                 on_progress(count, len(tasks), tasks[number].op)
@@ -59,7 +55,6 @@ def run_tasks(
         logs=runner.logs,
         diagnose=lambda record: runner.diagnose(tasks, record.findings),
         baseline=baseline,
-        against=against,
     )
 
 

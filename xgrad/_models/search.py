@@ -298,7 +298,7 @@ class Search:
         return None
 
     def _candidates(self, value: Value) -> Iterator[Held]:
-        """Yield the tensors that may stand for a value, in the order in which they could be made."""
+        """Yield the tensors that may stand for a value, in the order in which they were made."""
         start = self._start(value, self.steps.unknown_before(value, self.known))
         count = len(self.tensors.arrays)
         yield from self.tensors.fitting(value.shape, lambda at: (at - start) % count)

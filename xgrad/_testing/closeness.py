@@ -26,6 +26,10 @@ _JUDGED_AS = {
     np.dtype(np.clongdouble).name: "float64",
 }
 _MOST_LINES = 10
+_TO_LOCATE = (
+    "\nIf these are the layers of a model and its port, xgrad.compare_models(model, tensors, *inputs)"
+    " finds the first wrong one. It needs no matching names and no tolerance."
+)
 
 
 @dataclass(frozen=True)
@@ -206,7 +210,16 @@ def assert_close(
     """
     __tracebackhide__ = True
     if found := _compared(actual, expected, _Tolerance(rtol, atol, equal_nan)):
-        raise AssertionError(_message("The values are not close:", found))
+        advice = _TO_LOCATE if _are_dumps(actual, expected) and len(found) > 1 else ""
+        raise AssertionError(_message("The values are not close:", found) + advice)
+
+
+def _are_dumps(*values: Any) -> bool:
+    """Say whether each value could be the tensors that a model's layers gave, by name."""
+    return all(
+        isinstance(one, Mapping) and sum(getattr(x, "ndim", 0) > 1 for x in one.values()) > 1
+        for one in values
+    )
 
 
 def assert_not_close(
