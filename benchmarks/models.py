@@ -84,7 +84,8 @@ def cost_at(tokens):
     warm = statistics.median(seconds for _, seconds in runs[1:])
     forward = timed(model, port, ids, mask, derivative="none")[1]
     print(
-        f"2x{tokens}: first {runs[0][1]:.1f} s, warm {warm:.1f} s, {peak:.2f} GiB; outputs alone {forward:.1f} s"
+        f"2x{tokens}: first {runs[0][1]:.1f} s, warm {warm:.1f} s, {peak:.2f} GiB; "
+        f"outputs alone {forward:.1f} s"
     )
 
 

@@ -265,13 +265,13 @@ class _Comparison:
         found = [*forward.outcomes()]
         yield from found
         is_right = not any(one.judgement.verdict in FAILURES for one in found)
-        self.notes += [_COMPILED] if port.is_compiled else []
+        self.notes += [_COMPILED] if port.is_compiled and port.backward else []
         self.notes += [_DECIDES] if forward.original.has_decisions and not is_right else []
         if not forward.search.is_complete:
             self.notes.append("the search ended after these mistakes; mend them and compare again")
         # This comes before the next call, which may write into what the backward pass needs.
         backward = self._backward(is_right) if wants_gradients and port.backward else None
-        usual = port.as_it_runs() if port.as_it_runs and is_right else None
+        usual = port.as_it_runs() if port.as_it_runs and port.is_compiled and is_right else None
         yield from forward.as_it_runs(usual) if usual else ()
         yield from self._gradients(backward, usual) if backward else ()
 
@@ -295,7 +295,7 @@ class _Comparison:
         return backward if backward.has_any else None
 
     def _gradients(self, backward: BackwardComparison, usual: Port | None) -> Iterator[Outcome]:
-        compiled = backward.gradients_of(usual) if usual and usual.is_compiled else None
+        compiled = backward.gradients_of(usual) if usual else None
         if not (own_gradients := backward.seeded(self._compared(self._own))):
             self.notes.append("no gradient was compared, since the original has none")
             return

@@ -115,6 +115,7 @@ def onnx_port(path: Path, inputs: Inputs) -> Port:
         outputs=results,
         sources=[x.values for x in floats],
         dtype=census.precision(results),
+        is_compiled=True,
         channels=inputs.channels,
     )
     optimised = functools.partial(_tensors, usual, feeds)

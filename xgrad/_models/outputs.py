@@ -172,8 +172,6 @@ class ForwardComparison:
                 judgement = Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
             elif np.array_equal(theirs, watched.array, equal_nan=True):
                 judgement = self.search.judgements[value]
-                if not self.port.is_compiled:
-                    continue
             else:
                 with np.errstate(all="ignore"):
                     judgement = self.search.steps.judge(value, watched.layout.read(theirs), {})[0]

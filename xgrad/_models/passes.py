@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,8 +18,9 @@ from .._oracle.judgement import Judgement
 from .._oracle.problem import Problem
 from .._oracle.reference import Reference
 from .._oracle.sliced_reference import traced_reference
+from .._oracle.traced_reference import programs_of
 from .._oracle.verdicts import PASSES, Verdict
-from .._program.graph import Builder, Node, Program
+from .._program.graph import BRANCHES, Builder, Node, Program
 from .._program.primitives import compute
 from .._program.traced import placeholder
 from .._reasons import Reason
@@ -30,6 +32,8 @@ Known = Mapping[Value, Array]
 # The slopes that frameworks give a ReLU at zero, the commonest first.
 _EVEN = 0.5
 _SHARES = (0.0, _EVEN, 1.0)
+# The gradient of a weight with more elements takes most of its layer's time, and is judged apart.
+_LARGE = 2**15
 _KINKS = frozenset({"maximum", "minimum", "max", "abs", "greater"})
 
 
@@ -196,6 +200,29 @@ class Forward(Pass):
         return self._problem(starts, known, [value]), program, 0
 
 
+def _is_large_weight(value: Value) -> bool:
+    return value.role is Role.WEIGHT and math.prod(value.shape) > _LARGE
+
+
+def _bare(problem: Problem, forward: Program, k: int) -> Reference | None:
+    """Return the reference of one gradient without the other tensors, unless it may have ties."""
+    whole = programs_of(problem, forward)[1]
+    program = Builder(whole).finish([whole.outputs[k]])
+    if any(node.op in BRANCHES for node in program.nodes):
+        return None
+    read = {*program.outputs, *(arg for node in program.nodes for arg in node.args)}
+    inputs = {index: j for j, index in enumerate(program.inputs) if index in read}
+    program = Builder(replace(program, inputs=tuple(inputs))).finish(program.outputs)
+    alone = Problem(
+        inputs=[problem.arrays[j] for j in inputs.values()],
+        names=[f"input{j}" for j in inputs.values()],
+        dtype=problem.dtype,
+        outputs=[problem.tensors[k]],
+        output_shapes=[problem.shapes[k]],
+    )
+    return traced_reference(alone, program)
+
+
 class Backward(Pass):
     """The gradients of the ``held`` values of the forward pass, and of some ``sources``.
 
@@ -242,10 +269,11 @@ class Backward(Pass):
     def _siblings(self, value: Value, known: Known) -> list[Value]:
         """Return the values whose gradients come from the same known cotangents as this one's."""
         users = self._users[value]
-        if not all(one in known for one in users):
+        if _is_large_weight(value) or not all(one in known for one in users):
             return [value]
         others = self._forward.starts(users[0], self._held)
-        return [one for one in others if one in self.rank and self._users[one] == users]
+        alike = (one for one in others if one in self.rank and self._users[one] == users)
+        return [one for one in alike if not _is_large_weight(one)]
 
     def between(
         self, wrt: Sequence[Value], inside: Sequence[Value], ends: Sequence[Value], known: Known
@@ -275,6 +303,8 @@ class Backward(Pass):
         users, siblings = self._users[value], self._siblings(value, known)
         cotangents = {one: known[one] for one in users if one in known}
         key = [*map(id, cotangents.values())]
+        if _is_large_weight(value) and (bare := _bare(*self.problem(value, known))):
+            return bare, 0
         if len(siblings) == 1:
             return super().reference(value, known)
         if not (self._last and self._last[:2] == (key, siblings)):

@@ -45,6 +45,7 @@ class Port:
         dtype: The precision in which it mostly computes.
         backward: Its backward pass, if it has one.
         as_it_runs: The same call as a user makes it, in which only the results can be seen.
+        is_compiled: Whether a compiler or an optimiser has a part in that call.
         channels: "first" or "last" if its inputs had their channels moved there.
     """
 

@@ -106,15 +106,24 @@ def _accumulated(step: Step, total: Array, count: Array | int, squares: Array | 
 
     ``squares`` is the sum of the squares of the ``count`` terms.
     """
-    square = total * total
-    steps = count / 4
-    if np.any(coherent := (square > 0.99 * count * squares) & (squares > 0)):
-        steps = steps * np.where(coherent, 1 + count / _COHERENT_FROM, 1)
-    spread = np.sqrt(steps * (square + squares))
-    if not np.isfinite(spread.max(initial=0)):
-        spread = np.where(np.isfinite(spread), spread, 0)
-    noise = step.noise("sum", total.shape)
-    return np.asarray(total + step.formats.accumulator * np.copysign(spread, total) * noise)
+
+    def summed(part: Array, count: Array | int, squares: Array | float, noise: Array) -> Array:
+        square = part * part
+        steps = count / 4
+        if np.any(coherent := (square > 0.99 * count * squares) & (squares > 0)):
+            steps = steps * np.where(coherent, 1 + count / _COHERENT_FROM, 1)
+        spread = np.sqrt(steps * (square + squares))
+        if not np.isfinite(spread.max(initial=0)):
+            spread = np.where(np.isfinite(spread), spread, 0)
+        return np.asarray(part + step.formats.accumulator * np.copysign(spread, part) * noise)
+
+    if total.size <= _LARGE or np.ndim(count) or np.shape(squares) != total.shape:
+        return summed(total, count, squares, step.noise("sum", total.shape))
+    flat, flat_squares, result = total.ravel(), np.ravel(squares), np.empty(total.size, total.dtype)
+    for at in range(0, total.size, BLOCK):
+        part = flat[key := slice(at, at + BLOCK)]
+        result[key] = summed(part, count, flat_squares[key], step.noise("sum", part.shape, at))
+    return result.reshape(total.shape)
 
 
 def _exact(step: Step) -> Array:

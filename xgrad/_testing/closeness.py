@@ -27,8 +27,8 @@ _JUDGED_AS = {
 }
 _MOST_LINES = 10
 _TO_LOCATE = (
-    "\nIf these are the layers of a model and its port, xgrad.compare_models(model, tensors, *inputs)"
-    " finds the first wrong one. It needs no matching names and no tolerance."
+    "\nIf these are the layers of a model and its port, xgrad.compare_models(model, tensors, "
+    "*inputs) finds the first wrong one. It needs no matching names and no tolerance."
 )
 
 
