@@ -20,11 +20,13 @@ def _axes(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, (tuple, list)) else (value,)
 
 
-# max, min and prod also take one number, since a parameter may be 2 or (2, 1).
+# All but len and abs take one number or several, since a parameter may be 2 or (2, 1).
 _FUNCTIONS: dict[str, Any] = {
     "max": lambda *values: max(v for value in values for v in _axes(value)),
     "min": lambda *values: min(v for value in values for v in _axes(value)),
     "prod": lambda value: math.prod(_axes(value)),
+    "first": lambda value: _axes(value)[0],
+    "last": lambda value: _axes(value)[-1],
     "len": len,
     "abs": abs,
 }
