@@ -11,7 +11,7 @@ class Watcher(Protocol):
     """Is shown each float tensor as soon as it is computed, and copies what it needs.
 
     ``product`` marks the result of a matrix product or a convolution. The dtypes of those say
-    in which precision a model computes.
+    in which precision a model computes. It may also be shown the indices of a top-k selection.
     """
 
     def __call__(self, tensor: Any, *, product: bool = False) -> None: ...

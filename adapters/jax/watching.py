@@ -55,7 +55,7 @@ class _Showing(core.Trace):  # type: ignore[misc]
             results = primitive.bind(*args, **params)
             for y in results if primitive.multiple_results else [results]:
                 self.is_random |= primitive.name == "random_bits" and y.size > 1
-                if _is_float(y):
+                if _is_float(y) or primitive.name == "top_k":
                     self._watcher(y, product=primitive.name in _PRODUCTS)
         return results
 

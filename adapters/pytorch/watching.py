@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from xgrad.adapter import Function, Tensor, Watched, Watcher
 
+_IDLE = re.compile("empty|^detach$")
 _PRODUCTS = re.compile(r"mm$|matmul|linear$|convolution$|attention|rnn|lstm")
 
 
@@ -78,7 +79,7 @@ class _Showing(TorchDispatchMode):  # type: ignore[misc]
                 self._made.add(_address(y))
             if self._is_older(y):
                 self._views[id(y)] = y
-            elif y.is_floating_point() and "empty" not in name and name != "detach":
+            elif name == "topk" or (y.is_floating_point() and not _IDLE.search(name)):
                 self._watcher(y, product=bool(_PRODUCTS.search(name)))
         return result
 

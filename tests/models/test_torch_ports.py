@@ -180,3 +180,24 @@ def test_a_recurrent_layer_is_followed():
     model, x = nn.LSTM(6, 8, batch_first=True), torch.randn(2, 4, 6)
     run = xgrad.compare_models(model, copy.deepcopy(model), x)
     assert set(run.results["verdict"]) == {"agree"}
+
+
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.experts = nn.Linear(16, 8), nn.Embedding(8, 16)
+        self.largest = True
+
+    def forward(self, x):
+        weights, chosen = self.gate(x).softmax(-1).topk(2, largest=self.largest)
+        return (weights[..., None] * self.experts(chosen)).sum(1)
+
+
+def test_a_routers_near_ties_may_go_either_way():
+    torch.manual_seed(0)
+    model, x = Experts(), torch.randn(400, 16)
+    port = copy.deepcopy(model).bfloat16()
+    assert (port.gate(x.bfloat16()).topk(2)[1] != model.gate(x).topk(2)[1]).any()
+    assert xgrad.compare_models(model, port, x).ok
+    port.largest = False
+    assert not xgrad.compare_models(model, port, x, derivative="none").ok

@@ -23,8 +23,6 @@ from .passes import Backward, Forward, Known
 from .port_values import Held, distance
 from .search import Fault, Search
 
-# These say only how a tensor looks, which another input to a right layer may explain as well.
-_OF_LOOKS = ("factor", "sign", "count_factor", "shifted", "flipped", "transposed", "clamp", "copy")
 # A program with more elements is explained in one of its slices.
 _LARGE = 30_000_000
 # How many of the port's tensors are tried as a layer's input.
@@ -33,6 +31,8 @@ _CANDIDATES = 24
 _LEFT_OVER = 0.25
 # Among more values than this, the port has not just fused a few layers.
 _FEW = 4
+# Two tensors within this many roundoffs are the same but for rounding.
+_ROUNDINGS = 2
 _FITTING = PASSES | {Verdict.IMPRECISE}
 _ENOUGH_PER_CHANNEL = 8
 
@@ -83,13 +83,12 @@ class ForwardCauses:
         if cause := self._other_weights(fault):
             self.causes[value] = cause
             return None
-        found = _explained(search, value, fault.held, fault.known)
-        if (not found.fault or found.fault[0] in _OF_LOOKS) and (wired := self._other_input(fault)):
+        if wired := self._other_input(fault):
             start, held = wired
             if not self._is_replaced(start, held, value):
                 self.causes[value] = self._rewired(value, start, held)
                 return None
-            right = search.known[start]
+            right = self._right(start)
             search.withdraw(value)
             if earlier := search.blame(start, held):
                 found = _explained(search, start, held, earlier.known)
@@ -99,6 +98,7 @@ class ForwardCauses:
                 text += f": {_worded(found)}" if found.fault and not factor else ""
                 self.causes[start] = Cause(start.layer, text)
             return start
+        found = _explained(search, value, fault.held, fault.known)
         layer = self._explaining_layer(fault, found) if found.fault else self._likeliest(fault)
         text = _worded(found) if found.fault else self._remark(fault, layer)
         self.causes[value] = Cause(layer, text, bool(found.fault), _unseen(fault, layer))
@@ -155,6 +155,8 @@ class ForwardCauses:
         if not nearer:
             return None
         least, start, held = min(nearer, key=lambda one: one[0])
+        if distance(held.values, self._right(start)) < _ROUNDINGS * steps.dtype.roundoff:
+            return None
         known = {**fault.known, start: held.values}
         fits = least < gap and steps.judge(value, actual, known)[0].verdict in _FITTING
         return (start, held) if fits else None
@@ -175,11 +177,15 @@ class ForwardCauses:
                 return False
         return True
 
+    def _right(self, start: Value) -> Array:
+        given = self._steps.original.given
+        return given[start].values if start.is_given else self._search.known[start]
+
     def _factor(self, held: Held, right: Array) -> str:
         """Return the factor by which a tensor is a multiple of another, if it is one."""
         theirs, ours = (finite(np.asarray(x, float)) for x in (held.values, right))
         factor = slope(theirs, ours)
-        is_multiple = distance(theirs, factor * ours) < 2 * self._steps.dtype.roundoff
+        is_multiple = distance(theirs, factor * ours) < _ROUNDINGS * self._steps.dtype.roundoff
         return f"{factor:.{3 if self._steps.dtype.half else 6}g}" if is_multiple else ""
 
     def _rewired(self, value: Value, start: Value, held: Held) -> Cause:
@@ -189,8 +195,8 @@ class ForwardCauses:
             one for one, other in search.held.items() if one is not value and held.equals(other)
         )
         theirs = next((described(one) for one in same), "another tensor")
-        right = self._steps.original.given[start].values if start.is_given else search.known[start]
-        theirs = f"{factor} times that" if (factor := self._factor(held, right)) else theirs
+        if factor := self._factor(held, self._right(start)):
+            theirs = f"{factor} times that"
         text = f"{value.layer.label or 'the model'} is right, but where the original gives it "
         return Cause(layer, f"{text}{described(start)}, the port gives it {theirs}")
 

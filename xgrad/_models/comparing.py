@@ -40,6 +40,7 @@ from .outputs import ForwardComparison, Outcome
 from .passes import Forward
 from .port_values import RELATED, distance
 from .ports import Port, run_watched, saved_port, watched
+from .search import closeness
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
 _COMPILED = (
@@ -144,12 +145,13 @@ def compare_layers(
         is_coarse = stated is not None and (stated.half or stated is TF32)
         for adapter in adapters:
             stack.enter_context(contextlib.nullcontext() if is_coarse else adapter.without_tf32())
-        own, program, call = _opened(original, given)
+        own, call = _own_run(original, given)
         status("running the port")
         theirs = _port(port, call.inputs)
         dtype = coarsest([own.dtype.name, theirs.dtype.name])
         if stated and max(stated.roundoff, stated.operands) >= own.dtype.roundoff:
             dtype = stated
+        program = _program(call, own, theirs.choices, dtype)
         comparison = _Comparison(program, own, theirs, dtype, call)
         outcomes = [*comparison.outcomes(wants_gradients)]
     backend = label or theirs.backend
@@ -190,8 +192,8 @@ def _case(inputs: Inputs) -> dict[str, Any]:
     return {**fixed, **named, "mode": Mode.EAGER, "binding": NATIVE}
 
 
-def _opened(original: Any, inputs: Inputs) -> tuple[Port, Original, Call]:
-    """Return the original's own run, its program, and the call that it took."""
+def _own_run(original: Any, inputs: Inputs) -> tuple[Port, Call]:
+    """Return the original's own run, and the call that it took."""
     if not hasattr(original, "forward") and not hasattr(original, "layers"):
         raise UsageError(
             "the original must be a torch.nn.Module or a Keras model, not "
@@ -203,14 +205,18 @@ def _opened(original: Any, inputs: Inputs) -> tuple[Port, Original, Call]:
     own, call = run_watched(original, inputs, is_port=False)
     if not any(y.is_float for _, y in own.outputs):
         raise UsageError("the original returns no float tensor; compare a model that gives scores")
-    if not (model := model_of(original, "cannot use the original")):
-        raise UsageError(f"xgrad cannot see the layers of a {type(original).__name__}")
+    return own, call
+
+
+def _program(call: Call, own: Port, choices: Sequence[Array], dtype: Dtype) -> Original:
+    if not (model := model_of(call.callee, "cannot use the original")):
+        raise UsageError(f"xgrad cannot see the layers of a {type(call.callee).__name__}")
     try:
-        program = captured(model, call)
+        program = captured(model, call, choices, closeness(dtype))
     except NotImplementedError as error:
         raise UsageError(f"xgrad cannot follow the original op by op: {error}") from error
     _require_same_outputs(program, own)
-    return own, program, call
+    return program
 
 
 def _require_same_outputs(original: Original, own: Port) -> None:
@@ -223,7 +229,7 @@ def _require_same_outputs(original: Original, own: Port) -> None:
         if (np.isnan(true) & ~np.isnan(real)).any():
             layer = next(one for one in steps.order if np.isnan(known[one]).any()).layer
             why = f"an op in {layer.name or 'its own code'} does not run in float64"
-        elif not own.dtype.half and distance(real, true) > RELATED:
+        elif not (own.dtype.half or original.is_rerouted) and distance(real, true) > RELATED:
             why = "its outputs differ from those of its ops in float64"
         else:
             continue
@@ -303,7 +309,8 @@ class _Comparison:
         # The true gradients are the derivatives of the original's program. If it has a backward
         # pass of its own, comparing it with itself shows where.
         own = None
-        if backward.search.faults or backward.differs_from(own_gradients):
+        is_doubtful = backward.search.faults or backward.differs_from(own_gradients)
+        if is_doubtful and not self._forward.original.is_rerouted:
             (itself := self._compared(watched(self._call, "the original"))).run()
             own = BackwardComparison(itself, backward)
             own.search.run()

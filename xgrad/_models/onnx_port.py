@@ -112,6 +112,7 @@ def onnx_port(path: Path, inputs: Inputs) -> Port:
         backend="onnxruntime",
         version=onnxruntime.__version__,
         tensors=[x.values for x in held if x.is_float and x.values.size],
+        choices=[values[node.output[1]].values for node in graph.node if node.op_type == "TopK"],
         outputs=results,
         sources=[x.values for x in floats],
         dtype=census.precision(results),

@@ -15,11 +15,11 @@ import numpy as np
 from .._checks.models import Model
 from .._dtypes import DTYPES, Array, Shape
 from .._nests import leaves
-from .._program.capture import Recording
 from .._program.graph import Builder, Node, Program
 from .._program.traced import Traced, lift, placeholder
 from ..adapter import Tensor
 from .calls import Call, is_float
+from .routing import PortRouting
 
 # Of a table with more elements, only the rows that are looked up are kept.
 _LARGE_TABLE = 2**17
@@ -109,6 +109,7 @@ class Original:
         outputs: The float outputs, by their positions among all its outputs.
         owners: For each node, the innermost layer that computes it.
         has_decisions: Whether it takes indices from a sort of floats, as a router does.
+        is_rerouted: Whether some of those are the port's, and not those of its own run.
     """
 
     program: Program
@@ -117,6 +118,7 @@ class Original:
     outputs: dict[int, Value]
     owners: Sequence[Layer]
     has_decisions: bool
+    is_rerouted: bool
 
     @cached_property
     def at(self) -> dict[int, Value]:
@@ -159,10 +161,10 @@ def _unmoved(nodes: Sequence[Node], index: int) -> tuple[int, list[Node]]:
 class _Capture:
     """Runs a model once, and notes where each layer starts and ends."""
 
-    def __init__(self, model: Model, call: Call) -> None:
+    def __init__(self, model: Model, call: Call, choices: Sequence[Array], close: float) -> None:
         self._model, self._call, self._adapter = model, call, model.adapter
         self.builder, self.layers = Builder(), list[Layer]()
-        self.recording = Recording(self.builder, with_dtypes=False)
+        self.recording = PortRouting(self.builder, choices, close)
         self._open: Layer | None = None
         self._calls = Counter[str]()
         self.outputs: list[tuple[int, str, int]] = []
@@ -261,8 +263,9 @@ def _with_small_table(nodes: list[Node], table: int) -> Array | None:
     return rows
 
 
-def captured(model: Model, call: Call) -> Original:
-    adapter, capture = model.adapter, _Capture(model, call)
+def captured(model: Model, call: Call, choices: Sequence[Array], close: float) -> Original:
+    """Return a model's program. For ``choices`` and ``close``, see ``PortRouting``."""
+    adapter, capture = model.adapter, _Capture(model, call, choices, close)
     held = {k: x for k, x in {**model.parameters, **model.state}.items() if is_float(adapter, x)}
     capture.run(held)
     nodes, inputs, layers = capture.builder.nodes, capture.builder.inputs, capture.layers
@@ -309,4 +312,5 @@ def captured(model: Model, call: Call) -> Original:
         outputs,
         owners,
         capture.recording.has_decisions and any(node.op == "argsort" for node in nodes),
+        capture.recording.has_changed,
     )

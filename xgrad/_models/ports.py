@@ -20,7 +20,7 @@ from .._nests import leaves
 from .._tensor_files import read_tensors
 from .._watching import Watched
 from ..adapter import Tensor
-from .calls import Call, Inputs, Stored, commonest_dtype, stored, ways_to_call
+from .calls import Call, Inputs, Stored, commonest_dtype, is_float, stored, ways_to_call
 
 SAVED = "saved"
 # Frameworks are tried on a plain function in this order. A JAX function often takes the others'
@@ -39,6 +39,7 @@ class Port:
 
     Attributes:
         tensors: The float tensors that it computed, in the order of execution if that is known.
+        choices: The indices that its top-k selections gave.
         outputs: What it returned, by name. Saved tensors do not say which those are.
         sources: The float tensors that it read: its inputs and then its weights.
         state: The new values of the statistics that it updated.
@@ -53,6 +54,7 @@ class Port:
     version: str
     device: str = "cpu"
     tensors: Sequence[Array]
+    choices: Sequence[Array] = ()
     outputs: Sequence[tuple[str, Stored]] = ()
     sources: Sequence[Array] = ()
     state: Sequence[Array] = ()
@@ -85,11 +87,13 @@ class _Collector:
     def __init__(self, call: Call, keeps: bool) -> None:
         self._adapter, self._keeps, self.census = call.adapter, keeps, Census()
         self.arrays: list[Array] = []
+        self.choices: list[Array] = []
 
     def __call__(self, tensor: Tensor, *, product: bool = False) -> None:
         self.census.products[self._adapter.dtype_of(tensor)] += product
         if self._keeps and (array := self._adapter.numpy(tensor)).size:
-            self.arrays.append(array.copy() if array.flags.writeable else array)
+            kept = self.arrays if is_float(self._adapter, tensor) else self.choices
+            kept.append(array.copy() if array.flags.writeable else array)
 
 
 class _OtherFramework(Exception):
@@ -142,7 +146,10 @@ def watched(call: Call, who: str, *, keeps_tensors: bool = True) -> Port:
     for x in first.sources[len(call.floats) :]:
         collector.census.weights[adapter.dtype_of(x)] += int(np.prod(x.shape))
     return port_of(
-        first, tensors=collector.arrays, as_it_runs=lambda: port_of(first.unwatched(), tensors=[])
+        first,
+        tensors=collector.arrays,
+        choices=collector.choices,
+        as_it_runs=lambda: port_of(first.unwatched(), tensors=[]),
     )
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._dtypes import Array
+from .._dtypes import Array, Dtype
 from .._oracle.budget import SIGMAS
 from .._oracle.evaluation import finite, norm, slope
 from .._oracle.judge import with_precision_noted
@@ -41,6 +41,11 @@ _BEYOND_ROUNDING, _SURVIVING = 1.5, 0.5
 _CANDIDATES, _AFTER_A_FIT, _LOOKAHEAD = 32, 6, 4
 # How many of the values before a wrong one are suspects. The search ends after as many mistakes.
 _MOST_SUSPECTS = _MOST_FAULTS = 24
+
+
+def closeness(dtype: Dtype) -> float:
+    """Return a relative distance that the rounding of a whole model hardly exceeds."""
+    return min(_CLOSE_ROUNDOFFS * max(dtype.roundoff, dtype.operands), _CLOSE)
 
 
 class Pool(NamedTuple):
@@ -95,7 +100,7 @@ class Search:
         stage: str,
     ) -> None:
         self.steps, self.tensors, self._pools, self._stage = steps, tensors, pools, stage
-        self.close = min(_CLOSE_ROUNDOFFS * max(steps.dtype.roundoff, steps.dtype.operands), _CLOSE)
+        self.close = closeness(steps.dtype)
         self.known: dict[Value, Array] = dict(seeds)
         self.held: dict[Value, Held] = {}
         self.judgements: dict[Value, Judgement] = {}

@@ -37,6 +37,10 @@ class Recording:
         self._builder, self._with_dtypes = builder, with_dtypes
         self.has_decisions = False
 
+    def chosen(self, scores: Array, indices: Array, axis: int) -> Array:
+        """Return the indices that a selection of the top scores is to go on with."""
+        return indices
+
     def computing_in(self, dtype: str) -> None:
         """Say in which dtype the framework computes the steps that follow."""
         self._builder.dtype = dtype if self._with_dtypes else ""

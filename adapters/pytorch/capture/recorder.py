@@ -144,6 +144,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         if in_place and plain not in LOWERINGS and plain not in MOVES and self._opens(op):
             return self._decomposed(op, args, kwargs)
         result = op(*args, **kwargs)
+        if name == "topk" and args[0].ndim:
+            scores, axis = to_numpy(args[0]), args[2] if len(args) > 2 else kwargs.get("dim", -1)
+            chosen = self.recording.chosen(scores, to_numpy(result[1]), axis)
+            result[1].copy_(torch.from_numpy(chosen))
         results, used = _tensors(result), {address(x) for x in operands if x.numel()}
         if not in_place and results and all(address(y) in used for y in results):
             return result  # A view that does not say so.
