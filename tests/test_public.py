@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -51,9 +52,19 @@ def surface():
             yield f"op {name}({', '.join(spec.signature.parameters)})"
 
 
+def is_extended(line, present):
+    """Say whether an op still has all its parameters, in order, among newer ones."""
+    if not line.startswith("op "):
+        return False
+    name, _, parameters = line.removesuffix(")").partition("(")
+    pattern = rf"{name}\(" + r", (\w+, )*".join(parameters.split(", ")) + r"(, \w+)*\)"
+    return any(re.fullmatch(pattern, other) for other in present)
+
+
 def test_nothing_public_is_gone_and_nothing_is_public_by_accident():
     promised, present = set(LIST.read_text().splitlines()), set(surface())
-    assert promised - present == set(), "programs may rely on these"
+    gone = {line for line in promised - present if not is_extended(line, present)}
+    assert gone == set(), "programs may rely on these"
     assert present - promised == set(), "if these are to stay for good, add them to the list"
 
 

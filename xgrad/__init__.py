@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._models.comparing import compare_models
     from ._oracle.approximation import Approximate
     from ._run import Run
-    from ._specs.inputs import Example, Index, Mask, Real, Shape, require
+    from ._specs.inputs import Example, Index, Mask, Real, Shape, Variant, require
     from ._specs.spec import Spec, spec
 
 __version__ = "0.2.0"
@@ -32,6 +32,7 @@ __all__ = [
     "Shape",
     "Spec",
     "UsageError",
+    "Variant",
     "check",
     "compare",
     "compare_models",
@@ -49,7 +50,8 @@ _HOMES = {
     "compare_models": "_models.comparing",
     "Approximate": "_oracle.approximation",
     "UsageError": "_errors",
-    **dict.fromkeys(("Example", "Index", "Mask", "Real", "Shape", "require"), "_specs.inputs"),
+    **dict.fromkeys(("Example", "Index", "Mask", "Real", "Shape", "Variant"), "_specs.inputs"),
+    "require": "_specs.inputs",
     **dict.fromkeys(("Spec", "spec"), "_specs.spec"),
     "Run": "_run",
 }

@@ -27,7 +27,8 @@ def test_every_valid_pair_of_parameter_values_is_covered(cases):
 
 def test_every_family_and_example_is_there(cases):
     summed = default_cases(catalogue()["linear"])
-    assert {case.family for case in [*cases, *summed]} == set(FAMILIES) - {"given"}
+    optional = {"given", "empty", "scalar"}
+    assert {case.family for case in [*cases, *summed]} - optional == set(FAMILIES) - optional
     assert [case.name for case in cases if case.name] == ["strided", "oblong", "small"]
     assert {"bias" in case.shapes for case in cases} == {True, False}
 

@@ -16,14 +16,21 @@ if TYPE_CHECKING:
     from .._specs.spec import Spec
 
 
+def _declared(spec: Spec) -> dict[str, Any]:
+    return {
+        "inputs": [{k: str(v.shape) for k, v in form.items()} for form in spec.forms],
+        "params": {k: [_plain(v) for v in values] for k, values in spec.params.items()},
+    }
+
+
 def _described(spec: Spec) -> dict[str, Any]:
     return {
         "name": spec.name,
         "summary": spec.summary,
         "arguments": list(spec.signature.parameters),
         "positional": list(spec.positional),
-        "inputs": [{k: str(v.shape) for k, v in form.items()} for form in spec.forms],
-        "params": {k: [_plain(v) for v in values] for k, values in spec.params.items()},
+        **_declared(spec),
+        "variants": [_declared(one) for one in spec.variants],
         "examples": [example.name for example in spec.examples],
     }
 

@@ -40,7 +40,7 @@ _OFF_THE_TIE = 2.0**-44
 
 
 def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
-    dtype, problem = prepared.task.dtype, prepared.problem
+    dtype, problem = prepared.task.case.computed_in(prepared.task.dtype), prepared.problem
     # NumPy has no bfloat16, and sums float16 in float16 along most axes.
     inputs, seconds = [x.astype(dtype.accumulator.name) for x in prepared.reals.values()], []
     try:
@@ -67,6 +67,8 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
     """Judge the reference's derivative ``k`` by finite differences."""
     if prepared.problem.has_nonfinite_inputs or prepared.problem.has_nan:
         return Judgement(Verdict.UNSUPPORTED, Reason.NO_DIFFERENCES)
+    if not all(prepared.problem.shapes[k]):
+        return Judgement(Verdict.AGREE)
     if any(node.op == "quantize" for node in prepared.forward.nodes):
         return Judgement(Verdict.UNSUPPORTED, Reason.QUANTIZES)
     reference, mismatch = prepared.reference, None
@@ -95,7 +97,7 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
         mismatch = check.judgement(Verdict.MISMATCH, resolution) if wrong else None
     # Steps of about 1 are lost in huge inputs. A soft maximum's corner needs such steps, and all
     # but reverse mode take them. And where even zeros would pass, rounding may swamp the rules.
-    largest = max(abs(finite(x)).max() for x in prepared.reals.values())
+    largest = max(abs(finite(x)).max(initial=0) for x in prepared.reals.values())
     short_steps = one_sided or prepared.task.derivative is not Derivative.REVERSE
     unresolved = short_steps and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
     if mismatch and not (unresolved or reference.zeros_would_pass(k)):

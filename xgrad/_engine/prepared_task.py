@@ -57,7 +57,11 @@ class PreparedTask:
         self.state = [name for name in spec.state if name in arrays]
         self.in_numpy = backend_of(spec) == NUMPY
         forward, self._output_dtypes = self._recorded(self.arguments)
-        self._refer(self._with_dtypes(self._problem(forward)), forward)
+        if (named := case.computed_in(task.dtype)) is task.dtype:
+            self._refer(self._with_dtypes(self._problem(forward)), forward)
+        else:
+            self._output_dtypes = [named.name] * len(forward.outputs)
+            self._refer(self._problem(forward).converted_to(named), forward)
         if case.family == "normal" and self.in_numpy:
             self._check_trace()
         elif case.family == "normal":
@@ -167,14 +171,17 @@ class PreparedTask:
             values = draw(self.reals[name], random)
             if isinstance(declared, Real) and declared.tangent:
                 values = declared.tangent(values)
-            tangents.append(self.task.dtype.round(values))
+            tangents.append(self.task.case.drawn_in(self.task.dtype).round(values))
         return tangents
 
     def plain(self, reals: Sequence[Array]) -> list[Array]:
         """Run the spec's function as plain NumPy, on copies of other float inputs."""
         copies = {name: np.array(x) for name, x in zip(self.reals, reals, strict=True)}
+        spec = self.task.case.spec
+        # The caller chooses the precision, also where the case names one.
+        unconverted = {"dtype": None} if "dtype" in spec.added else {}
         with np.errstate(all="ignore"):
-            result = self.task.case.spec.function(**{**self.arguments, **copies})
+            result = spec.function(**{**self.arguments, **copies, **unconverted})
         outputs = map(np.asarray, as_list(result))
         return [y if y.dtype.itemsize >= 4 and is_real(y) else y.astype(float) for y in outputs]
 

@@ -170,9 +170,9 @@ class WorkerQueue:
         if not target.stock:
             extra = prepared.takes_extra_calls and target.mode is Mode.EAGER
             config = self.config
-            call = replace(
-                call, in_place=config.in_place, refuses=config.refuses, extra_calls=extra
-            )
+            # A user's function may decline an unusual call with any exception.
+            refuses = ("Exception",) if prepared.task.case.is_unusual else config.refuses
+            call = replace(call, in_place=config.in_place, refuses=refuses, extra_calls=extra)
         elif not prepared.in_numpy:  # A reference may write into its inputs.
             spec = prepared.task.case.spec
             call = replace(call, function=pickled(spec.function), in_place=spec.inputs)

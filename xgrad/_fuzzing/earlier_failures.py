@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._diagnosis.variations import choice_of
-from .._dtypes import DTYPES
+from .._dtypes import TASK_DTYPES
 from .._engine.selection import Selection
 from .._engine.task import Task
 from .._errors import UsageError
@@ -41,6 +41,7 @@ def remember(task: Task) -> None:
         **{name: getattr(case, name) for name in _OF_THE_CASE},
         **{"dtype": task.dtype.name, "seed": task.seed, "derivative": task.derivative},
         "mode": task.modes[0],
+        "variant": case.spec.variant,
     }
     folder, files = _files(task.op)
     # A cache that cannot be written, or a parameter that JSON lacks, costs only the replay.
@@ -56,13 +57,15 @@ def _tuples(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _task(space: Space, data: dict[str, Any]) -> Task:
+    if data.get("variant", 0) != space.spec.variant:
+        raise KeyError("variant")
     params, sizes = _tuples(data["params"]), _tuples(data["sizes"])
     choice = Choice(data["form"], params, sizes, frozenset(data["absent"]))
     case = replace(space.traced(choice, declared=False)[0], **{k: data[k] for k in _OF_THE_CASE})
     if case.family not in FAMILIES or case.loss not in LOSSES:
         raise KeyError(case.family)
     way = Derivative(data["derivative"]), (Mode(data["mode"]),)
-    return Task(case, DTYPES[data["dtype"]], int(data["seed"]), *way)
+    return Task(case, TASK_DTYPES[data["dtype"]], int(data["seed"]), *way)
 
 
 def recalled(space: Space, selection: Selection) -> Iterator[Task]:

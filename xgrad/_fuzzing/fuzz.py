@@ -22,7 +22,7 @@ from .._results.journal import Append
 from .._results.manifest import Manifest
 from .._results.rows import Result, TaskRows
 from .._results.writer import Destination
-from .._specs.cases import space_of
+from .._specs.cases import spaces_of
 from .._workers.environments import cache
 from .search import Search
 
@@ -36,7 +36,8 @@ def _search_all(
     """Return the searches that the time did not reach, and what went wrong in the others."""
     last, left, troubles = rerunner.now() + seconds, list(searches), []
     while left and (now := rerunner.now()) < last:
-        end, search = now + (last - now) / len(left), left.pop(0)
+        share = left[0].weight / sum(one.weight for one in left)
+        end, search = now + (last - now) * share, left.pop(0)
         try:
             search.run(end, last)
         except (UsageError, OSError):
@@ -44,7 +45,8 @@ def _search_all(
         except Exception:  # An hour's findings on other ops must not be lost.
             traceback.print_exc()
             troubles.append(f"xgrad itself failed on {search.op}; please report that")
-    return left, troubles
+    reached = {one.op for one in searches[: len(searches) - len(left)]}
+    return [*{one.op: one for one in left if one.op not in reached}.values()], troubles
 
 
 def _cut_off(row: Result) -> str:
@@ -62,14 +64,14 @@ def fuzz(
     command: str,
     on_progress: ProgressCallback,
 ) -> RunData:
-    """Search the ops, which share the ``seconds`` equally once the frameworks have loaded."""
+    """Search the ops and their variants, which share the ``seconds`` after start-up."""
     if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
     runner = LocalRunner(request, selection, known_to(baseline), reruns=False)
     destination.check()
     pins = selection.pins.for_each(selection.specs)
-    spaces = [space_of(spec, its) for spec, its in zip(selection.specs, pins, strict=True)]
+    spaces = [one for pair in zip(selection.specs, pins, strict=True) for one in spaces_of(*pair)]
     set_hypothesis_home_dir(cache() / "hypothesis")  # Otherwise it writes in the working folder.
     with runner:
         total, ops = math.ceil(seconds), {spec.name for spec in selection.specs}

@@ -38,6 +38,8 @@ _GRACE, _GRACE_TO_COMPILE = 10.0, 40.0
 # A space is exhausted after this many rounds without a new case.
 _MOST_IDLE_ROUNDS = 3
 _LEAST_SCORE = -10.0
+# A variant differs from its op in an argument or two, so it gets this share of the op's time.
+_VARIANT_WEIGHT = 0.2
 _SETTINGS = hypothesis.settings(
     max_examples=_EXAMPLES_PER_ROUND,
     phases=[hypothesis.Phase.generate, hypothesis.Phase.target],
@@ -66,6 +68,7 @@ class Search:
     ) -> None:
         self._rerunner, self._space, self._selection = rerunner, space, selection
         self.op, self.cut_off = space.spec.name, list[Result]()
+        self.weight = _VARIANT_WEIGHT if space.spec.variant else 1.0
         self._store, self._scores = store, dict[object, float]()
         self._stored, self._finished = set[object](), list[Diagnosis]()
         self._end = self._last = self._span = 0.0

@@ -185,9 +185,11 @@ def judge_roughly(reference: Reference, actual: Mapping[int, Array]) -> dict[int
 
 
 def _in_one_piece(reference: Reference, actual: Mapping[int, Array]) -> dict[int, Judgement]:
-    known = {k: x for k, x in actual.items() if k < len(reference.values)}
+    known = {k: x for k, x in actual.items() if k < len(reference.values) and x.size}
     with np.errstate(all="ignore"):
-        found = {k: _against_true_values(reference, k, x) for k, x in known.items()}
+        # An empty tensor has only its shape and dtype to get wrong.
+        found = {k: Judgement(Verdict.AGREE) for k, x in actual.items() if not x.size}
+        found |= {k: _against_true_values(reference, k, x) for k, x in known.items()}
         resolutions = reference.tie_resolutions(known)
         while _unexplained(found) and (ties := next(resolutions, None)):
             revised = {k: _compared(reference, k, known[k], ties) for k in ties.values}

@@ -133,6 +133,21 @@ class Problem:
             result_dtypes=stored,
         )
 
+    def converted_to(self, dtype: Dtype) -> Problem:
+        """Return the problem of an op that first converts its inputs, whose values fit, to a dtype.
+
+        Only gradients are converted back.
+        """
+        count = self.primal if self.derivative.reverse else len(self.tensors)
+        stored = [dtype if k < count else self.dtype for k in range(len(self.tensors))]
+        return replace(
+            self,
+            dtype=dtype,
+            allowed_dtypes=[[one.name] for one in stored],
+            input_dtypes=[dtype] * len(self.inputs),
+            result_dtypes=[coarsest([one.name, dtype.name]) for one in stored],
+        )
+
     def differentiate(self, forward: Program, derivative: Derivative | None = None) -> Program:
         """Return the program of all the tensors, given that of the outputs."""
         return differentiate(forward, derivative or self.derivative, self.wrt, self.differentiated)

@@ -158,7 +158,7 @@ class Reference(ABC):
 
     def zeros_would_pass(self, k: int) -> bool:
         """Say whether even zeros would pass for a tensor that is not zero."""
-        if self.problem.has_nonfinite_inputs or self.resolution(k) < 1:
+        if self.problem.has_nonfinite_inputs or not self.values[k].size or self.resolution(k) < 1:
             return False
         with np.errstate(all="ignore"):
             unfit = not self.problem.has_nan and self.out_of_range(k).all().item()

@@ -15,6 +15,7 @@ from .._errors import UsageError, describe
 from .._limits import INPUT_FILE_BYTES, check_size
 from .._tensor_files import read_tensors
 from .._toml import located
+from .pins import inputs_of
 from .spec import Spec
 
 # A name that is this similar to an input's, by difflib's measure, is taken to be misspelt.
@@ -62,7 +63,7 @@ def _listed(names: Sequence[str]) -> str:
 
 def _keys(tensors: Mapping[str, Array], specs: Sequence[Spec]) -> dict[str, str]:
     """Return the file's key for each input that it gives."""
-    inputs = list(dict.fromkeys(name for spec in specs for name in spec.inputs))
+    inputs = list(dict.fromkeys(name for spec in specs for name in inputs_of(spec)))
     keys = {name: name for name in tensors if name in inputs}
     for key in [key for key in tensors if key not in keys]:
         free = {name.lower(): name for name in inputs if name not in keys}

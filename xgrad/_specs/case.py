@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import _expressions as expressions
-from .._dtypes import FLOAT64, Array, Dtype, Shape, shape_text
-from .families import FAMILIES, Draw
+from .._dtypes import DTYPES, FLOAT64, Array, Dtype, Shape, coarsest, shape_text
+from .families import EDGE_FAMILIES, FAMILIES, Draw
 from .inputs import Example, Index, Input, Mask, Real
 from .spec import Spec
 
@@ -72,12 +72,28 @@ class Case:
 
     @cached_property
     def params_text(self) -> str:
-        return " ".join(f"{k}={v!r}".replace(", ", ",") for k, v in self.params.items())
+        stated = self.spec.stated(self.params)
+        return " ".join(f"{k}={v!r}".replace(", ", ",") for k, v in stated.items())
+
+    @property
+    def is_unusual(self) -> bool:
+        """Whether it is a variant's, or has empty or scalar inputs. Few kernels take those."""
+        return bool(self.spec.variant) or any(self.family == one.name for one in EDGE_FAMILIES)
+
+    def computed_in(self, dtype: Dtype) -> Dtype:
+        """Return the outputs' dtype, which an added parameter ``dtype`` sets, as in PyTorch."""
+        named = self.params.get("dtype") if "dtype" in self.spec.added else None
+        return DTYPES[named] if named else dtype
 
     @cached_property
     def facts(self) -> dict[str, Any]:
         """What a condition on the case may name: sizes, parameters and inputs' shapes."""
         return {**self.names, **self.params, **{k: self.shapes.get(k) for k in self.spec.inputs}}
+
+    def drawn_in(self, dtype: Dtype) -> Dtype:
+        """Return a dtype whose values the inputs keep when the op converts them."""
+        other = self.computed_in(dtype)
+        return dtype if other is dtype else coarsest([dtype.name, other.name])
 
     def in_family(self, family: str, everywhere: bool) -> Case:
         several = sum(isinstance(self.declared(name), Real) for name in self.shapes) > 1
@@ -105,9 +121,10 @@ class Case:
         return random
 
     def arguments(self, arrays: Mapping[str, Array]) -> dict[str, Any]:
-        """Return all arguments of the spec, in its order; absent inputs are None."""
-        values = {**self.params, **arrays}
-        return {name: values.get(name) for name in self.spec.signature.parameters}
+        """Return the arguments of the call, in the spec's order; absent inputs are None."""
+        spec, given = self.spec, {**self.params, **arrays}
+        values = {name: given.get(name) for name in spec.signature.parameters}
+        return {name: values[name] for name in spec.positional} | spec.stated(values)
 
     def outline(self) -> dict[str, Array]:
         """Return inputs that are enough for tracing: floats have only their shapes."""
@@ -121,7 +138,8 @@ class Case:
         Later attempts are milder draws, for a case that could not be judged.
         """
         random, arrays = self.random("inputs", seed, attempt), dict[str, Array]()
-        numbers = [v for v in self.params.values() if type(v) in (int, float)]
+        dtype = self.drawn_in(dtype)
+        numbers = [v for v in self.spec.stated(self.params).values() if type(v) in (int, float)]
         landmarks = tuple(abs(v) for v in numbers if abs(v) < 1e3)  # Bounds, not flags.
         first_input = next(iter(self.differentiable), None)
         for name, shape in self.shapes.items():
@@ -158,7 +176,7 @@ def _discrete(declared: Input, draw: Draw, names: Mapping[str, Any], repeated: b
     below = min(below, low + 2) if repeated else below
     values = np.asarray(draw.random.randint(low, below, draw.shape, np.int64))
     also = expressions.evaluate(str(declared.also), names)
-    if also is None or values.size == 1:
+    if also is None or values.size <= 1:
         return values
     special = draw.chance(_SPECIAL_INDEX_SHARE)
     special.flat[special.argmin()] = False  # Leave at least one ordinary index.

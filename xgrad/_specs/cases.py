@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from .._errors import UsageError
 from . import covering
 from .case import Case
+from .edges import edge_cases
 from .families import GIVEN, VALUE_FAMILIES
 from .inputs import Example, InvalidCase
 from .pins import Pins
@@ -18,26 +19,59 @@ from .stretching import stretched_cases
 
 
 def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
-    """Return the examples, every pair of parameter values, and every input family."""
-    pins = pins or Pins()
-    space, rows = covered(spec, pins)
+    """Return the examples, every pair of parameter values, every family, and the variants."""
+    main, *others = _fitting(spec, pins or Pins())
+    return _distinct([*_all_cases(*main), *(case for one in others for case in _few_cases(*one))])
+
+
+def _fitting(spec: Spec, pins: Pins) -> list[tuple[Space, list[covering.Row]]]:
+    """Cover each declaration that the pins allow. Pinned shapes get only the first."""
+    if not pins:
+        return [covered(one, pins) for one in spec.declarations]
+    found, errors = [], []
+    for one in filter(pins.fit, spec.declarations):
+        try:
+            found.append(covered(one, pins))
+        except UsageError as error:
+            errors.append(error)
+        if found and pins.shapes:
+            break
+    if found:
+        return found
+    names = ", ".join([*pins.shapes, *pins.params])
+    raise errors[0] if errors else UsageError(f"{spec.name} has no case that sets all of {names}")
+
+
+def _settings(space: Space, rows: Sequence[covering.Row]) -> list[Choice]:
+    """Return a few choices that show every level of all factors but the sizes."""
+    varied = [k for k, factor in enumerate(space.factors) if factor.kind != "size"]
+    return [space.choice(row) for row in covering.each_value(rows, varied)]
+
+
+def _few_cases(space: Space, rows: Sequence[covering.Row]) -> Iterator[Case]:
+    for case in map(space.case, _settings(space, rows)):
+        yield case
+        yield from (case.in_family(family, everywhere=True) for family in space.spec.families)
+
+
+def _all_cases(space: Space, rows: Sequence[covering.Row]) -> list[Case]:
+    spec, pins = space.spec, space.pins
     cases = [space.case(space.choice(row)) for row in rows]
     if pins.arrays:
-        return _distinct([dataclasses.replace(case, family=GIVEN.name) for case in cases])
-    varied = [k for k, factor in enumerate(space.factors) if factor.kind != "size"]
+        return [dataclasses.replace(case, family=GIVEN.name) for case in cases]
     # Families reuse these few settings, since some frameworks compile each shape.
-    settings = [space.choice(row) for row in covering.each_value(rows, varied)]
+    settings = _settings(space, rows)
     examples = [example_case(spec, example) for example in spec.examples if not pins.shapes]
     examples = [case for case in examples if pins.params.items() <= case.params.items()]
-    return _distinct(
-        [*examples, *cases, *_values(space, settings), *stretched_cases(space, settings)]
-    )
+    edges = () if pins.shapes else edge_cases(space, [space.choice(row) for row in rows])
+    return [*examples, *cases, *_values(space, settings), *stretched_cases(space, settings), *edges]
 
 
-def space_of(spec: Spec, pins: Pins) -> Space:
-    """Return a space that has a valid case, or raise UsageError with the reason."""
-    stock = not pins and catalogue().get(spec.name) is spec
-    return Space(spec, pins) if stock else covered(spec, pins)[0]
+def spaces_of(spec: Spec, pins: Pins) -> list[Space]:
+    """Return the spaces of a spec and its variants that have a valid case, or raise UsageError."""
+    if not pins and catalogue().get(spec.name) is spec:
+        return [Space(one, pins) for one in spec.declarations]
+    return [space for space, _ in _fitting(spec, pins)]
 
 
 def backend_of(spec: Spec) -> str:

@@ -31,7 +31,7 @@ class Draw:
     def chance(self, probability: float) -> Array:
         """Return a random mask with at least one element set."""
         values = np.asarray(self.random.random_sample(self.shape))
-        return np.asarray(values <= max(probability, values.min()))
+        return np.asarray(values <= max(probability, values.min(initial=1)))
 
     def between(self, low: float, high: float) -> Array:
         """Return values of both signs, with log-uniform magnitudes."""
@@ -139,5 +139,8 @@ SIZE_FAMILIES = (
     Family("long", _same_sign, loss="ones"),
     Family("longest", _same_sign, loss="ones"),
 )
+EDGE_FAMILIES = (Family("empty"), Family("scalar"))  # Only for specs that ask for them.
 GIVEN = Family("given")  # The user's own arrays.
-FAMILIES = {f.name: f for f in (Family("normal"), *VALUE_FAMILIES, *SIZE_FAMILIES, GIVEN)}
+FAMILIES = {
+    f.name: f for f in (Family("normal"), *VALUE_FAMILIES, *SIZE_FAMILIES, *EDGE_FAMILIES, GIVEN)
+}

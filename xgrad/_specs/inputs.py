@@ -73,6 +73,24 @@ class Shape:
     pattern: str | Sequence[str]
 
 
+Declared = str | Input | Sequence[str | Input | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """Another way to call an op, with a few cases of its own. Adding one changes no other case.
+
+    Its ``inputs``, ``params`` and ``sizes`` replace the spec's of the same names, so a tensor may
+    become a number or the reverse. Each value of each parameter is tried once in the family
+    ``normal``, and once in each of the ``families``.
+    """
+
+    inputs: Mapping[str, Declared] = field(default_factory=dict)
+    params: Mapping[str, Sequence[Any] | Shape] = field(default_factory=dict)
+    sizes: Mapping[str, int | Sequence[int]] = field(default_factory=dict)
+    families: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Example:
     """A named case that always runs.

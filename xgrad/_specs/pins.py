@@ -30,10 +30,15 @@ class Pins:
     def __bool__(self) -> bool:
         return bool(self.shapes or self.params or self.arrays)
 
+    def fit(self, spec: Spec) -> bool:
+        """Say whether a declaration has each pinned name, as the same kind of argument."""
+        params = {*spec.params, *spec.shape_params}
+        return self.shapes.keys() <= {*spec.inputs} and self.params.keys() <= params
+
     def for_each(self, specs: Sequence[Spec]) -> list[Pins]:
         """Return the pins that apply to each spec. A pin that applies to none is an error."""
-        inputs = dict.fromkeys(name for spec in specs for name in spec.inputs)
-        params = dict.fromkeys(k for spec in specs for k in (*spec.params, *spec.shape_params))
+        inputs = dict.fromkeys(name for spec in specs for name in inputs_of(spec))
+        params = dict.fromkeys(name for spec in specs for name in _params_of(spec))
         shapes = {choose("input", k, inputs): v for k, v in self.shapes.items()}
         arrays = {choose("input", k, inputs): v for k, v in self.arrays.items()}
         values = {choose("parameter", k, params): v for k, v in self.params.items()}
@@ -44,16 +49,21 @@ class Pins:
                 )
         return [
             Pins(
-                {k: v for k, v in shapes.items() if k in spec.inputs},
-                {
-                    k: _accepted(spec, k, v)
-                    for k, v in values.items()
-                    if k in {*spec.params, *spec.shape_params}
-                },
-                {k: v for k, v in arrays.items() if k in spec.inputs},
+                {k: v for k, v in shapes.items() if k in inputs_of(spec)},
+                {k: _accepted(spec, k, v) for k, v in values.items() if k in _params_of(spec)},
+                {k: v for k, v in arrays.items() if k in inputs_of(spec)},
             )
             for spec in specs
         ]
+
+
+def inputs_of(spec: Spec) -> list[str]:
+    """Return the arguments that are tensors in a spec or in any of its variants."""
+    return list(dict.fromkeys(name for one in spec.declarations for name in one.inputs))
+
+
+def _params_of(spec: Spec) -> list[str]:
+    return [name for one in spec.declarations for name in (*one.params, *one.shape_params)]
 
 
 def _accepted(spec: Spec, name: str, value: Any) -> Any:
@@ -63,10 +73,11 @@ def _accepted(spec: Spec, name: str, value: Any) -> Any:
             raise UsageError(f"{name} takes a shape, as in 2x3")
         return shape
     sizes = [abs(v) for v in (value if isinstance(value, tuple) else [value]) if type(v) is int]
-    real = any(isinstance(v, float) for v in spec.params[name])
+    levels = [v for one in spec.declarations for v in one.params.get(name, ())]
+    real = any(isinstance(v, float) for v in levels)
     if not real and math.prod(filter(None, sizes)) > ELEMENTS:  # A spec may make that many.
         raise UsageError(f"{name} is beyond the limit of {ELEMENTS:,}")
-    declared = [*spec.params[name], *([spec.defaults[name]] if name in spec.defaults else [])]
+    declared = [*levels, *([spec.defaults[name]] if name in spec.defaults else [])]
     words = [v for v in declared if isinstance(v, str)]
     if words and value is None and "none" in words:
         return "none"

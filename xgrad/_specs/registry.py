@@ -50,4 +50,7 @@ def read_specs(path: Path) -> dict[str, Spec]:
 def binds_natively(spec: Spec) -> bool:
     """Say whether adapters' bindings of this name take this spec's arguments."""
     installed = catalogue().get(spec.name, spec)
-    return list(installed.signature.parameters) == list(spec.signature.parameters)
+    ours, theirs = (list(one.signature.parameters) for one in (spec, installed))
+    # A binding has defaults for the keywords that only variants use.
+    spare = installed.added.keys() - {*ours, *installed.positional}
+    return ours == [name for name in theirs if name not in spare]

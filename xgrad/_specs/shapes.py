@@ -31,7 +31,7 @@ def names_in(patterns: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def fill(pattern: str, names: Mapping[str, Any]) -> Shape:
+def fill(pattern: str, names: Mapping[str, Any], least: int = 1) -> Shape:
     shape: list[int] = []
     for word in words_of(pattern):
         if word == BATCH:
@@ -39,7 +39,7 @@ def fill(pattern: str, names: Mapping[str, Any]) -> Shape:
             shape += batch if isinstance(batch, tuple) else [batch]
         else:
             size = expressions.evaluate(word, names)
-            require(isinstance(size, int) and size > 0, f"the size {word} would be {size!r}")
+            require(isinstance(size, int) and size >= least, f"the size {word} would be {size!r}")
             shape.append(size)
     return tuple(shape)
 

@@ -73,12 +73,14 @@ class Space:
         optional = [k for k in spec.inputs if spec.optional(k) and k not in pins.shapes]
         self._left_out = {k for k, v in pins.shapes.items() if v is None}
         self._left_out.update(optional if whole else ())
+        # Added parameters that keep their defaults are no factors, and so move no case.
+        self._idle = {k: v for k, v in spec.added.items() if spec.params.get(k) == (v,)}
         self.factors = [
             Factor("form", "", range(len(spec.forms))),
             *(
                 Factor("param", k, v)
                 for k, v in spec.params.items()
-                if k not in {*pins.params, *self._solved}
+                if k not in {*pins.params, *self._solved, *self._idle}
             ),
             *(Factor("absent", k, (False, True)) for k in optional if not whole),
             *(Factor("size", k, v) for k, v in listed.items()),
@@ -98,7 +100,7 @@ class Space:
     def case(self, choice: Choice) -> Case:
         """Return a choice's case, or raise InvalidCase if the patterns forbid it."""
         spec, pins, form = self.spec, self.pins, self.spec.forms[choice.form]
-        params = {**choice.params, **pins.params}
+        params = {**self._idle, **choice.params, **pins.params}
         pinned: dict[str, Shape] = {k: v for k, v in pins.shapes.items() if v is not None}
         pinned |= {k: params[k] for k in spec.shape_params if k in params}
         for name in self._left_out:
@@ -108,8 +110,9 @@ class Space:
         given = {k: (str(form[k].shape), shape) for k, shape in pinned.items()}
         defaults = {**self.usual, **{k: spec.params[k][0] for k in self._solved}, **choice.sizes}
         names = shapes.match(given, params, defaults)
+        least = 0 if any(choice.sizes.get(name) == 0 for name in spec.empty) else 1
         filled = {
-            k: pinned[k] if k in pinned else shapes.fill(str(v.shape), names)
+            k: pinned[k] if k in pinned else shapes.fill(str(v.shape), names, least)
             for k, v in form.items()
         }
         params |= {k: names[k] for k in self._solved} | {
@@ -155,7 +158,8 @@ class Space:
                 f"  at {culprit(error)}\n"
                 "If that case is not valid, say so in the spec with xgrad.require."
             ) from None
-        require(all(all(shape) for shape in program.output_shapes), "the output would be empty")
+        if all(map(all, case.shapes.values())):
+            require(all(map(all, program.output_shapes)), "the output would be empty")
         largest = max(node.size for node in program.nodes)
         if largest > INTERMEDIATE_ELEMENTS:
             raise (UsageError if declared else InvalidCase)(

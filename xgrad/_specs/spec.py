@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -12,16 +13,19 @@ from .._errors import UsageError, choose
 from .._program.traced import Traced
 from .families import FAMILIES
 from .formulas import Formula
-from .inputs import Example, Input, Real, Shape
+from .inputs import Declared, Example, Input, Real, Shape, Variant
 from .losses import LOSS_ALIASES, LOSSES
-
-Declared = str | Input | Sequence[str | Input | None]
+from .shapes import names_in
 
 
 class Spec:
     """A function with its declaration. Calling it calls the function.
 
     Only ``name`` and the call are public; :func:`spec` makes one.
+
+    ``variants`` are copies that have other inputs, parameters and sizes, and whose ``variant``
+    counts from 1. ``added`` holds the defaults of the arguments that only they declare. While such
+    an argument has its default, it is left out of a case's id and of the call.
     """
 
     def __init__(
@@ -39,6 +43,9 @@ class Spec:
         workloads: Sequence[Example],
         spellings: Sequence[Callable[..., Any]],
         backend: str | None = None,
+        variants: Sequence[Variant] = (),
+        empty: Sequence[str] = (),
+        scalar: bool = False,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name = function, name
@@ -49,23 +56,62 @@ class Spec:
         arguments = self.signature.parameters
         self.positional = tuple(k for k, p in arguments.items() if p.kind != p.KEYWORD_ONLY)
         self.defaults = {k: p.default for k, p in arguments.items() if p.default is not p.empty}
+        self.scalar, self.variants, self.families = scalar, tuple[Spec, ...](), tuple[str, ...]()
+        self.variant = 0
         try:
-            self._check_names(inputs, params)
+            self._declare(inputs, params)
             self.formula = Formula(self, backend)
-            self.inputs = tuple(k for k in arguments if k in inputs)
             self.loss = choose("loss", str(loss), LOSSES, LOSS_ALIASES)
             self.examples = tuple(map(self._checked, examples))
             self.workloads = tuple(map(self._checked, workloads))
-            self.shape_params = tuple(k for k, v in params.items() if isinstance(v, Shape))
-            self.params = {
-                k: _levels(k, params.get(k, [self.defaults.get(k)]))
-                for k in arguments
-                if k not in inputs and k not in self.shape_params
-            }
-            shaped = {k: _as_input(v) for k, v in params.items() if isinstance(v, Shape)}
-            self.forms = _forms({**{k: inputs[k] for k in self.inputs}, **shaped})
+            axes = names_in(str(one.shape) for form in self.forms for one in form.values())
+            self.empty = tuple(choose("axis", k, axes) for k in _names(empty))
+            if not all(isinstance(one, Variant) for one in variants):
+                raise UsageError("variants= takes a list of xgrad.Variant")
+            named = {k for one in variants for k in (*one.inputs, *one.params)}
+            self.added = {k: v for k, v in self.defaults.items() if k in named - {*inputs, *params}}
+            self._always_inputs = {*inputs} - {k for one in variants for k in one.params}
+            self.variants = tuple(
+                self._varied(k, one, inputs, params) for k, one in enumerate(variants, 1)
+            )
         except UsageError as error:
             raise UsageError(f"spec {name}: {error}") from None
+
+    def _declare(self, inputs: Mapping[str, Declared], params: Mapping[str, Any]) -> None:
+        self._check_names(inputs, params)
+        arguments = self.signature.parameters
+        self.inputs = tuple(k for k in arguments if k in inputs)
+        self.shape_params = tuple(k for k, v in params.items() if isinstance(v, Shape))
+        self.params = {
+            k: _levels(k, params.get(k, [self.defaults.get(k)]))
+            for k in arguments
+            if k not in inputs and k not in self.shape_params
+        }
+        shaped = {k: _as_input(v) for k, v in params.items() if isinstance(v, Shape)}
+        self.forms = _forms({**{k: inputs[k] for k in self.inputs}, **shaped})
+
+    def _varied(
+        self, number: int, variant: Variant, inputs: Mapping[str, Any], params: Mapping[str, Any]
+    ) -> Spec:
+        other = copy.copy(self)
+        other._declare(
+            {k: v for k, v in {**inputs, **variant.inputs}.items() if k not in variant.params},
+            {k: v for k, v in {**params, **variant.params}.items() if k not in variant.inputs},
+        )
+        other.sizes = {**self.sizes, **variant.sizes}
+        other.families = tuple(choose("family", k, FAMILIES) for k in _names(variant.families))
+        other.examples = other.workloads = other.empty = ()
+        other.scalar, other.variant = False, number
+        return other
+
+    @property
+    def declarations(self) -> tuple[Spec, ...]:
+        return self, *self.variants
+
+    def stated(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return some arguments without the added ones that have their defaults."""
+        idle = {k: (type(v), v) for k, v in self.added.items()}
+        return {k: v for k, v in arguments.items() if k not in idle or (type(v), v) != idle[k]}
 
     def _check_names(self, inputs: Mapping[str, Any], params: Mapping[str, Any]) -> None:
         arguments = self.signature.parameters
@@ -101,7 +147,8 @@ class Spec:
             raise UsageError(f"example {example.name!r}: {error}") from None
 
     def optional(self, name: str) -> bool:
-        return name in self.inputs and self.defaults.get(name, ...) is None
+        """Say whether an input is also tried absent. A variant's own inputs are always given."""
+        return name in self._always_inputs and self.defaults.get(name, ...) is None
 
     def output_names(self, count: int) -> tuple[str, ...]:
         """Name the results of one call; a case may give only the first few."""
@@ -120,9 +167,11 @@ class Spec:
 
         builder, bound = traced[0].builder, self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
+        stated = self.stated(bound.arguments)
         # A spec of the user's may only share its name with the frameworks' op.
-        if builder.keep_calls and binds_natively(self):
-            return record_call(self.name, self.function, bound.arguments, self.positional)
+        if builder.keep_calls and binds_natively(self) and self.added.keys().isdisjoint(stated):
+            by_position = {k: bound.arguments[k] for k in self.positional}
+            return record_call(self.name, self.function, by_position | stated, self.positional)
         spellings = () if builder.keep_calls else self.spellings
         return record_spellings(builder, self.function, spellings, bound.arguments)
 
@@ -183,6 +232,9 @@ def spec(
     spellings: Sequence[Callable[..., Any]] = (),
     name: str | None = None,
     backend: str | None = None,
+    variants: Sequence[Variant] = (),
+    empty: Sequence[str] = (),
+    scalar: bool = False,
 ) -> Callable[[Callable[..., Any]], Spec]:
     """Declare a function in NumPy, PyTorch or ``jax.numpy`` as an op.
 
@@ -204,6 +256,9 @@ def spec(
         name: The op's name, if not the function's.
         backend: What the function is written in, if xgrad cannot tell that. A NumPy spec runs
             on every backend. Another runs on its own, and is the reference for your functions.
+        variants: Other ways to call the op, each with a few cases.
+        empty: The names of the axes that are also tried with no elements.
+        scalar: Whether the op is also tried on inputs without axes.
     """
 
     def declare(function: Callable[..., Any]) -> Spec:
@@ -220,6 +275,9 @@ def spec(
             workloads=workloads,
             spellings=spellings,
             backend=backend,
+            variants=variants,
+            empty=empty,
+            scalar=scalar,
         )
 
     return declare

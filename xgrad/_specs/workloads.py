@@ -7,7 +7,7 @@ import math
 
 from .._errors import UsageError
 from .case import Case
-from .cases import covered, example_case
+from .cases import covered, example_case, spaces_of
 from .families import GIVEN
 from .inputs import InvalidCase
 from .pins import Pins
@@ -46,6 +46,7 @@ def workloads(spec: Spec, pins: Pins) -> list[Case]:
             for one in spec.workloads
         )
         return [example_case(spec, example) for example in examples]
+    spec = spaces_of(spec, pins)[0].spec
     defaults = {k: v for k, v in spec.defaults.items() if k in spec.params}
     try:
         space, rows = covered(spec, dataclasses.replace(pins, params={**defaults, **pins.params}))

@@ -72,10 +72,17 @@ class Composition:
             ),
         }
 
-    def function(self, program: Program) -> Function:
-        """Return the program as a function. Its tensors are made now, outside any trace."""
+    def function(self, program: Program, given: str) -> Function:
+        """Return the program as a function of floats in the ``given`` dtype.
+
+        Its tensors are made now, outside any trace.
+        """
         body = self._body(program)
-        return lambda *xs: [self._narrowed(y) for y in body(*map(self._widened, xs))]
+
+        def converted(x: Tensor) -> Tensor:
+            return x if given == self._wide else self._do("cast", x, self._wide)
+
+        return lambda *xs: [self._narrowed(y) for y in body(*map(converted, xs))]
 
     def _body(self, program: Program) -> Function:
         program = _with_plain_casts(program)

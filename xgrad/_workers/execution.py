@@ -62,7 +62,8 @@ def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | No
     """Return the op as a function of its tensors, which gives a list of tensors."""
     names = list(call.arrays)
     if call.program:
-        composed = Composition(adapter, call.dtype).function(call.program)
+        dtype = call.dtype_of_output(0)
+        composed = Composition(adapter, dtype).function(call.program, call.dtype)
         reals = [k for k, array in enumerate(call.arrays.values()) if is_real(array)]
         return lambda *tensors: composed(*[tensors[k] for k in reals])
     target = implementation or (
