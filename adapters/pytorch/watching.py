@@ -125,8 +125,7 @@ def _gradients(
 
 def watch(function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Watched:
     showing, buffers = _Showing(watcher), _Buffers()
-    with torch.inference_mode(False):
-        leaves = [x.detach().clone().requires_grad_() for x in inputs]
+    leaves = [x.detach().clone().requires_grad_() for x in inputs]
     showing.sources |= {id(x): x for x in leaves}
 
     def call(
@@ -134,7 +133,6 @@ def watch(function: Function, inputs: Sequence[Tensor], watcher: Watcher) -> Wat
     ) -> tuple[list[Tensor], list[Tensor]]:
         try:
             with contextlib.ExitStack() as stack:
-                stack.enter_context(torch.inference_mode(False))
                 for context in contexts:
                     stack.enter_context(context())
                 with torch.enable_grad():

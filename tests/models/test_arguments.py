@@ -121,3 +121,71 @@ def test_check_and_assert_close_point_here_where_they_cannot_serve(transformer):
     assert "xgrad.compare_models" not in str(xgrad.check(torch.tanh, x, reference=nn.Tanh()))
     with pytest.raises(AssertionError, match=r"xgrad\.compare_models\(model, tensors"):
         xgrad.testing.assert_close({"a": x, "b": x}, {"first": x, "second": x})
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.trunk, self.first, self.second = nn.Linear(8, 16), nn.Linear(16, 4), nn.Linear(16, 4)
+
+    def forward(self, x):
+        hidden = self.trunk(x).tanh()
+        return self.first(hidden), self.second(hidden).sigmoid()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda a, b, extra: (a, b.mean(0), extra),
+        lambda a, b, extra: (b, a, extra),
+        lambda a, b, extra: (a.reshape(12, 2), b),
+    ],
+)
+def test_an_output_in_the_wrong_place_or_shape_fails_beside_an_extra_one(wrong):
+    model, x = TwoHeads(), torch.randn(6, 8)
+    assert xgrad.compare_models(model, lambda x: (*model(x), model.trunk(x)), x).ok
+    assert not xgrad.compare_models(model, lambda x: wrong(*model(x), model.trunk(x)), x).ok
+
+
+@pytest.mark.parametrize("factor", [0, 3, np.nan])
+def test_a_wrong_second_output_fails_among_saved_tensors(factor):
+    model, x = TwoHeads(), torch.randn(6, 8)
+    first, second = model(x)
+    assert xgrad.compare_models(model, {"a": first, "b": second}, x).ok
+    assert not xgrad.compare_models(model, {"a": first, "b": factor * second}, x).ok
+
+
+@pytest.mark.parametrize(("order", "ok"), [((0, 2, 3, 1), True), ((0, 3, 2, 1), False)])
+def test_only_the_channels_of_an_output_may_move(order, ok):
+    model, x = nn.Sequential(nn.Conv2d(3, 2, 3, padding=1)), torch.randn(1, 3, 6, 6)
+    run = xgrad.compare_models(model, lambda x: model(x.permute(0, 3, 1, 2)).permute(order), x)
+    assert run.ok is ok
+
+
+def test_labels_must_follow_the_ports_own_scores():
+    class Labelling(nn.Linear):
+        spoilt = 0
+
+        def forward(self, x):
+            labels = (scores := super().forward(x)).argmax(-1)
+            labels[: self.spoilt] = scores.argmin(-1)[: self.spoilt]
+            return scores, labels
+
+    torch.manual_seed(0)
+    model, x = Labelling(8, 16), torch.randn(600, 8)
+    port = copy.deepcopy(model).bfloat16()
+    assert (port(x.bfloat16())[1] != model(x)[1]).any()
+    assert set(xgrad.compare_models(model, port, x, derivative="none").results["verdict"]) == {
+        "agree"
+    }
+    port.spoilt = 1
+    assert not xgrad.compare_models(model, port, x, derivative="none").ok
+
+
+def test_gradients_are_compared_under_inference_mode_too():
+    model, x = TwoHeads(), torch.randn(6, 8)
+    with torch.inference_mode():
+        run = xgrad.compare_models(model, model, 2 * x)
+    assert set(run.results["verdict"]) == {"agree"}
+    assert "grad:trunk.weight" in set(run.results["tensor"])

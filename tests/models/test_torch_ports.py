@@ -201,3 +201,56 @@ def test_a_routers_near_ties_may_go_either_way():
     assert xgrad.compare_models(model, port, x).ok
     port.largest = False
     assert not xgrad.compare_models(model, port, x, derivative="none").ok
+
+
+def test_statistics_that_are_never_updated_fail(convnet, wrong_layers):
+    convnet[0].train()
+    run = compared(convnet, lambda port: setattr(port.bn2, "track_running_stats", False))
+    assert list(wrong_layers(run)) == ["bn2"]
+
+
+def fresh():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8), nn.LayerNorm(8))
+    for k in (0, 2):
+        nn.init.zeros_(model[k].bias)
+    return model, copy.deepcopy(model), torch.randn(6, 8)
+
+
+def test_fresh_biases_are_told_apart_by_where_they_are_read():
+    model, port, x = fresh()
+    port[0].bias = None
+    run = xgrad.compare_models(model, port, x)
+    assert run.ok
+    assert "No gradient was compared for 0.bias" in str(run)
+    port[3].bias.register_hook(torch.neg)
+    assert xgrad.compare_models(model, port, x).first_divergence == "3"
+
+
+def test_a_mask_of_ones_is_not_taken_for_a_gain():
+    model, port, x = fresh()
+    mask, port[3] = nn.Parameter(torch.ones(8)), nn.LayerNorm(8, elementwise_affine=False)
+    assert xgrad.compare_models(model, lambda x: port(x * mask), x).ok
+
+
+def test_a_shared_layer_may_be_ported_as_copies():
+    layer, x = nn.Linear(8, 8), torch.randn(6, 8)
+    model = nn.Sequential(*[layer, nn.Tanh()] * 3)
+    run = xgrad.compare_models(model, nn.Sequential(*map(copy.deepcopy, model)), x)
+    assert set(run.results["verdict"]) == {"agree"}
+
+
+def test_a_detach_is_located(wrong_layers):
+    model, port, x = fresh()
+    run = xgrad.compare_models(model, lambda x: port[2:](port[:2](x).detach()), x)
+    assert list(wrong_layers(run)) == ["2"]
+    assert "look for a detach" in wrong_layers(run)["2"]
+
+
+def test_a_mistake_behind_a_zero_weight_is_found_by_the_gradients():
+    model, port, x = fresh()
+    for one in (model, port):
+        nn.init.zeros_(one[2].weight)
+        nn.init.constant_(one[2].bias[:4], 1)
+    port[1] = nn.ReLU()
+    assert xgrad.compare_models(model, port, x).first_divergence == "1"

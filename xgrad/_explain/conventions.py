@@ -163,7 +163,8 @@ def attention_scales(failing: FailingCase, k: int) -> Hypotheses:
     best = optimize.minimize_scalar(error, bounds=(-limit, limit), options={"xatol": 1e-8})
     fitted, start = math.exp(best.x), "the function has another attention scale"
     usual = {depth**0.5: "none", depth**-0.5: f"1 / {depth}"}
-    lengths = {n for x in failing.problem.inputs for n in x.shape} | {round(depth / fitted**2)}
+    lengths = {n for x in failing.problem.inputs for n in x.shape}
+    lengths.add(depth * round(fitted**-2))  # The width of all the heads.
     usual |= {(depth / n) ** 0.5: f"1 / sqrt({n})" for n in lengths if n > 1 and n != depth}
     nearest = min(usual, key=lambda factor: abs(math.log(factor / fitted)))
     ways = {nearest: f", as {usual[nearest]} in the place of 1 / sqrt({depth}) gives", fitted: ""}

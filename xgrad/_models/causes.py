@@ -138,7 +138,7 @@ class ForwardCauses:
     def _other_input(self, fault: Fault) -> tuple[Value, Held] | None:
         """Return an input, and a tensor in whose place the layer gives the port's result."""
         search, steps, value, actual = self._search, self._steps, fault.value, fault.held.values
-        if len(fault.unseen) > _FEW or fault.held.is_lost:
+        if len(fault.unseen) > _FEW or fault.held.is_lost or value.role is Role.STATE:
             return None
         gap = distance(actual, steps.true_value(value, fault.known))
         is_output = value.role is Role.OUTPUT
@@ -166,6 +166,8 @@ class ForwardCauses:
         search, steps = self._search, self._steps
         if start not in search.held or start in search.faults:
             return False
+        if np.array_equal(np.sort(held.values, None), np.sort(search.known[start], None)):
+            return False  # It is only rearranged, which is for the caller to get right.
         if any(held.equals(other) for one, other in search.held.items() if one is not value):
             return False
         for user in (one for one in steps.order if one is not value and start in steps.needs(one)):
@@ -195,9 +197,13 @@ class ForwardCauses:
             one for one, other in search.held.items() if one is not value and held.equals(other)
         )
         theirs = next((described(one) for one in same), "another tensor")
+        if start in search.held and held.position == search.held[start].position:
+            theirs = "that in another order"
         if factor := self._factor(held, self._right(start)):
             theirs = f"{factor} times that"
-        text = f"{value.layer.label or 'the model'} is right, but where the original gives it "
+        if value.role is Role.OUTPUT:
+            return Cause(layer, f"the original returns {described(start)}, and the port {theirs}")
+        text = f"{value.layer.label or 'its own step'} is right, but where the original gives it "
         return Cause(layer, f"{text}{described(start)}, the port gives it {theirs}")
 
     # One of several layers, of which the port holds only the last one's output.
@@ -279,10 +285,28 @@ def _using(steps: Backward, users: Sequence[Value]) -> Layer:
     return around([one.layer for user in users for one in steps.made_for(user)])
 
 
+def hidden_cause(forward: Search, steps: Backward, fault: Fault) -> Cause | None:
+    """Find a wrong output that only a gradient shows, as behind a gate that is still zero."""
+    users = (user for one in (fault.value, *fault.unseen) for user in steps.needs(one))
+    unheld = {one for user in users for one in steps.made_for(user) if one not in forward.known}
+    gap = distance(fault.held.values, steps.true_value(fault.value, fault.known))
+    for value in sorted(unheld, key=lambda one: one.node)[:_FEW]:
+        for held in itertools.islice(forward.candidates(value), _CANDIDATES):
+            true = steps.holding(value, held.values).true_value(fault.value, fault.known)
+            if distance(fault.held.values, true) < _LEFT_OVER * gap:
+                found = _explained(forward, value, held, forward.known)
+                text = f"its output is wrong, which only the gradients show: {_worded(found)}"
+                return Cause(value.layer, text, bool(found.fault))
+    return None
+
+
 def backward_cause(search: Search, steps: Backward, fault: Fault) -> Cause:
     status(
         f"a gradient of {described(fault.value)} is wrong; looking for the cause", important=True
     )
+    if not (fault.value.is_given or fault.held.values.any()):
+        text = f"no gradient flows back into {described(fault.value)}"
+        return Cause(answering(steps, fault.value), f"{text}; look for a detach or a stop_gradient")
     value, users = fault.value, [*fault.unseen, *steps.needs(fault.value)]
     if len(users) > 1 and not fault.unseen:
         # Each use adds its part to the gradient. The wrong part is one that the port lacks.

@@ -144,6 +144,7 @@ def compare_layers(
         stack.enter_context(showing_status(f"xgrad.compare_models({name})"))
         is_coarse = stated is not None and (stated.half or stated is TF32)
         for adapter in adapters:
+            stack.enter_context(adapter.outside_inference())
             stack.enter_context(contextlib.nullcontext() if is_coarse else adapter.without_tf32())
         own, call = _own_run(original, given)
         status("running the port")
@@ -253,6 +254,10 @@ def _port(port: Any, inputs: Inputs) -> Port:
     return found
 
 
+def _some(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+
+
 class _Comparison:
     """The steps of a comparison, in order. They leave ``notes`` for the user."""
 
@@ -271,6 +276,8 @@ class _Comparison:
         found = [*forward.outcomes()]
         yield from found
         is_right = not any(one.judgement.verdict in FAILURES for one in found)
+        if absent := forward.absent:
+            self.notes.append(f"the port does not return the original's output {_some(absent)}")
         self.notes += [_COMPILED] if port.is_compiled and port.backward else []
         self.notes += [_DECIDES] if forward.original.has_decisions and not is_right else []
         if not forward.search.is_complete:
@@ -309,10 +316,12 @@ class _Comparison:
         # The true gradients are the derivatives of the original's program. If it has a backward
         # pass of its own, comparing it with itself shows where.
         own = None
-        is_doubtful = backward.search.faults or backward.differs_from(own_gradients)
-        if is_doubtful and not self._forward.original.is_rerouted:
+        if backward.is_doubtful(own_gradients) and not self._forward.original.is_rerouted:
             (itself := self._compared(watched(self._call, "the original"))).run()
             own = BackwardComparison(itself, backward)
             own.search.run()
         yield from backward.outcomes(own)
+        if (names := backward.unjudged) and backward.search.is_complete:
+            why = "which the port holds in another form, or does not train"
+            self.notes.append(f"no gradient was compared for {_some(names)}, {why}")
         yield from backward.as_it_runs(compiled) if compiled and not backward.search.faults else ()

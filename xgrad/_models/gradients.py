@@ -17,7 +17,7 @@ from .._oracle.sliced_reference import traced_reference
 from .._oracle.verdicts import FAILURES, Verdict
 from .._reasons import Reason
 from .._status import status
-from .causes import Cause, answering, backward_cause
+from .causes import Cause, answering, backward_cause, hidden_cause
 from .counterparts import cotangents
 from .original import Role, Value
 from .outputs import AS_IT_RUNS, COMPILER, NOT_HELD, ForwardComparison, Outcome
@@ -50,7 +50,8 @@ class BackwardComparison:
         )
         assert port.backward
         tensors, gradients = port.backward(self._theirs)
-        self._pools = forward.weights.gradient_pools(gradients)
+        weights = forward.weights
+        self._pools = weights.other_pools(gradients) | weights.gradient_pools(gradients)
         self.steps = Backward(forward.steps, forward.search.known, self._seeds, self._pools)
         self.has_any = bool(self.steps.order) and any(g is not None for g in gradients)
         held_values = PortValues([*self._theirs.values(), *tensors])
@@ -64,8 +65,12 @@ class BackwardComparison:
         seeds = {k: self._seeds[value] for k, value in outputs.items() if value in self._seeds}
         return itself.weights.gradient_pools(backward(seeds)[1])
 
-    def differs_from(self, own: Mapping[Value, Pool]) -> bool:
-        """Say whether some gradient of a weight or an input is far from the original's own."""
+    def is_doubtful(self, own: Mapping[Value, Pool]) -> bool:
+        """Say whether a gradient is wrong by itself, or passes far from the original's own."""
+        if not all(map(self._follows_a_wrong_output, self.search.faults.values())):
+            return True
+        if self._forward.search.faults:
+            return False
         gaps, sizes = [], []
         for value in own.keys() & self.search.known.keys():
             theirs = self.search.known[value]
@@ -74,6 +79,12 @@ class BackwardComparison:
         least = _NEGLIGIBLE * max(sizes, default=0)
         pairs = zip(gaps, sizes, strict=True)
         return any(gap > self.search.close and not 0 < size < least for gap, size in pairs)
+
+    @property
+    def unjudged(self) -> list[str]:
+        """The names of the weights whose gradients were not found."""
+        weights = (one for one in self.steps.order if one.role is Role.WEIGHT)
+        return [one.name for one in weights if one not in self.search.known]
 
     def _name(self, value: Value) -> str:
         if value.is_given or value.is_argument:
@@ -137,7 +148,8 @@ class BackwardComparison:
             elif fault and (padded := self._but_for_padding(fault)):
                 judgement = padded
             elif fault:
-                cause = backward_cause(search, self.steps, fault)
+                hidden = hidden_cause(self._forward.search, self.steps, fault)
+                cause = hidden or backward_cause(search, self.steps, fault)
             names[name := self._name(value)] += 1
             name = name if names[name] == 1 else f"{name} ({names[name]})"
             yield Outcome.of(_GRAD, name, value, _unless_zero(judgement), cause)

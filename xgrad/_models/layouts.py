@@ -52,8 +52,9 @@ class Layout:
         return np.asarray((outer * shape[axis] + start) * inner + rest)
 
     @property
-    def keeps_order(self) -> bool:
-        return list(self.axes) == sorted(self.axes)
+    def moves_one_axis(self) -> bool:
+        rests = ([axis for axis in self.axes if axis != moved] for moved in self.axes)
+        return any(rest == sorted(rest) for rest in rests)
 
 
 def _squeezed(shape: Shape) -> Shape:

@@ -93,6 +93,7 @@ class Given:
 
     whole: Array
     dtype: str
+    first_use: int  # The first node that reads it.
     rows: Array | None = None
 
     @property
@@ -270,20 +271,21 @@ def captured(model: Model, call: Call, choices: Sequence[Array], close: float) -
     capture.run(held)
     nodes, inputs, layers = capture.builder.nodes, capture.builder.inputs, capture.layers
     owners, values, given = _owners(layers, len(nodes)), dict[int, Value](), dict[Value, Given]()
-    users = dict[int, Layer]()
+    users = dict[int, int]()
     for index, node in enumerate(nodes):
         if _unmoved(nodes, index)[0] == index or owners[index].parent:
             for arg in node.args:
-                users.setdefault(_unmoved(nodes, arg)[0], owners[index])
+                users.setdefault(_unmoved(nodes, arg)[0], index)
     named = [*call.floats.items(), *held.items()]
     for k, (index, (name, x)) in enumerate(zip(inputs, named, strict=True)):
         role = Role.WEIGHT if name in model.parameters else Role.BUFFER
         role = Role.INPUT if k < len(call.floats) else role
         rows = None if role is Role.INPUT else _with_small_table(nodes, index)
-        values[index] = Value(name, role, users.get(index, layers[0]), index, nodes[index].shape)
+        first_use = users.get(index, len(nodes) - 1)
+        values[index] = Value(name, role, owners[first_use], index, nodes[index].shape)
         dtype = adapter.dtype_of(x)
         given[values[index]] = Given(
-            adapter.numpy(x), dtype if dtype in DTYPES else "float32", rows
+            adapter.numpy(x), dtype if dtype in DTYPES else "float32", first_use, rows
         )
     computed: list[bool] = []
     for node in nodes:

@@ -16,9 +16,10 @@ from .._oracle.verdicts import FAILURES, Verdict
 from .._reasons import Reason
 from .._status import status
 from .._tensors import OUTPUT, TensorId
-from .calls import Stored
 from .causes import Cause, ForwardCauses
 from .counterparts import Weights, output_pool, paired_outputs, state_pools
+from .integers import judged_integers
+from .layouts import arrangements
 from .original import Layer, Original, Role, Value
 from .passes import Forward
 from .port_values import RELATED, Held, PortValues
@@ -104,11 +105,16 @@ class ForwardComparison:
         held, gap = search.tensors.nearest(true)
         if all(one in search.known for one in self.steps.needs(value)) and gap <= search.close:
             return held, gap
-        positions = search.unclaimed()
-        held, gap = PortValues([search.tensors.arrays[at] for at in positions]).nearest(true)
-        is_first = value is next(iter(self.original.outputs.values()))
-        is_whole = held is not None and held.layout.part is None
-        return (held, gap) if gap < RELATED or (is_first and is_whole) else (None, math.inf)
+        arrays, claimed = search.tensors.arrays, [*search.held.values()]
+        spare = [
+            arrays[at]
+            for at in search.unclaimed()
+            if not any(np.array_equal(arrays[at], one.array) for one in claimed)
+        ]
+        held, gap = PortValues(spare, [arrangements]).nearest(true)
+        if gap > search.close and (named := self.port.saved.get(value.name)):
+            return PortValues([named.values], [arrangements]).nearest(true)
+        return held, gap
 
     def _lacking(self, k: int, value: Value) -> Outcome:
         """Judge an output for which no tensor of the port's has the size."""
@@ -140,24 +146,17 @@ class ForwardComparison:
                 OUTPUT, value.name, value, search.judgements.get(value, NOT_HELD), cause
             )
         for k, (name, ours) in enumerate(self._own.outputs):
-            if not ours.is_float and k in self.pairs:
-                judgement = self._exactly(ours, self.port.outputs[self.pairs[k]][1])
-                yield Outcome(
-                    TensorId.of(OUTPUT, name), self.original.model, judgement, ours.values.size
-                )
+            paired = self.port.outputs[self.pairs[k]][1] if k in self.pairs else None
+            if not ours.is_float and (theirs := paired or self.port.saved.get(name)):
+                judgement = judged_integers(ours.values, theirs.values, search)
+                tensor, size = TensorId.of(OUTPUT, name), ours.values.size
+                yield Outcome(tensor, self.original.model, judgement, size)
 
-    def _exactly(self, ours: Stored, theirs: Stored) -> Judgement:
-        """Compare integers or masks. Rounding, or a mistake that was found, may decide a few."""
-        if ours.values.size != theirs.values.size:
-            shapes = shape_text(theirs.values.shape), shape_text(ours.values.shape)
-            return Judgement(Verdict.MISMATCH, Reason.SHAPE, shapes)
-        a, b = theirs.values.ravel(), ours.values.ravel()
-        if not (wrong := np.flatnonzero(a != b)).size:
-            return Judgement(Verdict.AGREE, error=0.0, excess=0.0)
-        if self.search.faults or (self.steps.dtype.half and 2 * wrong.size <= a.size):
-            return Judgement(Verdict.INCONCLUSIVE, Reason.ROUNDING_DECIDES, (wrong.size, a.size))
-        details = wrong.size, a.size, f"got {a[wrong[0]]}, expected {b[wrong[0]]}"
-        return Judgement(Verdict.MISMATCH, Reason.UNEQUAL, details)
+    @property
+    def absent(self) -> list[str]:
+        """The names of the original's outputs that the port does not return."""
+        outputs = enumerate(self._own.outputs) if self.port.outputs else ()
+        return [name for k, (name, _) in outputs if k not in self.pairs]
 
     def as_it_runs(self, usual: Port) -> Iterator[Outcome]:
         """Judge the outputs of a call whose layers cannot be seen, by the whole model's budget."""

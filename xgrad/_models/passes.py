@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -87,9 +87,11 @@ class Pass(ABC):
 
     Attributes:
         order: The values, each after those that it needs.
+        may_be_cut: Whether a port may stop short, and give zeros for all that follows.
     """
 
     order: Sequence[Value]
+    may_be_cut = False
 
     def __init__(self, original: Original, dtype: Dtype) -> None:
         self.original, self.dtype = original, dtype
@@ -230,11 +232,13 @@ class Backward(Pass):
     outputs are known from the start.
     """
 
+    may_be_cut = True
+
     def __init__(
-        self, forward: Forward, held: Known, seeded: Iterable[Value], sources: Collection[Value]
+        self, forward: Forward, held: Known, seeded: Collection[Value], sources: Collection[Value]
     ) -> None:
         super().__init__(forward.original, forward.dtype)
-        self._forward, self._held = forward, held
+        self._forward, self._held, self._given = forward, held, (seeded, sources)
         self._users: dict[Value, list[Value]] = defaultdict(list)
         self._made: dict[Value, list[Value]] = {}
         reached = set(seeded)
@@ -261,6 +265,10 @@ class Backward(Pass):
         if all(self.original.program.nodes[index].op not in _KINKS for index in steps):
             return []
         return [self.true_value(value, known, share) for share in _SHARES[1:]]
+
+    def holding(self, value: Value, actual: Array) -> Backward:
+        """Return the pass of a port that holds one more value."""
+        return Backward(self._forward, {**self._held, value: actual}, *self._given)
 
     def made_for(self, user: Value) -> Sequence[Value]:
         """Return the values of the forward pass that are computed on the way to a held one."""

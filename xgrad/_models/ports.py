@@ -43,6 +43,8 @@ class Port:
         outputs: What it returned, by name. Saved tensors do not say which those are.
         sources: The float tensors that it read: its inputs and then its weights.
         state: The new values of the statistics that it updated.
+        has_state: Whether its framework keeps such statistics in the model.
+        saved: If it is saved tensors, all those by name.
         dtype: The precision in which it mostly computes.
         backward: Its backward pass, if it has one.
         as_it_runs: The same call as a user makes it, in which only the results can be seen.
@@ -58,6 +60,8 @@ class Port:
     outputs: Sequence[tuple[str, Stored]] = ()
     sources: Sequence[Array] = ()
     state: Sequence[Array] = ()
+    has_state: bool = False
+    saved: Mapping[str, Stored] = field(default_factory=dict)
     dtype: Dtype
     backward: Backward | None = None
     as_it_runs: Callable[[], Port] | None = None
@@ -130,6 +134,7 @@ def watched(call: Call, who: str, *, keeps_tensors: bool = True) -> Port:
             outputs=outputs,
             sources=[*map(adapter.numpy, run.sources)],
             state=[*map(adapter.numpy, run.state)],
+            has_state=call.framework != "jax",
             dtype=collector.census.precision(outputs),
             backward=functools.partial(backward, run),
             is_compiled=first.is_compiled,
@@ -230,8 +235,8 @@ def _narrowest(x: Stored) -> str:
 
 def saved_port(tensors: Mapping[str, Any] | Path) -> Port:
     named = read_tensors(tensors) if isinstance(tensors, Path) else tensors
-    found = (stored(x) for _, x in leaves(named))
-    floats = [x for x in found if isinstance(x, Stored) and x.is_float and x.values.size]
+    found = {name: y for name, x in leaves(named) if isinstance(y := stored(x), Stored)}
+    floats = [x for x in found.values() if x.is_float and x.values.size]
     if not floats:
         where = tensors if isinstance(tensors, Path) else "the port's dictionary"
         raise UsageError(f"{where} holds no float tensor")
@@ -242,5 +247,6 @@ def saved_port(tensors: Mapping[str, Any] | Path) -> Port:
         backend=SAVED,
         version="",
         tensors=[x.values for x in floats],
+        saved=found,
         dtype=coarsest(common or counts),
     )

@@ -24,6 +24,7 @@ from .._oracle.judgement import Judgement
 from .._oracle.verdicts import FAILURES, PASSES
 from .._reasons import Reason
 from .._status import status
+from .layouts import unchanged
 from .original import Value
 from .passes import Known, Pass
 from .port_values import RELATED, Held, PortValues, distance
@@ -302,7 +303,7 @@ class Search:
                     return one, near
         return None
 
-    def _candidates(self, value: Value) -> Iterator[Held]:
+    def candidates(self, value: Value) -> Iterator[Held]:
         """Yield the tensors that may stand for a value, in the order in which they were made."""
         start = self._start(value, self.steps.unknown_before(value, self.known))
         count = len(self.tensors.arrays)
@@ -333,7 +334,7 @@ class Search:
         best, most = near, self._evidence(value, near) if near else _NO_EVIDENCE
         # In 16 bits, the tensor before a small last step fits too, so a few more are tried.
         left = _AFTER_A_FIT if most.found else _CANDIDATES
-        for other in self._candidates(value):
+        for other in self.candidates(value):
             if (left := left - 1) < 0:
                 break
             if (evidence := self._evidence(value, other)) > most:
@@ -343,10 +344,14 @@ class Search:
 
     def _earliest(self, wrong: Value, held: Held | None) -> tuple[Value, Held | None]:
         """Return the first value on the way to a wrong one that the port holds in a wrong form."""
-        for value in self.steps.unknown_before(wrong, self.known)[:_MOST_SUSPECTS]:
+        suspects = self.steps.unknown_before(wrong, self.known)
+        if suspects and held and self.steps.may_be_cut and not held.values.any():
+            # The backward pass has ended early, right after the last gradient that it gave.
+            return suspects[0], Held(0, np.zeros(suspects[0].shape), unchanged(suspects[0].shape))
+        for value in suspects[:_MOST_SUSPECTS]:
             status(f"{self._stage}, looking for the port's {value.name}")
             if held and held.is_lost:
-                nearby = itertools.islice(self._candidates(value), _CANDIDATES)
+                nearby = itertools.islice(self.candidates(value), _CANDIDATES)
                 if found := next((one for one in nearby if one.is_lost), None):
                     return value, found
             if found := self._counterpart(value):
