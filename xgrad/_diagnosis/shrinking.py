@@ -33,7 +33,7 @@ def _extent(size: int | Sequence[int]) -> tuple[int, int]:
 def _smaller(size: int) -> list[int]:
     """Sizes to try, smallest first: a fault often starts just above a power of two."""
     above = (2**power + 1 for power in range(2, size.bit_length()))
-    near = (size - max(1, size // share) for share in (2, 4, 16, 256, size))
+    near = (size - max(1, size // share) for share in (2, 4, 16, 256, size or 1))
     return sorted(n for n in {1, 2, 3, 4, *above, *near} if 0 < n < size)
 
 
