@@ -10,7 +10,8 @@ from scipy import special
 import xgrad
 from xgrad import Array, Example, require
 
-from .pointwise import unary
+from .pointwise import at, unary
+from .reductions import inner_axes
 
 # The constants that make zero mean and unit variance a fixed point of SELU.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -46,6 +47,8 @@ def leaky_relu(input: Array, *, negative_slope: float = 0.01) -> Array:
 @xgrad.spec(
     inputs={"input": ["n c", "n c ...", "*"], "weight": ["c", "c", "1"]},
     sizes={"n": 3, "c": 23, "...": 5, "d": 23},
+    empty=["n"],
+    scalar=True,
 )
 def prelu(input: Array, weight: Array) -> Array:
     """Leaky ReLU with a learned slope: one for all elements, or one per channel."""
@@ -58,7 +61,7 @@ def _exponential_below_zero(x: Array, depth: float, width: float = 1.0) -> Array
     return np.where(x > 0, x, depth * np.expm1(np.minimum(x, abs(width)) / width))
 
 
-@unary(params={"alpha": [1.0, 0.1, 2.0, -0.5]}, examples=[_ROWS, _KINK])
+@unary(params={"alpha": [1.0, 0.1, 2.0, -0.5]}, examples=[_ROWS, _KINK, at("relu", alpha=0.0)])
 def elu(input: Array, *, alpha: float = 1.0) -> Array:
     """The identity above zero, and alpha * (exp(x) - 1) below."""
     return _exponential_below_zero(input, alpha)
@@ -77,10 +80,10 @@ def celu(input: Array, *, alpha: float = 1.0) -> Array:
     return _exponential_below_zero(input, alpha, alpha)
 
 
-@unary(examples=[Example("rows", {"input": (3, 10)})])
+@unary(examples=[Example("rows", {"input": (3, 10)})], complex=True)
 def sigmoid(input: Array) -> Array:
     """The logistic function."""
-    return special.expit(input)
+    return 1 / (1 + np.exp(-input)) if np.iscomplexobj(input) else special.expit(input)
 
 
 @unary()
@@ -89,7 +92,7 @@ def logsigmoid(input: Array) -> Array:
     return special.log_expit(input)
 
 
-@unary(examples=[Example("rows", {"input": (3, 10)})])
+@unary(examples=[Example("rows", {"input": (3, 10)})], complex=True)
 def tanh(input: Array) -> Array:
     """The hyperbolic tangent."""
     return np.tanh(input)
@@ -110,7 +113,10 @@ def silu(input: Array) -> Array:
     return input * special.expit(input)
 
 
-@unary(params={"beta": [1.0, 0.1, 8.0], "threshold": [20.0, 1.0, 500.0]})
+@unary(
+    params={"beta": [1.0, 0.1, 8.0], "threshold": [20.0, 1.0, 500.0]},
+    examples=[at("mirrored", beta=-2.0, threshold=1.5)],
+)
 def softplus(input: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """log(1 + exp(beta * x)) / beta, or x itself where beta * x exceeds the threshold."""
     require(beta != 0, "beta may not be zero")
@@ -134,6 +140,8 @@ def softsign(input: Array) -> Array:
     inputs={"input": ["2*n 2*d", "... 2*d", "2*n 2*d ...", "*"]},
     params={"dim": [-1, 0, -2]},
     sizes={"n": [3], "d": 23, "...": 3},
+    examples=inner_axes({"input": (3, 2, 4, 5)}),
+    empty=["n"],
 )
 def glu(input: Array, *, dim: int = -1) -> Array:
     """The first half of an axis, times the sigmoid of the second half."""
@@ -161,7 +169,12 @@ def hardswish(input: Array) -> Array:
 
 @unary(
     params={"min_val": [-1.0, 0.1, 1.0], "max_val": [1.0, 6.0]},
-    examples=[Example("equal bounds", {"input": (3, 23)}, {"min_val": 1.0}, family="ties")],
+    examples=[
+        Example("equal bounds", {"input": (3, 23)}, {"min_val": 1.0}, family="ties"),
+        at("relu6", min_val=0.0, max_val=6.0),
+        at("up to zero", max_val=0.0),
+        at("negative", min_val=-1.5, max_val=-0.25),
+    ],
 )
 def hardtanh(input: Array, *, min_val: float = -1.0, max_val: float = 1.0) -> Array:
     """The identity between two bounds, and flat beyond."""

@@ -19,6 +19,8 @@ def _product_with_mask(input: Array, *, p: float, training: bool, kept: Array) -
     params={"p": [0.5, 0.1, 0.75, 0.0, 1.0], "training": [True, False]},
     examples=[Example("rows", {"input": (3, 100)})],
     spellings=[_product_with_mask],
+    empty=["..."],
+    scalar=True,
 )
 def dropout(input: Array, *, p: float = 0.5, training: bool = True, kept: Array) -> Array:
     """Inverted dropout, judged on the mask that each framework draws."""

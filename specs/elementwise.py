@@ -9,37 +9,61 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from xgrad import Array, Example, Index, Real, require
+from xgrad import Array, Example, Index, Real, Variant, require
 
-from .pointwise import ANY, LEFT, RIGHT, binary, unary
+from .pointwise import ANY, LEFT, RIGHT, at, binary, unary
 
 _POSITIVE = {"input": Real(ANY, low=0)}
 _COSINES = {"input": Real(ANY, low=-1, high=1, closed=True)}
 # Below this angle, this many terms of sinc's series give float64's precision, also in its
 # second derivative. Above it, the quotient's derivatives no longer cancel.
 _SMALL_ANGLE, _SINC_TERMS = 1, 11
+# Frameworks have kernels of their own for a number as an operand, which these families probe.
+_WITH_NUMBERS = ("zeros", "large")
 
 
 def _nonzero(values: Array, names: Mapping[str, Any]) -> Array:
     return np.where(values == 0, 1.0, values)
 
 
-@binary(params={"alpha": [1, 0.1, -2]})
+def _number_as(name: str, values: list[float], tensor: str | Real = ANY) -> Variant:
+    """Return the call in which the second operand is a Python number."""
+    return Variant(inputs={"input": tensor}, params={name: values}, families=_WITH_NUMBERS)
+
+
+@binary(params={"alpha": [1, 0.1, -2]}, variants=[_number_as("other", [2, -0.1])], complex=True)
 def add(input: Array, other: Array, *, alpha: float = 1) -> Array:
     """The input plus a multiple of the other."""
     return input + (other if alpha == 1 else alpha * other)
 
 
-@binary()
+@binary(variants=[_number_as("other", [2, -0.1])], complex=True)
 def mul(input: Array, other: Array) -> Array:
     """The product."""
     return input * other
 
 
-@binary(inputs={"input": LEFT, "other": Real(RIGHT, transform=_nonzero)})
-def div(input: Array, other: Array) -> Array:
-    """The quotient, not rounded to a whole number."""
-    return input / other
+@binary(
+    inputs={"input": LEFT, "other": Real(RIGHT, transform=_nonzero)},
+    variants=[
+        _number_as("other", [3, -0.1]),
+        Variant(
+            inputs={"input": "... d", "other": Real("... d", transform=_nonzero)},
+            params={"rounding_mode": ["floor", "trunc"]},
+            families=["ties", "large"],
+        ),
+    ],
+    complex=True,
+)
+def div(input: Array, other: Array, *, rounding_mode: str | None = None) -> Array:
+    """The quotient. It may be rounded to a whole number: down, or towards zero."""
+    require(rounding_mode in (None, "floor", "trunc"), "rounding_mode must be 'floor' or 'trunc'")
+    quotient = input / other
+    if rounding_mode != "floor":
+        return np.trunc(quotient) if rounding_mode else quotient
+    # The comparison makes each whole number a tie, which a rounded quotient may cross.
+    nearest = np.floor(quotient + 0.5)
+    return np.where(quotient >= nearest, nearest, nearest - 1)
 
 
 def _zero_bases(arrays: dict[str, Array]) -> dict[str, Array]:
@@ -63,6 +87,12 @@ def _zero_bases(arrays: dict[str, Array]) -> dict[str, Array]:
             prepare=_zero_bases,
         )
     ],
+    variants=[
+        _number_as("exponent", [2, 3, 1, 0]),
+        _number_as("exponent", [0.5, -0.5, -1, -2, 1.7], Real(ANY, low=0)),
+        Variant(inputs={"exponent": ANY}, params={"input": [2, 0.3]}, families=_WITH_NUMBERS),
+    ],
+    complex=True,
 )
 def pow(input: Array, exponent: Array) -> Array:
     """The input to the power of the exponent."""
@@ -98,6 +128,7 @@ def _both_zero(arrays: dict[str, Array]) -> dict[str, Array]:
             "both zero", {"input": (3, 23), "other": (3, 23)}, family="zeros", prepare=_both_zero
         )
     ],
+    variants=[_number_as("other", [0.3])],
 )
 def xlogy(input: Array, other: Array) -> Array:
     """x * log(y), and zero where x is zero."""
@@ -119,7 +150,7 @@ def hypot(input: Array, other: Array) -> Array:
     return unit * np.hypot(input / unit, other / unit)
 
 
-@unary()
+@unary(complex=True)
 def abs(input: Array) -> Array:
     """The magnitude."""
     return np.abs(input)
@@ -127,51 +158,62 @@ def abs(input: Array) -> Array:
 
 @unary(
     params={"min": [-0.5, None, 0.1, 1.0], "max": [1.0, None, 0.25]},
-    examples=[Example("equal bounds", {"input": (3, 23)}, {"min": 1.0, "max": 1.0}, family="ties")],
+    examples=[
+        Example("equal bounds", {"input": (3, 23)}, {"min": 1.0, "max": 1.0}, family="ties"),
+        at("from zero", min=0.0),
+        at("up to zero", max=0.0),
+        at("negative", min=-1.5, max=-0.25),
+    ],
+    variants=[
+        Variant(
+            inputs={"input": "... d", "min": ["... d", "d", None], "max": ["... d", None, ""]},
+            families=["ties"],
+        )
+    ],
 )
-def clamp(input: Array, *, min: float | None = None, max: float | None = None) -> Array:
-    """The input, held between two bounds. If they cross, the upper one wins."""
+def clamp(input: Array, *, min: Array = None, max: Array = None) -> Array:
+    """The input, held between two numbers or tensors. If they cross, the upper one wins."""
     require(min is not None or max is not None, "give min, max or both")
     return np.clip(input, min, max)
 
 
-@unary(inputs={"input": Real(ANY, transform=_nonzero)})
+@unary(inputs={"input": Real(ANY, transform=_nonzero)}, complex=True)
 def reciprocal(input: Array) -> Array:
     """1 / x."""
     return 1 / input
 
 
-@unary(inputs={"input": Real(ANY, low=0, closed=True)})
+@unary(inputs={"input": Real(ANY, low=0, closed=True)}, complex=True)
 def sqrt(input: Array) -> Array:
     """The square root."""
     return np.sqrt(input)
 
 
-@unary(inputs=_POSITIVE)
+@unary(inputs=_POSITIVE, complex=True)
 def rsqrt(input: Array) -> Array:
     """1 / sqrt(x)."""
     return input**-0.5
 
 
-@unary()
+@unary(complex=True)
 def exp(input: Array) -> Array:
     """The exponential."""
     return np.exp(input)
 
 
-@unary()
+@unary(complex=True)
 def expm1(input: Array) -> Array:
     """exp(x) - 1, accurate near zero."""
     return np.expm1(input)
 
 
-@unary(inputs=_POSITIVE)
+@unary(inputs=_POSITIVE, complex=True)
 def log(input: Array) -> Array:
     """The natural logarithm."""
     return np.log(input)
 
 
-@unary(inputs={"input": Real(ANY, low=-1)})
+@unary(inputs={"input": Real(ANY, low=-1)}, complex=True)
 def log1p(input: Array) -> Array:
     """log(1 + x), accurate near zero."""
     return np.log1p(input)
@@ -201,67 +243,67 @@ def sinc(input: Array) -> Array:
     return np.where(small, series, np.sin(far) / far)
 
 
-@unary()
+@unary(complex=True)
 def sin(input: Array) -> Array:
     """The sine."""
     return np.sin(input)
 
 
-@unary()
+@unary(complex=True)
 def cos(input: Array) -> Array:
     """The cosine."""
     return np.cos(input)
 
 
-@unary()
+@unary(complex=True)
 def tan(input: Array) -> Array:
     """The tangent."""
     return np.tan(input)
 
 
-@unary(inputs=_COSINES)
+@unary(inputs=_COSINES, complex=True)
 def asin(input: Array) -> Array:
     """The inverse sine."""
     return np.arcsin(input)
 
 
-@unary(inputs=_COSINES)
+@unary(inputs=_COSINES, complex=True)
 def acos(input: Array) -> Array:
     """The inverse cosine."""
     return np.arccos(input)
 
 
-@unary()
+@unary(complex=True)
 def atan(input: Array) -> Array:
     """The inverse tangent."""
     return np.arctan(input)
 
 
-@unary()
+@unary(complex=True)
 def sinh(input: Array) -> Array:
     """The hyperbolic sine."""
     return np.sinh(input)
 
 
-@unary()
+@unary(complex=True)
 def cosh(input: Array) -> Array:
     """The hyperbolic cosine."""
     return np.cosh(input)
 
 
-@unary()
+@unary(complex=True)
 def asinh(input: Array) -> Array:
     """The inverse hyperbolic sine."""
     return np.arcsinh(input)
 
 
-@unary(inputs={"input": Real(ANY, low=1, closed=True)})
+@unary(inputs={"input": Real(ANY, low=1, closed=True)}, complex=True)
 def acosh(input: Array) -> Array:
     """The inverse hyperbolic cosine."""
     return np.arccosh(input)
 
 
-@unary(inputs={"input": Real(ANY, low=-1, high=1)})
+@unary(inputs={"input": Real(ANY, low=-1, high=1)}, complex=True)
 def atanh(input: Array) -> Array:
     """The inverse hyperbolic tangent."""
     return np.arctanh(input)

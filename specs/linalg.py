@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, Real, require
+from xgrad import Array, Example, Real, Variant, require
 
 # With this many, the rounding is about that of an SVD.
 _REFLECTIONS = 6
@@ -78,6 +78,7 @@ def _after_reflections(A: Array) -> Array:
     sizes={"n": [4, 1, 2, 3, 10]},
     examples=[_ONE_MATRIX],
     spellings=[_sum_of_log_pivots, _after_reflections],
+    empty=["..."],
 )
 def det(A: Array) -> Array:
     """The determinant. Its gradient is the matrix of cofactors, also where it is zero."""
@@ -89,6 +90,7 @@ def det(A: Array) -> Array:
     sizes={"...": 3, "n": 4},
     outputs=["sign", "logabsdet"],
     examples=[_ONE_MATRIX],
+    empty=["..."],
 )
 def slogdet(A: Array) -> tuple[Array, Array]:
     """The sign of the determinant, and the logarithm of its magnitude."""
@@ -99,6 +101,8 @@ def slogdet(A: Array) -> tuple[Array, Array]:
     inputs={"A": Real(_SQUARE, transform=_invertible)},
     sizes={"...": 3, "n": 4},
     examples=[_ONE_MATRIX],
+    empty=["..."],
+    complex=True,
 )
 def inv(A: Array) -> Array:
     """The inverse."""
@@ -115,6 +119,9 @@ _SIDES = "left*n+(1-left)*k left*k+(1-left)*n"  # "n k" if left, else "k n".
     },
     params={"left": [True, False]},
     sizes={"...": 3, "n": 4, "k": 5, "b": 3, "c": 2},
+    variants=[Variant(inputs={"A": Real("b c n n", transform=_invertible), "B": f"b 1 {_SIDES}"})],
+    empty=["..."],
+    complex=True,
 )
 def solve(A: Array, B: Array, *, left: bool = True) -> Array:
     """The X with A X = B, or with X A = B if not left. B may hold one vector per matrix."""
@@ -129,6 +136,7 @@ def solve(A: Array, B: Array, *, left: bool = True) -> Array:
     params={"upper": [False, True]},
     sizes={"...": 3, "n": 4},
     examples=[_ONE_MATRIX],
+    empty=["..."],
 )
 def cholesky(A: Array, *, upper: bool = False) -> Array:
     """The triangular factor of A's symmetric part, so that its gradient is symmetric."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from scipy.special import log_expit, xlog1py, xlogy
 
 import xgrad
-from xgrad import Array, Example, Index, Real, require
+from xgrad import Array, Example, Index, Real, Variant, require
+
+from .reductions import axes_of, inner_axes
 
 REDUCTIONS = ["mean", "none", "sum"]
 _ELEMENTS = ["... d", ""]
@@ -47,6 +50,7 @@ _LABELLED: dict[str, Any] = {
     "weight": Real("c", low=0, differentiable=False),
 }
 _LABEL_PARAMS: dict[str, Any] = {"ignore_index": [-100, 0, 2], "reduction": REDUCTIONS}
+_ROWS = ["n c", "n c ..."]
 _LABEL_SIZES = {"n": 6, "c": 5, "h": 3, "w": 2, "...": 3}
 
 
@@ -66,6 +70,15 @@ def _labelled_loss(
     return losses.sum() / np.sum(kept if weight is None else np.where(kept, weight[labels], 0))
 
 
+def _soft_loss(
+    log_probs: Array, target: Array, weight: Array, reduction: str, smoothing: float
+) -> Array:
+    """Classes lie along the last axis. The mean is over the rows, whatever the weights."""
+    if smoothing:
+        target = (1 - smoothing) * target + smoothing / target.shape[-1]
+    return reduced(-_weighted(log_probs * target, weight).sum(-1), reduction)
+
+
 def _classes_last(x: Array) -> Array:
     return np.moveaxis(x, min(1, x.ndim - 1), -1)
 
@@ -77,6 +90,14 @@ def _classes_last(x: Array) -> Array:
     examples=[
         Example("rows", {"input": (3, 5), "target": (3,)}, {"reduction": "none"}, loss="ones"),
     ],
+    variants=[
+        Variant(
+            inputs={"input": _ROWS, "target": Real(_ROWS, transform=_distribution)},
+            params={"ignore_index": [-100]},
+            families=["large"],
+        )
+    ],
+    empty=["n"],
 )
 def cross_entropy(
     input: Array,
@@ -87,13 +108,16 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Array:
-    """Cross-entropy of logits against integer labels."""
+    """Cross-entropy of logits against integer labels, or against probabilities of their shape."""
     require(0 <= label_smoothing <= 1, "label_smoothing must lie between 0 and 1")
     log_probs = log_normalized(_classes_last(input), -1)
+    if target.shape == input.shape:
+        require(ignore_index < 0, "ignore_index needs integer labels")
+        return _soft_loss(log_probs, _classes_last(target), weight, reduction, label_smoothing)
     return _labelled_loss(log_probs, target, weight, ignore_index, reduction, label_smoothing)
 
 
-@xgrad.spec(inputs=_LABELLED, params=_LABEL_PARAMS, sizes=_LABEL_SIZES)
+@xgrad.spec(inputs=_LABELLED, params=_LABEL_PARAMS, sizes=_LABEL_SIZES, empty=["n"])
 def nll_loss(
     input: Array,
     target: Array,
@@ -111,8 +135,8 @@ def nll_loss(
 
 @xgrad.spec(
     inputs={
-        "input": Real(["n c", "n c ..."], low=0, transform=_distribution),
-        "target": Real(["n c", "n c ..."], transform=_distribution),
+        "input": Real(_ROWS, low=0, transform=_distribution),
+        "target": Real(_ROWS, transform=_distribution),
     },
     params={"reduction": REDUCTIONS},
     sizes=_LABEL_SIZES,
@@ -120,6 +144,7 @@ def nll_loss(
         Example("rows", {"input": (3, 10), "target": (3, 10)}, loss="ones"),
         Example("pixels", {"input": (3, 10, 5, 5), "target": (3, 10, 5, 5)}, loss="ones"),
     ],
+    empty=["n"],
 )
 def soft_cross_entropy(input: Array, target: Array, *, reduction: str = "mean") -> Array:
     """Cross-entropy of predicted against target probabilities, per row or per pixel."""
@@ -157,6 +182,7 @@ def _log_of_complement(
         )
     ],
     spellings=[_log_of_complement],
+    empty=["..."],
 )
 def binary_cross_entropy(
     input: Array, target: Array, weight: Array = None, *, reduction: str = "mean"
@@ -175,6 +201,7 @@ def binary_cross_entropy(
     },
     params={"reduction": REDUCTIONS},
     sizes=_BINARY_SIZES,
+    empty=["..."],
 )
 def binary_cross_entropy_with_logits(
     input: Array,
@@ -201,7 +228,7 @@ def _in_probabilities(input: Array, target: Array, *, reduction: str, log_target
 
 @xgrad.spec(
     inputs={
-        "input": Real(["n c", "n c ..."], transform=lambda x, names: log_normalized(x, 1)),
+        "input": Real(_ROWS, transform=lambda x, names: log_normalized(x, 1)),
         # The slope in a target of zero is infinite, so only the second form has one.
         "target": [
             Real("n c", differentiable=False, transform=_divergence_target),
@@ -211,6 +238,7 @@ def _in_probabilities(input: Array, target: Array, *, reduction: str, log_target
     params={"reduction": [*REDUCTIONS, "batchmean"], "log_target": [False, True]},
     sizes=_LABEL_SIZES,
     spellings=[_in_probabilities],
+    empty=["n"],
 )
 def kl_div(
     input: Array, target: Array, *, reduction: str = "mean", log_target: bool = False
@@ -225,17 +253,19 @@ def kl_div(
 
 # Regression
 
-_PAIR = {"input": _ELEMENTS, "target": _ELEMENTS}
+_regression = functools.partial(
+    xgrad.spec, inputs={"input": _ELEMENTS, "target": _ELEMENTS}, empty=["..."]
+)
 _PAIR_EXAMPLES = _in_every_reduction({"input": (3, 2), "target": (3, 2)})
 
 
-@xgrad.spec(inputs=_PAIR, params={"reduction": REDUCTIONS}, examples=_PAIR_EXAMPLES)
+@_regression(params={"reduction": REDUCTIONS}, examples=_PAIR_EXAMPLES)
 def l1_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
     """Absolute error."""
     return reduced(abs(input - target), reduction)
 
 
-@xgrad.spec(inputs=_PAIR, params={"reduction": REDUCTIONS}, examples=_PAIR_EXAMPLES)
+@_regression(params={"reduction": REDUCTIONS}, examples=_PAIR_EXAMPLES)
 def mse_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
     """Squared error."""
     return reduced((input - target) ** 2, reduction)
@@ -246,7 +276,7 @@ def _huber(error: Array, delta: float) -> Array:
     return slope * (error - slope / 2)
 
 
-@xgrad.spec(inputs=_PAIR, params={"reduction": REDUCTIONS, "delta": [1.0, 0.1, 2.5]})
+@_regression(params={"reduction": REDUCTIONS, "delta": [1.0, 0.1, 2.5]})
 def huber_loss(
     input: Array, target: Array, *, reduction: str = "mean", delta: float = 1.0
 ) -> Array:
@@ -255,7 +285,7 @@ def huber_loss(
     return reduced(_huber(input - target, delta), reduction)
 
 
-@xgrad.spec(inputs=_PAIR, params={"reduction": REDUCTIONS, "beta": [1.0, 0.1, 4.0, 0.0]})
+@_regression(params={"reduction": REDUCTIONS, "beta": [1.0, 0.1, 4.0, 0.0]})
 def smooth_l1_loss(
     input: Array, target: Array, *, reduction: str = "mean", beta: float = 1.0
 ) -> Array:
@@ -268,16 +298,17 @@ def smooth_l1_loss(
 @xgrad.spec(
     inputs={"x1": ["n d", "n d ...", "n d", "d"], "x2": ["n d", "n d ...", "1 d", "d"]},
     params={"dim": [1, 0, -1], "eps": [1e-8, 0.25, 0.1]},
+    examples=inner_axes({"x1": (2, 5, 4, 3), "x2": (2, 5, 4, 3)}),
+    variants=[Variant(inputs={"x1": "n 1 d", "x2": "1 m d"}, params={"dim": [-1], "eps": [1e-8]})],
+    empty=["n"],
 )
 def cosine_similarity(x1: Array, x2: Array, *, dim: int = 1, eps: float = 1e-8) -> Array:
     """The dot product of two vectors, each divided by its norm or, if that is less, eps."""
-    require(-x1.ndim <= dim < x1.ndim, f"the inputs have no axis {dim}")
     require(eps >= 0, "eps may not be negative")
-    a, b = (
-        x / np.sqrt(np.maximum(np.sum(x * x, dim, keepdims=True), eps * eps))
-        for x in np.broadcast_arrays(x1, x2)
-    )
-    return np.sum(a * b, dim)
+    pair = np.broadcast_arrays(x1, x2)
+    axes = axes_of(pair[0], dim)
+    a, b = (x / np.sqrt(np.maximum(np.sum(x * x, axes, keepdims=True), eps * eps)) for x in pair)
+    return np.sum(a * b, axes)
 
 
 # Penalties

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, require
+from xgrad import Array, Example, Variant, require
 
 
 @xgrad.spec(
@@ -16,6 +16,8 @@ from xgrad import Array, Example, require
         Example("row", {"input": (1, 30), "weight": (10, 30), "bias": (10,)}),
     ],
     workloads=[Example("tokens", {"input": (512, 768), "weight": (768, 768), "bias": (768,)})],
+    empty=["..."],
+    complex=True,
 )
 def linear(input: Array, weight: Array, bias: Array = None) -> Array:
     """An affine layer."""
@@ -26,6 +28,7 @@ def linear(input: Array, weight: Array, bias: Array = None) -> Array:
     inputs={"input": "... d", "u": "d rank", "v": "rank o", "bias": "o"},
     sizes={"d": 7, "rank": 2, "o": 5},
     examples=[Example("batch", {"input": (3, 100), "u": (100, 2), "v": (2, 10), "bias": (10,)})],
+    empty=["..."],
 )
 def low_rank_affine(input: Array, u: Array, v: Array, bias: Array = None) -> Array:
     """An affine layer whose weight is a product of two thin matrices."""
@@ -38,6 +41,7 @@ def low_rank_affine(input: Array, u: Array, v: Array, bias: Array = None) -> Arr
     examples=[
         Example("batch", {"input": (5, 100), "weight": (100,), "factors": (100, 2), "bias": ()})
     ],
+    empty=["..."],
 )
 def factorization_machine(input: Array, weight: Array, factors: Array, bias: Array = None) -> Array:
     """A bias, a linear term, and an interaction of low rank for each pair of features."""
@@ -51,6 +55,9 @@ def factorization_machine(input: Array, weight: Array, factors: Array, bias: Arr
         "other": ["d o", "b d o", "c d o", "d", "b d o", "d", "*"],
     },
     sizes={"n": 4, "d": 7, "o": 5, "b": 2, "c": 3},
+    examples=[Example("shared heads", {"input": (2, 3, 4, 7), "other": (2, 1, 7, 5)})],
+    empty=["n", "d"],
+    complex=True,
 )
 def matmul(input: Array, other: Array) -> Array:
     """The product of matrices or vectors, whose batch axes broadcast."""
@@ -66,12 +73,20 @@ def matmul(input: Array, other: Array) -> Array:
     },
     params={"equation": ["bij,bkj->bki", "...j,jk", "iij,ji->i", "ij,k->ki", "ij,ij->"]},
     sizes={"n": 4, "d": 7, "o": 5, "b": 2},
+    variants=[
+        Variant(
+            inputs={"input": "n d n"},
+            params={"equation": ["ijk->kj", "iji->j", "i...->..."], "other": [None]},
+        )
+    ],
+    empty=["b"],
 )
-def einsum(equation: str, input: Array, other: Array) -> Array:
-    """A sum of products of two operands, in Einstein's notation."""
+def einsum(equation: str, input: Array, other: Array = None) -> Array:
+    """A sum of products of one or two operands, in Einstein's notation."""
+    operands = [input] if other is None else [input, other]
     try:
-        np.einsum_path(equation, np.broadcast_to(0, input.shape), np.broadcast_to(0, other.shape))
-        return np.einsum(equation, input, other)
+        np.einsum_path(equation, *[np.broadcast_to(0, x.shape) for x in operands])
+        return np.einsum(equation, *operands)
     except ValueError as error:
         require(False, f"the operands do not fit {equation!r}: {error}")
 

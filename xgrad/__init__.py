@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._errors import UsageError
     from ._models.comparing import compare_models
     from ._oracle.approximation import Approximate
+    from ._program.rewrite import detach
     from ._run import Run
     from ._specs.inputs import Example, Index, Mask, Real, Shape, Variant, require
     from ._specs.spec import Spec, spec
@@ -36,6 +37,7 @@ __all__ = [
     "check",
     "compare",
     "compare_models",
+    "detach",
     "load",
     "require",
     "spec",
@@ -54,6 +56,7 @@ _HOMES = {
     "require": "_specs.inputs",
     **dict.fromkeys(("Spec", "spec"), "_specs.spec"),
     "Run": "_run",
+    "detach": "_program.rewrite",
 }
 
 if not TYPE_CHECKING:

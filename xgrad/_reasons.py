@@ -81,6 +81,7 @@ class Reason(StrEnum):
     UNRESOLVED = "unresolved", "finite differences cannot resolve the slope here"
     NO_DIFFERENCES = "no_differences", "finite differences need finite inputs"
     QUANTIZES = "quantizes", "finite differences cannot see through a cast to a narrow float"
+    DETACHES = "detaches", "finite differences do not stop where a spec detaches a value"
     NO_REFERENCE = (
         "no_reference",
         "there is no reference, so a wrong formula with a matching backward would pass",
@@ -142,6 +143,7 @@ class Reason(StrEnum):
     EXCEPTION = "exception", "{0}"
     EXCEPTION_ON_NONFINITE = "exception_on_nonfinite", "raises on a NaN or infinity: {0}"
     REFUSED = "refused", "{0}"
+    OUTPUTS_ONLY = "outputs_only", "this backend computes outputs only"
     OUT_OF_MEMORY = "out_of_memory", "out of memory: {0}"
     SIGNAL = "signal", "the worker died of {0} ({1})"
     EXIT = "exit", "the worker exited with status {0}"

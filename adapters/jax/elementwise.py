@@ -19,7 +19,13 @@ def add(input: Tensor, other: Tensor, *, alpha: float) -> Tensor:
     return jnp.add(input, other if alpha == 1 else alpha * other)
 
 
-def clamp(input: Tensor, *, min: float | None, max: float | None) -> Tensor:
+def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode == "floor":
+        return jnp.floor_divide(input, other)
+    return jnp.trunc(jnp.divide(input, other)) if rounding_mode else jnp.divide(input, other)
+
+
+def clamp(input: Tensor, *, min: Tensor, max: Tensor) -> Tensor:
     return jnp.clip(input, min, max)
 
 
@@ -28,7 +34,7 @@ BINDINGS = {
     **{f"a{name}": getattr(jnp, f"arc{name}") for name in _INVERSES},
     "add": add,
     "mul": jnp.multiply,
-    "div": jnp.divide,
+    "div": div,
     "pow": jnp.power,
     "xlogy": special.xlogy,
     "clamp": clamp,

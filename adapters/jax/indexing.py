@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from jax import lax
 from jax import numpy as jnp
 
 from xgrad.adapter import Tensor
+
+from .reductions import along
 
 
 def embedding(input: Tensor, weight: Tensor, *, padding_idx: int | None) -> Tensor:
     rows = jnp.take(weight, input, axis=0)
     if padding_idx is None:
         return rows
-    return jnp.where(input[..., None] == padding_idx % len(weight), 0, rows)
+    return jnp.where(input[..., None] == padding_idx % len(weight), lax.stop_gradient(rows), rows)
 
 
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -33,5 +36,5 @@ BINDINGS = {
     "scatter_add": scatter_add,
     "index_select": lambda input, dim, index: jnp.take(input, index, axis=dim),
     "where": jnp.where,
-    "sort": lambda input, *, dim, descending: jnp.sort(input, dim, descending=descending),
+    "sort": along(jnp.sort),
 }

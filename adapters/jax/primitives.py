@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from jax import nn
+from jax import lax, nn
 from jax import numpy as jnp
 from jax.scipy import special
 
@@ -14,12 +14,16 @@ _SAME_NAME = """
     log1p logaddexp sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh
     arctanh equal greater greater_equal where zeros_like reshape transpose matmul take argsort
 """
+_SPECIAL = ("digamma", "erfinv", "ndtri", "erfcx", "i0", "i0e", "i1", "i1e")
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
     "sigmoid": nn.sigmoid,
     "erf": special.erf,
     "erfc": special.erfc,
+    "detach": lax.stop_gradient,
+    **{name: getattr(special, name) for name in _SPECIAL if hasattr(special, name)},
+    "lgamma": special.gammaln,
     "cast": lambda x, dtype: x.astype(dtype),
     "concat": jnp.concatenate,
     "sum": lambda x, axes: x.sum(axes, keepdims=True),
@@ -31,5 +35,9 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "det": jnp.linalg.det,
     "logabsdet": lambda x: jnp.linalg.slogdet(x)[1],
     "detsign": lambda x: jnp.linalg.slogdet(x)[0],
+    # JAX's gradient of a complex input is the conjugate of PyTorch's and TensorFlow's. That of
+    # its two parts is the same in all three.
+    "from_pairs": lambda x: lax.complex(x[..., 0], x[..., 1]),
+    "as_pairs": lambda z: jnp.stack([jnp.real(z), jnp.imag(z)], -1),
     "cholesky": jnp.linalg.cholesky,
 }

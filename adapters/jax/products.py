@@ -11,4 +11,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return input @ weight.T if bias is None else input @ weight.T + bias
 
 
-BINDINGS = {"linear": linear, "matmul": jnp.matmul, "einsum": jnp.einsum}
+def einsum(equation: str, input: Tensor, other: Tensor) -> Tensor:
+    return jnp.einsum(equation, input) if other is None else jnp.einsum(equation, input, other)
+
+
+BINDINGS = {"linear": linear, "matmul": jnp.matmul, "einsum": einsum}

@@ -2,7 +2,9 @@
 
 from jax import nn
 
+from .reductions import along, converting
+
 BINDINGS = {
-    "softmax": lambda input, *, dim: nn.softmax(input, axis=dim),
-    "log_softmax": lambda input, *, dim: nn.log_softmax(input, axis=dim),
+    "softmax": converting(along(nn.softmax)),
+    "log_softmax": converting(along(nn.log_softmax)),
 }

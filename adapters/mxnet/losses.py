@@ -51,6 +51,13 @@ def cross_entropy(
     reduction: str,
     label_smoothing: float,
 ) -> Tensor:
+    if target.shape == input.shape and target.dtype == input.dtype:
+        if weight is not None:
+            raise NotImplementedError("Gluon weights samples, not the classes of a soft label")
+        shares = _rows(target)
+        shares = (1 - label_smoothing) * shares + label_smoothing / shares.shape[1]
+        losses = _gluon.SoftmaxCELoss(sparse_label=False)(_rows(input), shares)
+        return reduced(F.reshape(losses, (-1, *input.shape[2:])), reduction)
     logits, labels = _rows(input), F.reshape(target, (-1,))
     if label_smoothing:
         if weight is not None:

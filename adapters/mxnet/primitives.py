@@ -15,7 +15,7 @@ from .hybrid import F
 
 _SAME_NAME = """
     negative abs floor sqrt exp expm1 log log1p sigmoid erf sin cos tan arcsin arccos arctan
-    sinh cosh tanh arcsinh arccosh arctanh zeros_like
+    sinh cosh tanh arcsinh arccosh arctanh zeros_like erfinv
 """
 _BROADCASTING = ("maximum", "minimum", "power", "equal", "greater", "greater_equal", "add")
 _MOST_AXES = 6  # That transpose takes.
@@ -67,10 +67,12 @@ def _scatter(x: Tensor, index: Tensor, size: int) -> Tensor:
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(F, name) for name in _SAME_NAME.split()},
     **{name: getattr(F, f"broadcast_{name}") for name in _BROADCASTING},
+    "lgamma": F.gammaln,
     "subtract": F.broadcast_sub,
     "multiply": F.broadcast_mul,
     "divide": F.broadcast_div,
     "where": _where,
+    "detach": F.stop_gradient,
     "cast": lambda x, dtype: F.cast(x, dtype=dtype),
     "reshape": _reshape,
     "transpose": _transpose,

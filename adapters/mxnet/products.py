@@ -31,11 +31,13 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def einsum(equation: str, input: Tensor, other: Tensor) -> Tensor:
-    if not np.einsum(equation, *[np.ones((1,) * x.ndim) for x in (input, other)]).ndim:
+    operands = [input] if other is None else [input, other]
+    if not np.einsum(equation, *[np.ones((1,) * x.ndim) for x in operands]).ndim:
         # An nd array cannot be a scalar, so the result keeps an axis of one element.
         spare = next(letter for letter in string.ascii_letters if letter not in equation)
-        equation, other = f"{equation.partition('->')[0]}{spare}->{spare}", F.expand_dims(other, -1)
-    return through_numpy(lambda a, b: F.np.einsum(equation, a, b), input, other)
+        equation = f"{equation.partition('->')[0]}{spare}->{spare}"
+        operands[-1] = F.expand_dims(operands[-1], -1)
+    return through_numpy(lambda *xs: F.np.einsum(equation, *xs), *operands)
 
 
 BINDINGS = {"linear": linear, "matmul": matmul, "einsum": einsum}

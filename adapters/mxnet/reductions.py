@@ -17,13 +17,24 @@ def axes_of(x: Tensor, dim: Any) -> tuple[int, ...]:
     )
 
 
+def converting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Convert the input first. Where MXNet has a dtype parameter, it is that of the result."""
+
+    def binding(input: Tensor, *, dtype: str | None = None, **options: Any) -> Tensor:
+        return function(F.cast(input, dtype=dtype) if dtype else input, **options)
+
+    return binding
+
+
 def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda input, *, dim, keepdim: reduce(input, axis=dim, keepdims=keepdim)
 
 
-def var(input: Tensor, *, dim: Any, correction: float, keepdim: bool) -> Tensor:
+def var(
+    input: Tensor, *, dim: Any, correction: float, keepdim: bool, unbiased: bool | None = None
+) -> Tensor:
     # MXNet always divides by the count.
-    axes = axes_of(input, dim)
+    axes, correction = axes_of(input, dim), correction if unbiased is None else int(unbiased)
     count = math.prod(input.shape[axis] for axis in axes)
     return F.moments(input, axes=axes, keepdims=keepdim)[1] * (count / (count - correction))
 
@@ -35,12 +46,12 @@ def vector_norm(x: Tensor, *, ord: float, dim: Any, keepdim: bool) -> Tensor:
 
 
 BINDINGS = {
-    "sum": _reduction(F.sum),
-    "mean": _reduction(F.mean),
-    "prod": _reduction(F.prod),
+    "sum": converting(_reduction(F.sum)),
+    "mean": converting(_reduction(F.mean)),
+    "prod": converting(_reduction(F.prod)),
     "amax": _reduction(F.max),
     "amin": _reduction(F.min),
     "var": var,
-    "vector_norm": vector_norm,
-    "cumsum": lambda input, *, dim: F.cumsum(input, axis=dim % input.ndim),
+    "vector_norm": converting(vector_norm),
+    "cumsum": converting(lambda input, *, dim: F.cumsum(input, axis=dim % input.ndim)),
 }

@@ -9,5 +9,5 @@ BINDINGS = {
     "scatter_add": torch.scatter_add,
     "index_select": torch.index_select,
     "where": torch.where,
-    "sort": lambda input, *, dim, descending: torch.sort(input, dim, descending).values,
+    "sort": lambda input, **options: torch.sort(input, **options).values,
 }

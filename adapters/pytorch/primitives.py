@@ -12,11 +12,15 @@ _SAME_NAME = """
     logaddexp sigmoid erf erfc sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh
     arccosh arctanh greater greater_equal where zeros_like reshape matmul det
 """
+_SPECIAL = ("digamma", "erfinv", "ndtri", "erfcx", "i0", "i0e", "i1", "i1e")
 
 PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},
+    **{name: getattr(torch.special, name) for name in _SPECIAL},
+    "lgamma": torch.lgamma,
     "power": torch.pow,
     "equal": torch.eq,
+    "detach": torch.detach,
     "cast": lambda x, dtype: x.to(getattr(torch, dtype)),
     "transpose": torch.permute,
     "concat": torch.cat,
@@ -30,5 +34,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "solve": torch.linalg.solve,
     "logabsdet": lambda x: torch.linalg.slogdet(x).logabsdet,
     "detsign": lambda x: torch.linalg.slogdet(x).sign,
+    "from_pairs": lambda x: torch.complex(x[..., 0], x[..., 1]),
+    "as_pairs": lambda z: torch.stack([torch.real(z), torch.imag(z)], -1),
     "cholesky": torch.linalg.cholesky,
 }

@@ -2,4 +2,6 @@
 
 from torch.nn import functional as F
 
-BINDINGS = {"softmax": F.softmax, "log_softmax": F.log_softmax}
+from .reductions import with_dtype
+
+BINDINGS = {"softmax": with_dtype(F.softmax), "log_softmax": with_dtype(F.log_softmax)}

@@ -15,17 +15,30 @@ _SAME_NAME = """
 """
 
 
+def _is_number(value: Tensor) -> bool:
+    return isinstance(value, (int, float))
+
+
 def add(input: Tensor, other: Tensor, *, alpha: float) -> Tensor:
     return tf.add(input, other if alpha == 1 else alpha * other)
 
 
+def div(input: Tensor, other: Tensor, *, rounding_mode: str | None = None) -> Tensor:
+    divide = {None: tf.divide, "floor": tf.math.floordiv, "trunc": tf.truncatediv}[rounding_mode]
+    return divide(input, other)
+
+
 def pow(input: Tensor, exponent: Tensor) -> Tensor:
+    if _is_number(input) or _is_number(exponent):
+        return input**exponent
     return tf.pow(input, tf.cast(exponent, input.dtype))  # TensorFlow does not promote integers.
 
 
-def clamp(input: Tensor, *, min: float | None, max: float | None) -> Tensor:
+def clamp(input: Tensor, *, min: Tensor, max: Tensor) -> Tensor:
     low, high = -math.inf if min is None else min, math.inf if max is None else max
-    if low > high:
+    if not (_is_number(low) or _is_number(high)):  # In one call, the lower bound would win.
+        return tf.clip_by_value(tf.clip_by_value(input, low, math.inf), -math.inf, high)
+    if _is_number(low) and _is_number(high) and low > high:
         raise NotImplementedError("TensorFlow does not let the upper of two crossed bounds win")
     return tf.clip_by_value(input, low, high)
 
@@ -34,7 +47,7 @@ BINDINGS = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     "add": add,
     "mul": tf.multiply,
-    "div": tf.divide,
+    "div": div,
     "pow": pow,
     "clamp": clamp,
     "logaddexp": keras.ops.logaddexp,

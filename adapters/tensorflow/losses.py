@@ -35,6 +35,12 @@ def cross_entropy(
     label_smoothing: float,
 ) -> Tensor:
     logits = keras.ops.moveaxis(input, min(1, len(input.shape) - 1), -1)
+    if target.shape == input.shape:
+        if weight is not None:
+            raise NotImplementedError("Keras weights samples, not the classes of a soft label")
+        shares = keras.ops.moveaxis(target, min(1, len(input.shape) - 1), -1)
+        losses = keras.losses.categorical_crossentropy(shares, logits, True, label_smoothing)
+        return reduced(losses, reduction)
     kept = target != ignore_index
     labels = tf.where(kept, target, tf.zeros_like(target))  # Labels out of range would raise.
     if not label_smoothing:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 _SAME_NAME = """
     negative abs floor sqrt exp expm1 log log1p sigmoid erf erfc sin cos tan sinh cosh tanh equal
-    greater greater_equal
+    greater greater_equal lgamma digamma erfinv ndtri
 """
 _BINARY = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
 _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
@@ -28,9 +28,11 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(tf.math, name) for name in _SAME_NAME.split()},
     **{f"arc{name}": getattr(tf.math, f"a{name}") for name in _INVERSES},
     **{name: _apart(getattr(tf.math, name)) for name in _BINARY},
+    **{name: getattr(tf.math.special, f"bessel_{name}") for name in ("i0", "i0e", "i1", "i1e")},
     "power": _apart(tf.pow),
     "where": tf.where,
     "zeros_like": tf.zeros_like,
+    "detach": tf.stop_gradient,
     "cast": tf.cast,
     "reshape": tf.reshape,
     "transpose": tf.transpose,
@@ -48,5 +50,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "det": tf.linalg.det,
     "logabsdet": lambda x: tf.linalg.slogdet(x).log_abs_determinant,
     "detsign": lambda x: tf.stop_gradient(tf.linalg.slogdet(x).sign),
+    "from_pairs": lambda x: tf.complex(*tf.unstack(x, axis=-1)),
+    "as_pairs": lambda z: tf.stack([tf.math.real(z), tf.math.imag(z)], -1),
     "cholesky": tf.linalg.cholesky,
 }

@@ -24,6 +24,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 
 def einsum(equation: str, input: Tensor, other: Tensor) -> Tensor:
+    if other is None:
+        return tf.einsum(equation, input)
     sizes: set[tuple[str, int]] = set()
     for term, x in zip(equation.partition("->")[0].split(","), (input, other), strict=True):
         before, _, after = term.replace(" ", "").partition("...")

@@ -2,7 +2,9 @@
 
 import tensorflow as tf
 
+from .reductions import along, converting
+
 BINDINGS = {
-    "softmax": lambda input, *, dim: tf.nn.softmax(input, axis=dim),
-    "log_softmax": lambda input, *, dim: tf.nn.log_softmax(input, axis=dim),
+    "softmax": converting(along(tf.nn.softmax)),
+    "log_softmax": converting(along(tf.nn.log_softmax)),
 }

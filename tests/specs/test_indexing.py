@@ -39,9 +39,9 @@ def test_sort_begins_with_onnxs_top_k(onnx_cases):
         case.check(np.take(ordered, range(k), axis))
 
 
-def test_a_negative_padding_idx_counts_from_the_end():
-    rows = indexing.embedding(np.array([2, 1]), np.array([[1.0], [0], [3]]), padding_idx=-2)
-    assert rows.tolist() == [[3], [0]]
+def test_the_padding_row_keeps_its_values():
+    rows = indexing.embedding(np.array([2, 1]), np.array([[1.0], [2], [3]]), padding_idx=-2)
+    assert rows.tolist() == [[3], [2]]
 
 
 def test_an_index_may_outgrow_the_input_only_along_its_axis():

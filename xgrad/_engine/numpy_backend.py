@@ -71,10 +71,14 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
         return Judgement(Verdict.AGREE)
     if any(node.op == "quantize" for node in prepared.forward.nodes):
         return Judgement(Verdict.UNSUPPORTED, Reason.QUANTIZES)
+    if any("held" in node.attrs for node in prepared.forward.nodes):
+        return Judgement(Verdict.UNSUPPORTED, Reason.DETACHES)
     reference, mismatch = prepared.reference, None
     one_sided = reference.ties is not None
     for line, expected in _lines(prepared, k):
         claimed, size = float(expected.sum()), norm(expected)
+        if math.isnan(claimed):  # The rules give no slope, as for the std of one value.
+            continue
         try:
             quick = None if one_sided else line.quick_slope(claimed, size)
             measured = quick or line.slope(one_sided=one_sided)

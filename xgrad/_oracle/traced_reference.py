@@ -297,7 +297,7 @@ class TracedReference(Reference):
                 for j in range(self.problem.primal)
             ]
             lost |= downstream & any(y.any() for y in outputs)
-            lost |= broken & all(y.all() for y in outputs)
+            lost |= broken & all(y.size and y.all() for y in outputs)
         return np.asarray(lost)
 
     def _beyond_range(self, k: int, budget: Array) -> Array:
@@ -341,7 +341,7 @@ class TracedReference(Reference):
         if self.problem.derivative.reverse:
             problem = replace(problem, derivative=Derivative.REVERSE, tangents=())
         first = TracedReference(problem, replace(self.forward, algorithms=()))
-        step = max(float(abs(tangent).max()) for tangent in self.problem.tangents)
+        step = max(float(abs(tangent).max(initial=0)) for tangent in self.problem.tangents)
         sigmas = (
             np.where(abs(values) <= self.dtype.largest, finite(first.sigma(k)), 0)
             for k, values in enumerate(first.values)

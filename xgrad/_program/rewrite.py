@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .graph import Builder, Node, Program
 from .traced import Traced, emit, lift
@@ -38,6 +38,11 @@ def substituted(program: Program, nodes: Mapping[int, int]) -> Program:
 def held(x: Traced) -> Traced:
     """Return the same values with no derivative."""
     return emit("reshape", [x], x.shape, held=True)
+
+
+def detach(x: Any) -> Any:
+    """Return, inside a spec, the same values with no derivative."""
+    return held(x) if isinstance(x, Traced) else x
 
 
 def holding(program: Program, indices: Collection[int]) -> Program:

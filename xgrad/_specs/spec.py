@@ -46,9 +46,13 @@ class Spec:
         variants: Sequence[Variant] = (),
         empty: Sequence[str] = (),
         scalar: bool = False,
+        complex: bool = False,
+        invariants: Callable[..., Any] | None = None,
+        implied: Mapping[str, Callable[[Any], Any]] | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name = function, name
+        self.function, self.name, self.takes_complex = function, name, complex
+        self.invariants = invariants
         self.sizes, self.outputs, self.state = dict(sizes), _names(outputs), _names(state)
         self.spellings = tuple(spellings)
         self.summary = (inspect.getdoc(function) or "").partition("\n")[0]
@@ -62,6 +66,9 @@ class Spec:
             self._declare(inputs, params)
             self.formula = Formula(self, backend)
             self.loss = choose("loss", str(loss), LOSSES, LOSS_ALIASES)
+            self.implied = {
+                choose("parameter", k, self.params): v for k, v in (implied or {}).items()
+            }
             self.examples = tuple(map(self._checked, examples))
             self.workloads = tuple(map(self._checked, workloads))
             axes = names_in(str(one.shape) for form in self.forms for one in form.values())
@@ -235,6 +242,9 @@ def spec(
     variants: Sequence[Variant] = (),
     empty: Sequence[str] = (),
     scalar: bool = False,
+    complex: bool = False,
+    invariants: Callable[..., Any] | None = None,
+    implied: Mapping[str, Callable[[Any], Any]] | None = None,
 ) -> Callable[[Callable[..., Any]], Spec]:
     """Declare a function in NumPy, PyTorch or ``jax.numpy`` as an op.
 
@@ -259,6 +269,10 @@ def spec(
         variants: Other ways to call the op, each with a few cases.
         empty: The names of the axes that are also tried with no elements.
         scalar: Whether the op is also tried on inputs without axes.
+        complex: Whether the formula also holds for complex inputs. Only a NumPy spec's may.
+        invariants: For an op whose results are not unique, a NumPy function of those that gives
+            what every right answer has in common. That is judged in their place.
+        implied: For a parameter, what ``None`` stands for, given the ``finfo`` of the dtype.
     """
 
     def declare(function: Callable[..., Any]) -> Spec:
@@ -278,6 +292,9 @@ def spec(
             variants=variants,
             empty=empty,
             scalar=scalar,
+            implied=implied,
+            complex=complex,
+            invariants=invariants,
         )
 
     return declare

@@ -26,7 +26,7 @@ def _gathers(program: Program) -> dict[int, tuple[bool, Array | None]]:
     nodes, links = program.nodes, dict[int, tuple[bool, Array | None]]()
     uses = Counter([*program.outputs, *(arg for node in nodes for arg in node.args)])
     for i, node in enumerate(nodes):
-        if node.op not in MOVES:
+        if node.op not in MOVES or "held" in node.attrs:
             continue
         before = node.args[0]
         follows = len(node.args) == 1 and before in links and uses[before] == 1
@@ -95,6 +95,8 @@ class Composition:
         return lambda *xs: program.run(xs, lambda index, node, operands: steps[index](*operands))
 
     def _step(self, node: Node) -> Callable[..., Any]:
+        if "held" in node.attrs:
+            return functools.partial(self._do, "detach")
         if node.op in self._special:
             return functools.partial(self._special[node.op], node)
         if node.op == "constant":

@@ -1,0 +1,90 @@
+"""Variants and empty inputs, as the user's functions meet them."""
+
+import pytest
+
+import xgrad
+
+KERNELS = """
+import torch
+
+def converts_first(input, *, dim, dtype=None):
+    return torch.softmax(input.to(getattr(torch, dtype)), dim)
+
+def converts_last(input, *, dim, dtype=None):
+    return torch.softmax(input, dim).to(getattr(torch, dtype))
+
+def never_converts(input, *, dim, dtype=None):
+    return torch.softmax(input, dim)
+
+def needs_rows(input, *, dim):
+    assert input.numel()
+    return torch.softmax(input, dim)
+
+def drops_axes(input, *, dim):
+    return torch.softmax(input, dim) if input.numel() else input.flatten()
+
+def averages(input, weight, bias=None):
+    output = torch.nn.functional.linear(input, weight, bias)
+    return output + 0 * weight.sum() * input.mean()
+
+def zeroes_the_row(input, weight, *, padding_idx):
+    return weight[input] * (input != padding_idx)[..., None]
+
+def trains_the_row(input, weight, *, padding_idx):
+    return weight[input]
+"""
+
+
+@pytest.fixture
+def failing(needs, write):
+    """Return a function that gives, for each kernel, its verdicts other than agreement."""
+    needs("torch")
+    path = write("kernels.py", KERNELS)
+
+    def run(op, names, **options):
+        rows = xgrad.compare(op, impl=[f"{path}:{name}" for name in names], **options).results
+        rows = rows[rows["verdict"] != "agree"]
+        found = rows[["backend", "tensor", "verdict", "reason"]].itertuples(index=False, name=None)
+        return {row for row in found if row[0] in names}
+
+    return run
+
+
+@pytest.mark.sweep
+def test_a_named_dtype_is_computed_in_and_returned(failing):
+    names = ["converts_first", "converts_last", "never_converts"]
+    options = {"params": {"dtype": "float32"}, "shapes": {"input": "4x7"}, "family": "normal"}
+    found = failing("softmax", names, dtype="bfloat16", **options)
+    assert ("converts_last", "output", "mismatch", "beyond_budget") in found
+    assert ("never_converts", "output", "mismatch", "dtype") in found
+    assert "converts_first" not in {row[0] for row in found}
+
+
+@pytest.mark.sweep
+def test_a_function_may_decline_an_empty_input_but_not_get_it_wrong(failing):
+    found = failing("softmax", ["needs_rows", "drops_axes"], dtype="float32", family="empty")
+    assert {row for row in found if row[1] == "output"} == {
+        ("needs_rows", "output", "unsupported", "refused"),
+        ("drops_axes", "output", "mismatch", "shape"),
+    }
+
+
+@pytest.mark.sweep
+def test_a_nan_gradient_of_an_empty_batch_fails(failing):
+    found = failing("linear", ["averages"], dtype="float32", family="empty", derivative="all")
+    assert ("averages", "grad:weight", "mismatch") in {row[:3] for row in found}
+
+
+@pytest.mark.sweep
+def test_the_padding_row_is_looked_up_and_not_trained(failing):
+    options = {"params": {"padding_idx": 1}, "dtype": "float32", "family": "normal"}
+    found = failing("embedding", ["zeroes_the_row", "trains_the_row"], **options)
+    assert {row[:2] for row in found} == {
+        ("zeroes_the_row", "output"),
+        ("trains_the_row", "grad:weight"),
+    }
+
+
+def test_a_scalar_without_a_true_slope_is_inconclusive():
+    rows = xgrad.compare("std", backend="numpy", family="scalar", dtype="float64").results
+    assert list(rows["verdict"]) == ["agree", "inconclusive"]
