@@ -1,4 +1,4 @@
-"""The four stock frameworks, described without importing them."""
+"""The stock frameworks, described without importing them."""
 
 from __future__ import annotations
 
@@ -68,4 +68,13 @@ MXNET = Backend(
         "MXNET_CUDNN_AUTOTUNE_DEFAULT": "0",
         "MXNET_CUDA_ALLOW_TENSOR_CORE": "0",
     },
+)
+ONNXRUNTIME = Backend(
+    "onnxruntime",
+    adapter="xgrad_adapters.onnxruntime.adapter:OnnxRuntime",
+    module="onnxruntime",
+    requirements=lambda version: ["onnx", *_pinned("onnxruntime")(version)],
+    install="pip install onnx onnxruntime",
+    aliases=("onnx", "ort"),
+    outputs_only=True,
 )

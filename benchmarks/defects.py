@@ -20,6 +20,7 @@ from xgrad._results.known import KINDS, shipped
 from xgrad._workers import discovery
 
 NAMES = {"torch": "PyTorch", "tensorflow": "TensorFlow", "jax": "JAX", "mxnet": "MXNet"}
+NAMES["onnxruntime"] = "ONNX Runtime"
 DOCUMENTED = "documented"
 DEFECTS = [kind for kind in KINDS if kind != DOCUMENTED]
 # A framework is imported once, and each script gets a process forked from that. Those that set

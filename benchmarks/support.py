@@ -10,7 +10,7 @@ import pandas as pd
 
 import xgrad
 
-BACKENDS = ("torch", "tensorflow", "jax", "mxnet")
+BACKENDS = ("torch", "tensorflow", "jax", "mxnet", "onnxruntime")
 SHORT = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 HEAD = """# Ops
 
@@ -19,14 +19,15 @@ with {versions}. The NumPy backend runs every op.
 
 A cell says how gradients were judged: on the framework's `native` op, `composed` from its
 primitives, or `both`, where the native op refuses some cases. Dtypes that it could not run follow a
-minus sign; MXNet has no bfloat16 at all.
+minus sign; MXNet has no bfloat16 at all. ONNX Runtime has no gradients, so its cells are of outputs.
 
-| Op | PyTorch | TensorFlow | JAX | MXNet |
-|---|---|---|---|---|"""
+| Op | PyTorch | TensorFlow | JAX | MXNet | ONNX Runtime |
+|---|---|---|---|---|---|"""
 
 
 def cell(rows: pd.DataFrame, backend: str) -> str:
-    judged = rows[rows["tensor"].str.startswith("grad") & (rows["verdict"] != "unsupported")]
+    tensors = "output" if backend == "onnxruntime" else "grad"
+    judged = rows[rows["tensor"].str.startswith(tensors) & (rows["verdict"] != "unsupported")]
     if judged.empty:
         return "no"
     bindings = set(judged["binding"])

@@ -29,6 +29,11 @@ def installed_backends() -> dict[str, Backend]:
     return {name: found[name] for name in (*_ORDER, *sorted(found)) if name in found}
 
 
+def differentiating_backends() -> dict[str, Backend]:
+    """Return the backends that users' functions, references and models are written in."""
+    return {name: one for name, one in installed_backends().items() if not one.outputs_only}
+
+
 def adapter_of(backend: Backend) -> Adapter:
     """Return an adapter that leaves the process's settings alone: it is never configured."""
     try:

@@ -13,6 +13,7 @@ NATIVE, COMPOSED = "native", "composed"
 class Mode(StrEnum):
     EAGER = "eager"
     COMPILED = "compiled"
+    VMAP = "vmap"  # Under the framework's vectorising map.
 
 
 class Derivative(StrEnum):

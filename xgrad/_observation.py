@@ -68,7 +68,8 @@ class Observation:
     ``changed`` names the inputs that were overwritten. Each of the ``seconds`` is one run's
     forward and backward time; the first run is cold. ``reused`` names what else the backward
     pass overwrote: the cotangent or the output. ``broken`` says that one of the ``extra`` calls
-    had a fatal failure.
+    had a fatal failure. Under the vectorising map, ``batches`` has what each batch gave for the
+    case, by its description, and the rest repeats the one that gave most.
     """
 
     outputs: Sequence[Observed] | Failure
@@ -78,6 +79,7 @@ class Observation:
     reused: Sequence[str] = ()
     extra: Sequence[ExtraCall] = ()
     broken: bool = False
+    batches: Mapping[str, Observation] = field(default_factory=dict)
 
     @staticmethod
     def failed(failure: Failure) -> Observation:

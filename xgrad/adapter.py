@@ -68,6 +68,8 @@ class Backend:
         variables: Environment variables for a worker. The user's own values win.
         resolve: If False, ``requirements`` lists every package, and their own
             dependencies are ignored.
+        outputs_only: Whether it only runs models. It is then never asked for a derivative,
+            and a file that imports it is not taken to be written in it.
     """
 
     name: str
@@ -79,6 +81,7 @@ class Backend:
     aliases: Sequence[str] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     resolve: bool = True
+    outputs_only: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +91,8 @@ class Options:
     Attributes:
         threads: How many threads the framework's kernels should use.
         tf32: Whether a GPU may multiply float32 matrices in TF32.
-        cache: A folder of the adapter's own, in which a compiler may keep its work.
+        cache: A folder of the adapter's own, in which a compiler may keep its work. Any file
+            in it may be removed at any time, to keep it within its size limit.
     """
 
     threads: int = 1
@@ -109,6 +113,8 @@ class Phrases:
             whether it will be differentiated.
         jvp: Likewise, of ``jvp(f, xs, tangents)``.
         compile: An expression for the function ``{}``, compiled.
+        vmap: The body of ``vmap(f, mapped)``, for ``Adapter.vmap``.
+        mapped_vjp: The body of ``vjp`` under that map, if it is another.
         forward: A context in which the outputs are computed as under ``vjp``.
         seed: A statement that seeds the framework with ``{}``.
         strided: An expression for the memory ``{}`` seen with a shape and strides.
@@ -125,6 +131,8 @@ class Phrases:
     vjp: str
     jvp: str = ""
     compile: str = ""
+    vmap: str = ""
+    mapped_vjp: str = ""
     forward: str = ""
     seed: str = ""
     strided: str = ""
@@ -224,6 +232,13 @@ class Adapter(ABC):
     def compile(self, function: Function) -> Function:
         """Return a compiled function. It must raise, not fall back, if it cannot compile."""
         raise NotImplementedError("the framework has no compiler")
+
+    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
+        """Return a function under the vectorising map, over the first axis of some arguments.
+
+        The function may call ``vjp`` and ``jvp``. The map must raise, not fall back to a loop.
+        """
+        raise NotImplementedError("the framework has no vectorising map")
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:  # noqa: B027 (most need not wait)
         """Wait until some results are computed, and raise what computing them raised."""
@@ -331,6 +346,10 @@ class Adapter(ABC):
         ``leave`` gets what the layer returns.
         """
         raise NotImplementedError("xgrad cannot see this framework's layers")
+
+    def outside_inference(self) -> contextlib.AbstractContextManager[Any]:
+        """Return a context in which there are gradients, even if the caller has ruled them out."""
+        return contextlib.nullcontext()
 
     def as_state(self, lent: Tensor, own: Tensor) -> Tensor:
         """Return a captured tensor as a model may hold it, in the place of some of its state."""

@@ -37,6 +37,12 @@ _REFUSALS = (
     "callbacks do not support JVP",
     "cannot be differentiated. You can use `jax.custom_jvp`",  # A call through the FFI.
 )
+_NEED_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
 # Each compiled program keeps memory maps, of which Linux allows a process 65,530.
 _MOST_MAPS, _CALLS_PER_LOOK = 30_000, 25
 
@@ -141,6 +147,17 @@ class Jax(Adapter):
     def compile(self, function: Function) -> Function:
         compiled: Function = jax.jit(function)
         return compiled
+
+    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
+        batched = jax.vmap(function, [0 if one else None for one in mapped])
+
+        def call(*tensors: Tensor) -> list[Tensor]:
+            try:
+                return list(batched(*tensors))
+            except _NEED_VALUES as error:
+                raise NotImplementedError("the map cannot read a tensor's values") from error
+
+        return call
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
         jax.block_until_ready(tensors)

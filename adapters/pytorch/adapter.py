@@ -28,7 +28,7 @@ from xgrad.adapter import (
     bindings_in,
 )
 
-from . import models, tf32
+from . import mapping, models, tf32
 from .phrases import PHRASES
 from .primitives import PRIMITIVES
 
@@ -36,6 +36,8 @@ _REFUSALS = re.compile(
     r"not implemented for '\w+'|derivative for .* is not implemented"
     r"|does not currently support double backward|Low precision dtypes not supported"
     r"|marked with @once_differentiable"
+    r"|strides should be multiple of 16 bytes|Invalid strides/sizes"  # grouped_mm's layouts.
+    r"|expected a tensor with 2 or more dimensions of float, double"
 )
 # A function that takes gradients inside, or a compiled one that would be compiled again.
 _RULED_OUT = re.compile(
@@ -48,9 +50,15 @@ _DTYPES = {"Double": "float64", "Float": "float32", "Half": "float16"}
 def _traceable_vjp(
     function: Function, primals: Sequence[Tensor], count: int
 ) -> tuple[list[Tensor], Pullback]:
-    """Dynamo traces torch.func, but not torch.autograd.grad."""
-    outputs, pullback = torch.func.vjp(function, *primals)
-    return outputs, lambda seeds: pullback([*seeds, *map(torch.zeros_like, outputs[count:])])
+    """Dynamo and vmap follow torch.func, but not torch.autograd.grad."""
+
+    def split(*xs: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        outputs = function(*xs)
+        return [y for y in outputs[:count] if y.is_floating_point()], outputs
+
+    _, pullback, outputs = torch.func.vjp(split, *primals, has_aux=True)
+    live = [k for k, y in enumerate(outputs[:count]) if y.is_floating_point()]
+    return outputs, lambda seeds: pullback([seeds[k] for k in live])
 
 
 @contextlib.contextmanager
@@ -77,6 +85,7 @@ class PyTorch(Adapter):
     phrases = PHRASES
     shadows_numpy = True  # Such as var, which divides by n - 1.
     has_strides = True
+    _is_mapping = False
 
     def configure(self, options: Options) -> dict[str, str]:
         torch.set_num_threads(options.threads)
@@ -137,7 +146,7 @@ class PyTorch(Adapter):
     def vjp(
         self, function: Function, primals: Sequence[Tensor], count: int, *, nested: bool = False
     ) -> tuple[list[Tensor], Pullback]:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or self._is_mapping:
             return _traceable_vjp(function, primals, count)
         if torch.is_inference_mode_enabled():
             raise UsageError("there are no gradients under torch.inference_mode; call outside it")
@@ -166,7 +175,8 @@ class PyTorch(Adapter):
     ) -> tuple[list[Tensor], list[Tensor | None]]:
         # A tangent is written with its primal's strides, which must then not overlap.
         primals = [x.contiguous() if 0 in x.stride() else x for x in primals]
-        if nested:  # Dual tensors have one level, but torch.func refuses older custom ops.
+        # Dual tensors have one level, but torch.func refuses older custom ops.
+        if nested or self._is_mapping:
             outputs, rates = torch.func.jvp(function, tuple(primals), tuple(tangents))
             return list(outputs), list(rates)
         with forward_ad.dual_level():
@@ -179,6 +189,16 @@ class PyTorch(Adapter):
         torch.compiler.reset()
         compiled: Function = torch.compile(function, fullgraph=True, dynamic=False)
         return compiled
+
+    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
+        def member(*tensors: Tensor) -> list[Tensor]:
+            self._is_mapping = True
+            try:
+                return function(*tensors)
+            finally:
+                self._is_mapping = False
+
+        return mapping.vmap(member, mapped)
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
         devices = {x.device for x in tensors if isinstance(x, torch.Tensor)}
@@ -254,6 +274,10 @@ class PyTorch(Adapter):
         from .watching import hooking_layers
 
         return hooking_layers(model, enter, leave)
+
+    def outside_inference(self) -> contextlib.AbstractContextManager[Any]:
+        context: contextlib.AbstractContextManager[Any] = torch.inference_mode(False)
+        return context
 
     def as_state(self, lent: Tensor, own: Tensor) -> Tensor:
         """A buffer may be written, and batch norm refuses one that asks for a gradient."""

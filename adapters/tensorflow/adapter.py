@@ -25,6 +25,7 @@ from xgrad.adapter import (
     bindings_in,
 )
 
+from . import mapping
 from .phrases import PHRASES
 from .primitives import PRIMITIVES
 from .randomness import random_state
@@ -152,6 +153,9 @@ class TensorFlow(Adapter):
     def compile(self, function: Function) -> Function:
         compiled: Function = tf.function(function, jit_compile=True)
         return compiled
+
+    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
+        return mapping.vmap(function, mapped)
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
         if self.device.startswith("gpu"):

@@ -23,5 +23,11 @@ PHRASES = Phrases(
         return [accumulator.jvp(y, "zero") for y in ys]
     """,
     compile="tf.function({}, jit_compile=True)",
+    vmap="""
+        return lambda *xs: tf.vectorized_map(
+            lambda member: f(*(member.get(k, x) for k, x in enumerate(xs))),
+            {k: x for k, x in enumerate(xs) if mapped[k]},
+        )
+    """,
     seed="tf.random.set_seed({})",
 )

@@ -7,14 +7,16 @@ import xgrad
 
 @pytest.fixture(scope="module")
 def run(needs):
-    needs("torch", "tensorflow", "jax", "mxnet")
+    needs("torch", "tensorflow", "jax", "mxnet", "onnxruntime")
     return xgrad.compare("conv2d", "layer_norm", family="normal")
 
 
-def test_all_five_backends_are_judged_and_pass(run):
+def test_all_six_backends_are_judged_and_pass(run):
     passed = run.results.query("op == 'conv2d' and verdict == 'agree' and binding == 'native'")
     assert run.ok
-    assert passed.groupby("backend")["tensor"].agg(set).to_dict() == dict.fromkeys(
+    tensors = passed.groupby("backend")["tensor"].agg(set).to_dict()
+    assert tensors.pop("onnxruntime") == {"output"}
+    assert tensors == dict.fromkeys(
         ["numpy", "torch", "tensorflow", "jax", "mxnet"],
         {"output", "grad:input", "grad:weight", "grad:bias"},
     )
@@ -29,10 +31,11 @@ def test_a_refusal_has_its_reason_and_a_composed_result_beside_it(run):
     assert rows.query("verdict == 'unsupported'")["message"].str.contains("dilation").all()
 
 
-def test_mxnets_float32_epsilon_is_found_and_known(run):
+def test_a_float32_epsilon_is_found_and_known(run):
     rows = run.results.query("op == 'layer_norm' and verdict == 'mismatch'")
     assert set(zip(rows["backend"], rows["dtype"], rows["cause"], strict=True)) == {
-        ("mxnet", "float64", "mxnet-float32-epsilon")
+        ("mxnet", "float64", "mxnet-float32-epsilon"),
+        ("onnxruntime", "float64", "onnxruntime-float32-attributes"),
     }
     assert not rows["params"].str.contains("eps=0.25").any()
     assert "rounds eps to float32" in " ".join(str(run).split())
@@ -40,10 +43,10 @@ def test_mxnets_float32_epsilon_is_found_and_known(run):
 
 def test_every_pair_of_backends_is_compared_and_every_backend_timed(run):
     pairs = run.pairs.query("op == 'conv2d'")
-    assert len(pairs.groupby(["backend", "other_backend"])) == 10
+    assert len(pairs.groupby(["backend", "other_backend"])) == 15
     assert set(pairs["verdict"]) == {"agree"}
-    timings = run.timings.query("backend != 'numpy'")
-    assert timings["backend"].nunique() == 4
+    assert run.timings["backend"].nunique() == 6
+    timings = run.timings.query("backend not in ('numpy', 'onnxruntime')")
     assert (timings[["forward", "backward", "first"]] > 0).all().all()
 
 

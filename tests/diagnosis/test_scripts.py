@@ -57,6 +57,17 @@ def test_every_derivative_has_a_script(rerunner, derivative):
     }
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("derivative", list(Derivative))
+def test_every_derivative_has_a_script_under_the_map(rerunner, framework, derivative):
+    if framework == "mxnet":
+        pytest.skip("MXNet has no vectorising map")
+    for text in scripts(rerunner, "mul", derivative, Mode.VMAP):
+        assert "vmap(member, " in text
+        assert ending(rerunner, text) == Ending()
+        assert ending(rerunner, text.replace("allclose(got,", "allclose(got + 0.01,")).asserted
+
+
 def test_a_layout_is_kept(rerunner, framework):
     for text in scripts(rerunner, "tanh", family="strided"):
         assert ("as_strided" in text) == (framework == "torch")

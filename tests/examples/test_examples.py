@@ -19,11 +19,12 @@ def test_a_check_runs(name, capsys):
     assert "Passed" in capsys.readouterr().out
 
 
-def test_a_spec_of_ones_own_runs_on_all_five_backends(needs):
-    needs("torch", "tensorflow", "jax", "mxnet")
+def test_a_spec_of_ones_own_runs_on_all_six_backends(needs):
+    needs("torch", "tensorflow", "jax", "mxnet", "onnxruntime")
     run = xgrad.compare(spec=EXAMPLES / "own_spec.py", family="normal")
-    assert set(run.results["verdict"]) == {"agree"}
-    assert run.results["backend"].nunique() == 5
+    results = run.results.query("reason != 'outputs_only'")
+    assert set(results["verdict"]) == {"agree"}
+    assert results["backend"].nunique() == 6
 
 
 def test_three_implementations_are_compared_with_each_other(command, tmp_path):

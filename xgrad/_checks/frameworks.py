@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from .._backends import adapter_of, installed_backends
+from .._backends import adapter_of, differentiating_backends, installed_backends
 from .._errors import UsageError
 from .._modes import NUMPY
 from .._workers import discovery, handwritten
@@ -25,7 +25,7 @@ def adapter_named(text: str) -> Adapter:
 def framework_of(value: Any) -> str | None:
     """Name the framework of a tensor or a model, by the modules of its classes."""
     roots = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    for name, backend in installed_backends().items():
+    for name, backend in differentiating_backends().items():
         if backend.module in sys.modules and roots & {backend.module, *backend.aliases}:
             return name
     return NUMPY if "numpy" in roots else None
@@ -42,4 +42,4 @@ def common_framework(values: Iterable[Any]) -> str:
 
 
 def imported() -> list[str]:
-    return [name for name, backend in installed_backends().items() if backend.module in sys.modules]
+    return [name for name, one in differentiating_backends().items() if one.module in sys.modules]

@@ -52,7 +52,7 @@ Dtypes = Annotated[
     ),
 ]
 TimedDtypes = Annotated[Words, _option("--dtype", "NAME", "Default: float32.", _WHERE)]
-Modes = Annotated[Words, _option("--mode", "NAME", "eager (default) or compiled.", _WHERE)]
+Modes = Annotated[Words, _option("--mode", "NAME", "eager (default), compiled or vmap.", _WHERE)]
 Derivatives = Annotated[
     Words,
     _option(

@@ -74,7 +74,8 @@ class LocalRunner:
     ) -> None:
         backends = request.select_backends(selection.specs)
         if not backends.configs and Mode.EAGER not in selection.modes:
-            raise UsageError("numpy has no compiled mode; name a framework with --backend")
+            mode = selection.modes[0]
+            raise UsageError(f"numpy has no {mode} mode; name a framework with --backend")
         backend_options = {one.label: one.text for one in request.implementations()}
         for home in (config.installation for config in backends.configs):
             backend_options[home.label] = home.spelling or home.label

@@ -20,6 +20,7 @@ from .._oracle.verdicts import Verdict
 from .._reasons import Reason
 from .._results.rows import Result
 from .._tensors import TensorId
+from .._workers.batches import batches_of, stacked
 from .._workers.literals import Unwritable
 from .._workers.messages import Call, Ending, RunScript, Transcribe
 from .rerunner import Rerunner, RerunResult
@@ -99,6 +100,13 @@ def script_inputs(
                 timeout=queue.timeout,
                 tf32=target.tf32,
             )
+            if call.mode is Mode.VMAP:
+                found += [
+                    replace(script_input, call=stacked(call, batch), member=batch.position)
+                    for batch in batches_of(call)
+                    if phrases.vmap
+                ]
+                continue
             found.append(script_input)
             if call.mode is Mode.COMPILED and phrases.compile:
                 found.append(replace(script_input, call=replace(call, mode=Mode.EAGER)))

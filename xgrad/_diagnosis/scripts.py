@@ -33,6 +33,12 @@ _TEMPORARY = re.compile(r"(\s*)(t\d+) = (.*)")
 _ON_AVERAGES = (Reason.SCALED, Reason.LINE, Reason.ERROR_NORM)
 # A failing average is well over what rounding gives, so this share of it tells the two apart.
 _SHARE_OF_ERROR = 0.7
+_DERIVATIVES = {
+    Derivative.REVERSE: "vjp(f, xs, cotangents)",
+    Derivative.FORWARD: "jvp(f, xs, tangents)",
+    Derivative.SECOND: "vjp(lambda *xs: list(vjp(f, xs, cotangents)), xs, tangents)",
+    Derivative.SECOND_FORWARD: "jvp(lambda *xs: jvp(f, xs, tangents), xs, tangents)",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,7 @@ class ScriptInput:
     """What a script is written from. ``k`` numbers the outputs and then the derivatives.
 
     ``body`` is the transcript of the forward pass. ``implementation`` is a user's file and name.
+    Under the vectorising map the call is stacked, and the row is about one ``member``.
     """
 
     title: str
@@ -52,6 +59,7 @@ class ScriptInput:
     implementation: tuple[str, str] | None = None
     timeout: float = 0.0
     tf32: bool = False
+    member: int = 0
 
 
 def _uses(name: str, lines: Sequence[str]) -> int:
@@ -89,9 +97,48 @@ def _tensor(script_input: ScriptInput, array: Array, name: str = "", dtype: str 
     return strided.format(literals.tensor(memory, dtype), array.shape, tuple(steps))
 
 
+def _seeds(script_input: ScriptInput) -> dict[str, str]:
+    """Return the lists of cotangents and tangents that the call has, by their names."""
+    call = script_input.call
+    cotangents = [
+        _tensor(script_input, g, dtype=call.dtype_of_output(j))
+        for j, g in enumerate(call.cotangents)
+    ]
+    tangents = [_tensor(script_input, array) for array in call.tangents]
+    lists = {"cotangents": cotangents, "tangents": tangents}
+    return {name: f"[{', '.join(tensors)}]" for name, tensors in lists.items() if tensors}
+
+
+def _mapped_computation(script_input: ScriptInput) -> Iterator[str]:
+    """Yield the statements that map ``member`` over a batch."""
+    call, k = script_input.call, script_input.k
+    seeds = _seeds(script_input) if k >= len(call.shapes) else {}
+    yield from (f"{name} = {tensors}" for name, tensors in seeds.items())
+    if call.seed is not None and script_input.phrases.seed:
+        yield script_input.phrases.seed.format(call.seed)
+    arguments = ", ".join([*map(variable, call.arrays), *seeds])
+    mapped = call.mapped[: len(call.arrays)] + [True] * len(seeds)
+    yield f"result = vmap(member, {mapped})({arguments})[{script_input.member}]"
+
+
+def _member(script_input: ScriptInput, forward: str) -> str:
+    """Return the function that gives the tensor for one member of a batch."""
+    call, k = script_input.call, script_input.k
+    is_output = k < len(call.shapes)
+    seeds = {} if is_output else _seeds(script_input)
+    result = (
+        f"f(*xs)[{k}]" if is_output else f"{_DERIVATIVES[call.derivative]}[{k - len(call.shapes)}]"
+    )
+    body = f"{forward}\n\nxs = [{', '.join(map(variable, call.wrt))}]\nreturn {result}"
+    return _defined(f"member({', '.join([*map(variable, call.arrays), *seeds])})", body)
+
+
 def _computation(script_input: ScriptInput) -> Iterator[str]:
     """Yield the statements that leave the tensor in ``result``."""
     call, phrases, k = script_input.call, script_input.phrases, script_input.k
+    if call.mode is Mode.VMAP:
+        yield from _mapped_computation(script_input)
+        return
     derivative, primal = call.derivative, len(call.shapes)
     compiled = (phrases.compile if call.mode is Mode.COMPILED else "") or "{}"
     whole = k >= primal and derivative.takes_tangents
@@ -104,20 +151,8 @@ def _computation(script_input: ScriptInput) -> Iterator[str]:
         yield f"with {phrases.forward}:\n    ys = f(*xs)" if phrases.forward else "ys = f(*xs)"
         yield f"result = ys[{k}]"
         return
-    cotangents = (
-        _tensor(script_input, g, dtype=call.dtype_of_output(j))
-        for j, g in enumerate(call.cotangents)
-    )
-    tangents = (_tensor(script_input, array) for array in call.tangents)
-    for name, tensors in (("cotangents", [*cotangents]), ("tangents", [*tangents])):
-        if tensors:
-            yield f"{name} = [{', '.join(tensors)}]"
-    expression = {
-        Derivative.REVERSE: "vjp(f, xs, cotangents)",
-        Derivative.FORWARD: "jvp(f, xs, tangents)",
-        Derivative.SECOND: "vjp(lambda *xs: list(vjp(f, xs, cotangents)), xs, tangents)",
-        Derivative.SECOND_FORWARD: "jvp(lambda *xs: jvp(f, xs, tangents), xs, tangents)",
-    }[derivative]
+    yield from (f"{name} = {tensors}" for name, tensors in _seeds(script_input).items())
+    expression = _DERIVATIVES[derivative]
     if compiled != "{}" and whole:
         expression = f"{compiled.format(f'lambda *xs: {expression}')}(*xs)"
     yield f"result = {expression}[{k - primal}]"
@@ -235,6 +270,9 @@ def script(script_input: ScriptInput) -> str:
     forward = _defined(
         f"f({', '.join(map(variable, call.wrt))})", "\n".join(_tidied(body.splitlines()))
     )
+    vjp = phrases.vjp
+    if call.mode is Mode.VMAP:
+        forward, vjp = _member(script_input, forward), phrases.mapped_vjp or vjp
     inputs = [
         f"{variable(name)} = {_tensor(script_input, array, name)}"
         for name, array in call.arrays.items()
@@ -243,8 +281,9 @@ def script(script_input: ScriptInput) -> str:
     helpers = {
         "tensor(values, dtype)": phrases.tensor.replace("{device}", device),
         "adopt(function)": phrases.adopt,
-        "vjp(f, xs, cotangents)": phrases.vjp.replace("{nested}", str(main.count("vjp(") > 1)),
+        "vjp(f, xs, cotangents)": vjp.replace("{nested}", str(main.count("vjp(") > 1)),
         "jvp(f, xs, tangents)": phrases.jvp,
+        "vmap(f, mapped)": phrases.vmap,
     }
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
     setup = [

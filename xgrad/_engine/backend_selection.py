@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._backends import installed_backends
+from .._backends import differentiating_backends, installed_backends
 from .._errors import UsageError, choose
 from .._modes import NUMPY
 from .._specs.cases import backend_of
@@ -29,8 +29,8 @@ def parse_device(text: str) -> str:
 
 def _frameworks_in(implementation: Implementation) -> list[str]:
     """Return the backends whose frameworks a user's file imports."""
-    roots = implementation.imports
-    found = [k for k, b in installed_backends().items() if roots & {b.module, *b.aliases}]
+    roots, backends = implementation.imports, differentiating_backends()
+    found = [k for k, b in backends.items() if roots & {b.module, *b.aliases}]
     return found or ([NUMPY] if NUMPY in roots else [])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from .._modes import NUMPY, Derivative, Mode
 from .._oracle.problem import Problem, cotangents_of, same_results
 from .._oracle.traced_reference import TracedReference
 from .._program.graph import Program
+from .._program.numpy_complex import paired
 from .._program.primitives import compute
 from .._program.trace import as_list, trace
 from .._specs.case import Case
@@ -27,10 +28,12 @@ from .._specs.inputs import Mask, Real
 from .._specs.losses import BLIND_TO_OUTPUT, LOSSES
 from .._specs.spec import Spec
 from .._tensors import OUTPUT, TensorId
-from .._workers.messages import Call
+from .._workers.messages import Call, Member
 from .task import Task
 
 _DRAWS = 4
+# Under the vectorising map. An odd size leaves a remainder after any block of members.
+_BATCH_SIZE = 3
 # Gradients that differ by this share of their norm do not differ by rounding, even in 16 bits.
 _GROSS = 0.1
 _CHECKED = weakref.WeakSet[Spec]()
@@ -52,10 +55,14 @@ class PreparedTask:
         arrays = case.arrays(task.dtype, task.seed, attempt)
         masks = {k: one for k in arrays if isinstance(one := case.declared(k), Mask)}
         self.drawn = {name: mask.drawn for name, mask in masks.items() if mask.drawn}
-        self.arguments = case.arguments(arrays)
+        self._implied = case.implied(task.dtype)
+        self.arguments = case.arguments(arrays) | self._implied
         self.reals = {k: v for k, v in self.arguments.items() if is_real(v)}
         self.state = [name for name in spec.state if name in arrays]
         self.in_numpy = backend_of(spec) == NUMPY
+        self._complex = case.differentiable if task.dtype.is_complex else ()
+        self._complex_outputs = set[int]()
+        self._function = self._as_judged(spec.function)
         forward, self._output_dtypes = self._recorded(self.arguments)
         if (named := case.computed_in(task.dtype)) is task.dtype:
             self._refer(self._with_dtypes(self._problem(forward)), forward)
@@ -67,11 +74,30 @@ class PreparedTask:
         elif case.family == "normal":
             _check_capture(case)
 
+    def _as_judged(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return the spec with pairs for complex arrays, and with invariants for its results."""
+        on_pairs = paired(function, self._complex, self._complex_outputs)
+        if invariants := self.task.case.spec.invariants:
+            return lambda **arguments: invariants(*as_list(on_pairs(**arguments)))
+        return on_pairs
+
+    @cached_property
+    def _invariants(self) -> Program | None:
+        """The program that a backend applies to the op's results, if it has invariants."""
+        spec = self.task.case.spec
+        if not (invariants := spec.invariants):
+            return None
+        shapes = trace(paired(spec.function, self._complex, set()), self.arguments).output_shapes
+        results = {f"y{k}": np.zeros(shape) for k, shape in enumerate(shapes)}
+        return trace(lambda **ys: invariants(*ys.values()), results)
+
     def _recorded(self, arguments: Mapping[str, Any]) -> Recorded:
         """If a framework cannot run its spec in the task's dtype, float32 stands in for that."""
         formula, dtype = self.task.case.spec.formula, self.task.dtype
         if self.in_numpy:
-            return formula.record(arguments, dtype)
+            return Recorded(trace(self._as_judged(self.task.case.spec), arguments))
+        if dtype.is_complex or self.task.case.spec.invariants:
+            raise UsageError(f"spec {self.task.op}: complex= and invariants= are for NumPy specs")
         try:
             return formula.record(arguments, dtype)
         except Exception:
@@ -103,20 +129,22 @@ class PreparedTask:
         """Return the program for other values of some arguments, with the same inputs."""
         if not self.in_numpy:
             return self._recorded({**self.arguments, **changes}).program
-        function = self.task.case.spec.function
-        return trace(lambda **arguments: function(**{**arguments, **changes}), self.arguments)
+        return trace(lambda **arguments: self._function(**{**arguments, **changes}), self.arguments)
 
     def _problem(self, forward: Program) -> Problem:
         case, count = self.task.case, len(forward.outputs) - len(self.state)
         derivative = self.task.derivative if case.differentiable else Derivative.NONE
         state = (TensorId.of(OUTPUT, name) for name in self.state)
-        return Problem(
+        outputs = [*map(TensorId, case.spec.output_names(count)), *state]
+        count -= case.returns_indices
+        problem = Problem(
             inputs=list(self.reals.values()),
             names=list(self.reals),
-            dtype=self.task.dtype,
-            outputs=[*map(TensorId, case.spec.output_names(count)), *state],
+            dtype=self.task.dtype.real,
+            outputs=outputs,
+            pairs={*self._complex, *(outputs[k].name for k in self._complex_outputs)},
             output_shapes=forward.output_shapes,
-            state=len(self.state),
+            state=len(outputs) - count,
             derivative=derivative,
             wrt=[list(self.reals).index(name) for name in case.differentiable],
             cotangents=self._cotangents(forward, count) if derivative.reverse else [],
@@ -124,6 +152,12 @@ class PreparedTask:
             generated=not case.given,
             has_nonfinite_inputs=case.family == "nonfinite",
         )
+        if not case.returns_indices:
+            return problem
+        # A composed op has no integers, and gives the indices as floats.
+        allowed = [[problem.dtype.name] for _ in problem.tensors]
+        allowed[count] = ["int64", "int32", problem.dtype.name]
+        return replace(problem, allowed_dtypes=allowed)
 
     def _refer(self, problem: Problem, forward: Program) -> None:
         self.problem, self.forward = problem, forward
@@ -159,8 +193,8 @@ class PreparedTask:
             with np.errstate(all="ignore"):
                 outputs = forward.run(reals, compute)
         loss = _counting if case.plain and case.loss == "random" else LOSSES[case.loss]
-        names = (self._output_dtypes or [self.task.dtype.name] * count)[:count]
-        dtypes = [coarsest([name, self.task.dtype.name]) for name in names]
+        names = (self._output_dtypes or [self.task.dtype.real.name] * count)[:count]
+        dtypes = [coarsest([name, self.task.dtype.real.name]) for name in names]
         return cotangents_of(loss, outputs[:count], dtypes, self.random("cotangents"))
 
     def _tangents(self) -> list[Array]:
@@ -181,7 +215,7 @@ class PreparedTask:
         # The caller chooses the precision, also where the case names one.
         unconverted = {"dtype": None} if "dtype" in spec.added else {}
         with np.errstate(all="ignore"):
-            result = spec.function(**{**self.arguments, **copies, **unconverted})
+            result = self._function(**{**self.arguments, **copies, **unconverted})
         outputs = map(np.asarray, as_list(result))
         return [y if y.dtype.itemsize >= 4 and is_real(y) else y.astype(float) for y in outputs]
 
@@ -214,7 +248,7 @@ class PreparedTask:
     @cached_property
     def with_calls(self) -> Program | None:
         """The program in which calls of other specs stay whole, if it makes any."""
-        if not self.in_numpy:
+        if not self.in_numpy or self.problem.pairs or self._invariants:
             return None
         program = trace(self.task.case.spec.function, self.arguments, keep_calls=True)
         return program if any(node.op == "call" for node in program.nodes) else None
@@ -231,17 +265,38 @@ class PreparedTask:
         reals = dict(zip(self.reals, problem.inputs, strict=True))  # They may take other branches.
         return TracedReference(problem, self.traced_with(reals))
 
+    @cached_property
+    def _members(self) -> list[Member]:
+        """The rest of a batch. They are ordinary draws, since a family's values may never vary."""
+        task, problem = self.task, self.problem
+        case, random = replace(task.case, family="normal", given={}), self.random("members")
+
+        def like(arrays: Sequence[Array]) -> list[Array]:
+            return [problem.dtype.round(LOSSES["random"](x, random)) for x in arrays]
+
+        members = []
+        for k in range(1, _BATCH_SIZE):
+            drawn = case.arrays(task.dtype, task.seed + k).items()
+            arrays = {name: x.astype(self.arguments[name].dtype) for name, x in drawn}
+            members.append(Member(arrays, like(problem.cotangents), like(problem.tangents)))
+        return members
+
     def call(self, device: str, mode: Mode, program: Program | None, timeout: float) -> Call:
         task, spec = self.task, self.task.case.spec
+        arguments = self.arguments | dict.fromkeys(self._implied)
         return Call(
             op=spec.name,
-            arguments={k: v for k, v in self.arguments.items() if k not in self.drawn},
+            arguments={k: v for k, v in arguments.items() if k not in self.drawn},
             positional=[name for name in spec.positional if name not in self.drawn],
-            dtype=task.dtype.name,
+            dtype=task.dtype.real.name,
+            complex=self._complex,
+            invariants=self._invariants,
             wrt=task.case.differentiable,
             shapes=self.problem.output_shapes,
             state=self.state,
-            defaults=spec.defaults,
+            returns_indices=task.case.returns_indices,
+            # A function's own default for these may be a number, so it is given the None.
+            defaults={k: v for k, v in spec.defaults.items() if k not in spec.implied},
             cotangents=self.problem.cotangents,
             tangents=self.problem.tangents,
             layout=FAMILIES[task.case.family].layout,
@@ -254,6 +309,7 @@ class PreparedTask:
             duration=task.duration,
             patience=timeout / 2,
             seed=int(self.random("draws").randint(2**31)) if self.drawn else None,
+            members=self._members if mode is Mode.VMAP else (),
         )
 
 

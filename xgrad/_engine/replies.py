@@ -15,6 +15,7 @@ from .._oracle.judge import judge, overruled, values_in
 from .._oracle.judgement import Judgement
 from .._oracle.verdicts import PASSES, SEVERITY, Verdict
 from .._reasons import Reason
+from .batch_judgements import worst_of
 from .prepared_task import PreparedTask
 from .random_masks import with_own_mask
 from .spelling import with_spelling_blamed
@@ -46,12 +47,15 @@ class TargetJudgements:
     @property
     def most_severe(self) -> Verdict:
         """The most severe verdict. Where nothing is amiss but a part is refused, that counts."""
-        verdicts = {judgement.verdict for judgement in self.judgements.values()}
+        judgements = self.judgements.values()
+        verdicts = {one.verdict for one in judgements if one.reason is not Reason.OUTPUTS_ONLY}
         return max(verdicts - PASSES or verdicts, key=SEVERITY.__getitem__)
 
 
 def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
     target, observation = reply.target, reply.observation
+    if observation.batches:
+        return _judged_in_batches(prepared, reply)
     for failure in observation.failures:
         _stop_if_disk_is_full(failure)
     prepared = prepared.in_tf32 if target.tf32 and prepared.task.dtype is FLOAT32 else prepared
@@ -65,6 +69,9 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
         device=target.device,
         refer=prepared.reference_for,
     )
+    if any(failure.reason is Reason.OUTPUTS_ONLY for failure in observation.failures):
+        primal = prepared.problem.primal  # Whatever became of the outputs.
+        found[primal:] = [Judgement(Verdict.UNSUPPORTED, Reason.OUTPUTS_ONLY)] * len(found[primal:])
     if target.stock and (reply.binding == COMPOSED or not prepared.in_numpy):
         found = with_spelling_blamed(prepared.reference, found)
     if wrong_rate and not observation.changed:
@@ -72,6 +79,17 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
     return TargetJudgements(
         target, reply.binding, dict(enumerate(found)), observation.seconds, drew
     )
+
+
+def _judged_in_batches(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
+    batches = reply.observation.batches.items()
+    answers = {name: judged(prepared, replace(reply, observation=one)) for name, one in batches}
+    first = next(iter(answers.values()))
+    found = {
+        k: worst_of({name: one.judgements[k] for name, one in answers.items()})
+        for k in first.judgements
+    }
+    return replace(first, judgements=found)
 
 
 def _stop_if_disk_is_full(failure: Failure) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._dtypes import DTYPE_ALIASES, DTYPES, FLOAT32, FLOAT64, USUAL_DTYPES, shape_text
+from .._dtypes import DTYPE_ALIASES, TASK_DTYPES, FLOAT32, FLOAT64, USUAL_DTYPES, shape_text
 from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._oracle.approximation import Approximate, parse_limits
@@ -103,7 +103,7 @@ class Request:
         words = [
             k for word in _words(self.dtypes) for k in (usual if word.lower() == ALL else [word])
         ]
-        dtypes = _chosen("dtype", words, DTYPES, DTYPE_ALIASES)
+        dtypes = _chosen("dtype", words, TASK_DTYPES, DTYPE_ALIASES)
         derivatives = self._derivatives()
         if not _is_named(self.derivatives):
             derivatives = [name for name in derivatives if name != Derivative.NONE]
@@ -113,8 +113,8 @@ class Request:
         return Selection(
             specs=specs,
             pins=self._pins(specs),
-            dtypes=[DTYPES[name] for name in dtypes] or (FLOAT64, FLOAT32),
-            modes=[*map(Mode, _chosen("mode", self.modes, Mode, _MODE_ALIASES))] or [Mode.EAGER],
+            dtypes=[TASK_DTYPES[name] for name in dtypes] or (FLOAT64, FLOAT32),
+            modes=self._modes(),
             derivatives=[*map(Derivative, derivatives)] or [Derivative.REVERSE],
             seeds=list(dict.fromkeys(map(int, self.seeds))) or [0],
             losses=_chosen("loss", self.losses, LOSSES, LOSS_ALIASES),
@@ -122,6 +122,12 @@ class Request:
             ids=_words(self.cases),
             named=named,
         )
+
+    def _modes(self) -> list[Mode]:
+        words = [
+            k for one in _words(self.modes) for k in (_ALL_MODES if one.lower() == ALL else [one])
+        ]
+        return [*map(Mode, _chosen("mode", words, Mode, _MODE_ALIASES))] or [Mode.EAGER]
 
     def requirement(self, selection: Selection) -> Requirement:
         """Return what must be judged because it was named. The word "all" names nothing."""
@@ -252,7 +258,8 @@ class Request:
         return f"xgrad.compare({', '.join(map(repr, names))})"
 
 
-_MODE_ALIASES = {"jit": "compiled", "compile": "compiled"}
+_ALL_MODES = (Mode.EAGER.value, Mode.COMPILED.value)  # The map runs only when it is named.
+_MODE_ALIASES = {"jit": "compiled", "compile": "compiled", "vectorized_map": "vmap"}
 _DERIVATIVE_ALIASES = {"backward": "reverse", "vjp": "reverse", "jvp": "forward", "hvp": "second"}
 
 

@@ -6,11 +6,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from .._dtypes import FLOAT32, FLOAT64, Dtype
 from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._specs.case import Case
 from .._specs.cases import default_cases
+from .._specs.families import FAMILIES
 from .._specs.pins import Pins
 from .._specs.spec import Spec
 from .task import Task
@@ -50,6 +53,9 @@ class Selection:
         busy = {task.op for task in tasks}
         idle = [spec.name for spec in self.specs if spec.name not in busy]
         if not tasks or (idle and self.named and not self.ids):
+            if all(one.is_complex for one in self.dtypes):
+                for spec in (one for one in self.specs if not one.takes_complex):
+                    raise UsageError(f"{spec.name} takes no complex inputs")
             given = "; your own arrays have the family given" if self.pins.arrays else ""
             raise UsageError(f"{idle[0]} has no case of that family{given}")
         return tasks
@@ -64,14 +70,24 @@ class Selection:
     def _tasks(self, cases: Sequence[Case]) -> Iterator[Task]:
         compiled = cases if self.ids or self.families else _worth_compiling(cases)
         for case in cases:
-            modes = tuple(m for m in self.modes if m is Mode.EAGER or case in compiled)
+            modes = tuple(m for m in self.modes if m is not Mode.COMPILED or case in compiled)
             # Only a 16-bit count or sum needs an axis that long.
             everywhere = case.family != "longest" or self.ids or self.families
             for seed in self.seeds if modes else ():
                 repeats = _WARM_CALLS * (case is cases[0] and seed == self.seeds[0])
-                for dtype in (d for d in self.dtypes if d.half or everywhere):
+                for dtype in (d for d in self.dtypes if (d.half or everywhere) and _suits(case, d)):
                     for derivative in self.derivatives:
                         yield Task(case, dtype, seed, derivative, modes, repeats)
+
+
+def _suits(case: Case, dtype: Dtype) -> bool:
+    """A complex tensor is made from its parts, and so would have no other layout."""
+    if not dtype.is_complex:
+        if any(map(np.iscomplexobj, case.given.values())):
+            raise UsageError("complex inputs need --dtype complex64 or --dtype complex128")
+        return True
+    is_plain = FAMILIES[case.family].layout == "contiguous" and not case.is_unusual
+    return case.spec.takes_complex and is_plain
 
 
 def _case_id(text: str, known: Sequence[str]) -> str:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._interrupts import result_of
-from .._modes import COMPOSED, NATIVE, NUMPY, Mode
+from .._modes import COMPOSED, NATIVE, NUMPY, Derivative, Mode
 from .._observation import Failure, Observation
 from .._program.graph import Program
 from .._reasons import Reason
 from .._specs.cases import backend_of
 from .._specs.registry import binds_natively
-from .._workers import environments
+from .._workers import cache_limit, environments
 from .._workers.discovery import Installation
 from .._workers.messages import Ready, Start, UserCode
 from .._workers.pickling import pickled
@@ -58,6 +58,7 @@ class WorkerQueue:
         self.config, self.threads, self.timeout = config, threads, timeout
         self.deadline = math.inf  # A call that would go on beyond it is cut off.
         cache = environments.compiled(installation.label)
+        cache_limit.trim(cache, cache_limit.limit())
         options = Options(threads=threads, tf32=config.tf32, cache=str(cache))
         backend = installation.backend
         modules = [backend.module, *backend.aliases]
@@ -145,8 +146,14 @@ class WorkerQueue:
     def _replies(self, prepared: PreparedTask, target: Target) -> Iterator[WorkerReply]:
         """Yield the native reply, and a composed one where it can do more."""
         spec, refused = prepared.task.case.spec, 3
-        composable = target.stock and prepared.in_numpy
-        if not composable or (spec.name in self.ready.bound and binds_natively(spec)):
+        # Real primitives would say nothing of a framework's complex numbers.
+        composable = target.stock and prepared.in_numpy and not prepared.task.dtype.is_complex
+        is_bound = spec.name in self.ready.bound and binds_natively(spec)
+        if target.stock and prepared.task.dtype.is_complex and not is_bound:
+            refusal = Failure(Reason.REFUSED, ("it has no op of its own for complex numbers",))
+            yield WorkerReply(target, NATIVE, Observation.failed(refusal))
+            return
+        if not composable or is_bound:
             native = self._call(prepared, target, None)
             yield WorkerReply(target, NATIVE, native)
             if not composable or not (refused := _refusals(native)):
@@ -176,10 +183,17 @@ class WorkerQueue:
         elif not prepared.in_numpy:  # A reference may write into its inputs.
             spec = prepared.task.case.spec
             call = replace(call, function=pickled(spec.function), in_place=spec.inputs)
+        if self.config.installation.backend.outputs_only:
+            call = replace(call, derivative=Derivative.NONE, cotangents=(), tangents=())
         answer = self._in_time(call)
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer
         )
+        if call.derivative is not prepared.problem.derivative:
+            seconds = [(forward, math.nan) for forward, _ in observation.seconds]
+            observation = replace(
+                observation, derivatives=Failure(Reason.OUTPUTS_ONLY), seconds=seconds
+            )
         self.count_call(*key, crashed=observation.ended_worker)
         return observation
 

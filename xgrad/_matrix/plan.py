@@ -16,8 +16,8 @@ from .._modes import Mode
 from .._results.data import count
 from .configuration import Matrix
 
-# A compiled task takes about as long as this many eager ones.
-_COMPILED_COST = 25
+# A task in each mode takes about as long as this many eager ones.
+_COSTS = {Mode.EAGER: 1, Mode.COMPILED: 25, Mode.VMAP: 5}
 # Likewise for a small model, which starts a process and imports its frameworks.
 _MODEL_COST = 1000
 
@@ -65,7 +65,7 @@ def _setting(task: MatrixTask) -> tuple[str, ...]:
 def _cost(task: MatrixTask) -> int:
     if isinstance(task, ModelFiles):
         return _MODEL_COST
-    return sum(_COMPILED_COST if mode is Mode.COMPILED else 1 for mode in task.modes)
+    return sum(_COSTS[mode] for mode in task.modes)
 
 
 def by_kind(tasks: Sequence[MatrixTask]) -> tuple[dict[int, Task], dict[int, ModelFiles]]:

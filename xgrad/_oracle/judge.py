@@ -29,6 +29,7 @@ _VERDICTS = {
     **dict.fromkeys((*NOT_RUN, Reason.OUT_OF_MEMORY), Verdict.INCONCLUSIVE),
     Reason.TIMEOUT: Verdict.TIMEOUT,
     Reason.REFUSED: Verdict.UNSUPPORTED,
+    Reason.OUTPUTS_ONLY: Verdict.UNSUPPORTED,
 }
 
 

@@ -14,6 +14,7 @@ from rich.text import Text
 from .._escapes import printable
 from .._modes import NUMPY
 from .._oracle.verdicts import Verdict
+from .._reasons import Reason
 from .._results import grades
 from .._results.data import RunData, Status, count
 from .._results.findings import Finding
@@ -129,7 +130,10 @@ def _notes(record: RunData) -> Iterator[Item]:
         if not finding.decides and finding.standing != "warning":
             why = finding.explanation or finding.row["message"]
             yield labelled("note", f"Not counted: {wording.headline(finding)}: {why}")
-    refused = results[results["verdict"] == Verdict.UNSUPPORTED]
+    outputs_only = results["reason"] == Reason.OUTPUTS_ONLY
+    for backend in results.loc[outputs_only, "backend"].unique():
+        yield labelled("note", f"{backend} computes outputs only, so no derivative is asked of it.")
+    refused = results[(results["verdict"] == Verdict.UNSUPPORTED) & ~outputs_only]
     for backend, rows in refused[refused["backend"] != NUMPY].groupby("backend", sort=False):
         reasons = rows["message"].value_counts()
         others = f" (and {count(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""

@@ -208,6 +208,7 @@ class Coverage:
             places += [("", ""), *((op, "") for op in manifest.ops)]
         for op, backend in places:
             kinds = self._select([backend] if backend else self._counted, [op] if op else ())
+            kinds = [kind for kind in kinds if kind.reason != Reason.OUTPUTS_ONLY]
             if _lacks_derivatives(kinds):
                 where = (f" of {op}" if op else "") + (f" on {backend}" if backend else "")
                 why = self._why(op=op, backend=backend)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import adapter_of, installed_backends
+from .._backends import adapter_of, differentiating_backends, installed_backends
 from .._dtypes import DTYPES, Array, Dtype, is_real
 from .._errors import UsageError, choose
 from .._modes import NUMPY
@@ -62,7 +62,7 @@ class Formula:
         module = sys.modules.get(getattr(function, "__module__", ""))
         values = getattr(function, "__globals__", vars(module) if module else {}).values()
         imported = {*self._used, package_of(function), *map(package_of, list(values))}
-        roots = {k: {b.module, *b.aliases} for k, b in installed_backends().items()}
+        roots = {k: {b.module, *b.aliases} for k, b in differentiating_backends().items()}
         found = [name for name in roots if roots[name] & imported]
         named = [name for name in found if roots[name] & self._used]
         first = [] if NUMPY in self._used else named

@@ -15,6 +15,7 @@ from .._errors import UsageError, choose
 from .._exits import exits_refused
 from .._modes import NUMPY
 from .._oracle.verdicts import CONCLUSIVE, Verdict
+from .._reasons import Reason
 from .._results.data import RunData
 from .._results.frames import is_output
 from .._run import Run
@@ -114,7 +115,7 @@ class Member:
         if results.empty:
             return f"{self.spec.name} has no such case, or {self.backend} no such device or mode"
         # The run as a whole passes without these, but this test would pass unjudged.
-        derivatives = results[~is_output(results)]
+        derivatives = results[~is_output(results) & (results["reason"] != Reason.OUTPUTS_ONLY)]
         for what, rows in (("tensor", results), ("derivative", derivatives)):
             if len(rows) and not rows["verdict"].isin(CONCLUSIVE).any():
                 return f"no {what} was judged on {self.backend}: {rows['message'].mode()[0]}"

@@ -19,6 +19,7 @@ from .._modes import Derivative, Mode
 from .._observation import Failure, Observation, Observed
 from .._reasons import Reason
 from ..adapter import Adapter, Function, Tensor
+from .batches import batches_of, member_of, stacked
 from .composition import Composition
 from .dropins import arguments_for
 from .extra_calls import Prepared, Subject, with_extra_calls
@@ -28,10 +29,28 @@ from .messages import Call
 from .pickling import unpickled
 
 Backward = Callable[[], Sequence[Tensor | None]]
+# Functions under the vectorising map, by what they are mapped over. Tracing one is slow.
+Maps = dict[tuple[bool, ...], Function]
 
 
 def execute(
     adapter: Adapter, call: Call, implementation: Callable[..., Any] | None = None
+) -> Observation:
+    """Make a call. Under the vectorising map, make it once for each batch."""
+    maps: Maps = {}
+    if call.mode is not Mode.VMAP:
+        return _attempt(adapter, call, implementation, maps)
+    found: dict[str, Observation] = {}
+    for batch in batches_of(call):
+        its = stacked(replace(call, repeats=0, duration=0.0) if found else call, batch)
+        found[str(batch)] = last = member_of(_attempt(adapter, its, implementation, maps), batch)
+        if last.fatal:
+            return last
+    return replace(min(found.values(), key=lambda one: len(one.failures)), batches=found)
+
+
+def _attempt(
+    adapter: Adapter, call: Call, implementation: Callable[..., Any] | None, maps: Maps
 ) -> Observation:
     """Return what can be had: if only the derivative fails, the outputs."""
 
@@ -46,7 +65,7 @@ def execute(
         adapter.select(call.device)
         if call.seed is not None:
             adapter.seed(call.seed)
-        execution = _Execution(adapter, call, implementation)
+        execution = _Execution(adapter, call, implementation, maps)
         try:
             return execution.with_extra_calls(execution.with_derivatives())
         except (Exception, SystemExit) as error:
@@ -56,6 +75,17 @@ def execute(
         return execution.with_extra_calls(execution.outputs_alone(failure))
     except (Exception, SystemExit) as error:
         return Observation.failed(failed(error))
+
+
+def _is_complex(value: Any) -> bool:
+    return "complex" in str(getattr(value, "dtype", ""))
+
+
+def _converted(adapter: Adapter, primitive: str, x: Tensor) -> Tensor:
+    """The framework differentiates this step too, which undoes its way to conjugate gradients."""
+    if primitive not in adapter.primitives:
+        raise NotImplementedError("it has no complex numbers")
+    return adapter.primitives[primitive](x)
 
 
 def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:
@@ -77,12 +107,17 @@ def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | No
         )
     others = {k: v for k, v in call.arguments.items() if k not in names}
     state, differentiated = list(call.state), call.differentiated
+    composition = Composition(adapter, call.dtype)
+    invariants = composition.function(call.invariants, call.dtype) if call.invariants else None
 
     def function(*tensors: Tensor) -> list[Tensor]:
         values = {**others, **dict(zip(names, tensors, strict=True))}
         values |= {k: adapter.writable(values[k]) for k in call.in_place if k in names}
+        values |= {k: _converted(adapter, "from_pairs", values[k]) for k in call.complex}
         result = target(*[values[k] for k in by_position], **{k: values[k] for k in keywords})
         outputs = list(result) if isinstance(result, (tuple, list)) else [result]
+        outputs = [_converted(adapter, "as_pairs", y) if _is_complex(y) else y for y in outputs]
+        outputs = invariants(*outputs) if invariants else outputs
         if len(outputs) == differentiated:  # The state was updated in place.
             outputs += [values[k] for k in state]
         return outputs
@@ -113,9 +148,9 @@ def _silenced() -> Iterator[None]:
 
 class _Execution:
     def __init__(
-        self, adapter: Adapter, call: Call, implementation: Callable[..., Any] | None
+        self, adapter: Adapter, call: Call, implementation: Callable[..., Any] | None, maps: Maps
     ) -> None:
-        self._adapter, self._call = adapter, call
+        self._adapter, self._call, self._maps = adapter, call, maps
         self._arrays, self._deadline = call.arrays, time.monotonic() + call.patience
         self._before_backward: list[Observed] = []
         self._function = callee(adapter, call, implementation)
@@ -124,6 +159,17 @@ class _Execution:
         if compiled and not self._compile_whole:
             # As users train: the compiler supplies the backward of what it compiled.
             self._function = adapter.compile(self._function)
+
+    def _mapped(self, function: Function, count: int) -> Function:
+        """Return a function of so many of the call's tensors, under the map if that is the mode."""
+        if self._call.mode is not Mode.VMAP:
+            return function
+        if (mapped := tuple(self._call.mapped[:count])) not in self._maps:
+            self._maps[mapped] = self._adapter.vmap(function, mapped)
+        return self._maps[mapped]
+
+    def _forward(self, tensors: list[Tensor]) -> list[Tensor]:
+        return self._adapter.forward(self._mapped(self._function, len(tensors)), tensors)
 
     def _observed(self, tensor: Tensor, shape: Shape | None = None) -> Observed:
         adapter = self._adapter
@@ -144,7 +190,7 @@ class _Execution:
 
     def outputs_alone(self, failure: Failure) -> Observation:
         tensors = tensors_of(self._adapter, self._call)
-        outputs = self._adapter.forward(self._function, list(tensors.values()))
+        outputs = self._forward(list(tensors.values()))
         self._adapter.synchronize(outputs)
         return Observation(self._outputs(outputs), failure, self._changed(tensors))
 
@@ -261,12 +307,12 @@ class _Execution:
     def _start(self, tensors: list[Tensor]) -> tuple[list[Tensor], Backward]:
         """Run the forward pass. Only plain reverse mode leaves work for later."""
         if self._call.derivative is Derivative.NONE:
-            return self._adapter.forward(self._function, tensors), list
-        if self._call.derivative is Derivative.REVERSE:
+            return self._forward(tensors), list
+        if self._call.derivative is Derivative.REVERSE and self._call.mode is not Mode.VMAP:
             function, primals, cotangents, _ = self._split(tensors)
             outputs, pullback = self._adapter.vjp(function, primals, self._call.differentiated)
             return outputs, lambda: pullback(cotangents)
-        results = self._whole(*tensors)
+        results = self._mapped(self._whole, len(tensors))(*tensors)
         count = len(results) - (
             len(self._call.wrt) if self._call.derivative.reverse else self._call.differentiated
         )
@@ -287,7 +333,7 @@ class _Execution:
 
     @functools.cached_property
     def _whole(self) -> Function:
-        """The outputs and then the derivatives, as one function that can be compiled."""
+        """The outputs and then the derivatives, as one function that can be compiled or mapped."""
         adapter, derivative, count = self._adapter, self._call.derivative, self._call.differentiated
 
         def filled(values: Sequence[Tensor | None], like: Sequence[Tensor]) -> list[Tensor]:
@@ -307,6 +353,9 @@ class _Execution:
                 )
                 return [*outputs, *filled(rates[:count], outputs[:count])]
 
+            if derivative is Derivative.REVERSE:
+                results = gradients(*primals)
+                return [*results[len(primals) :], *results[: len(primals)]]
             if derivative is Derivative.FORWARD:
                 return slopes(*primals)
             if derivative is Derivative.SECOND:

@@ -14,7 +14,7 @@ from .._dtypes import DTYPES, Array
 _MOST_SPELT, _LONGEST_PERIOD = 400, 16
 TAKEN = re.compile(
     r"f|F|[xy]s|t\d+|np|tf|mx|jnp|tensor|[vj][jv]p|adopt|function|result|got|expected|before"
-    r"|(co)?tangents|special|backward"
+    r"|(co)?tangents|special|backward|vmap|member"
 )
 
 

@@ -57,6 +57,15 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class Member:
+    """Other values for a call's arrays, which stand beside them in a batch."""
+
+    arrays: Mapping[str, Array]
+    cotangents: Sequence[Array]
+    tangents: Sequence[Array]
+
+
+@dataclass(frozen=True)
 class Call:
     """One case in one mode. With a ``program``, it is composed and not called by name.
 
@@ -67,7 +76,11 @@ class Call:
     ``repeats`` are made only while the whole takes less than ``patience`` seconds. With a
     ``duration``, they go on for at least that long, and the last one is what is observed.
     A user's function may overwrite what ``in_place`` names, refuses a case by the exceptions
-    that ``refuses`` names, and may get ``extra_calls``.
+    that ``refuses`` names, and may get ``extra_calls``. The ``complex`` arguments come as pairs
+    along a last axis, and so do complex outputs. ``invariants`` are computed from the op's results.
+
+    Under the vectorising map, a batch has the case and the other ``members``. Once they are
+    stacked, only the ``shared`` inputs lack a first axis of members.
     """
 
     op: str
@@ -77,6 +90,7 @@ class Call:
     wrt: Sequence[str]
     shapes: Sequence[Shape]
     state: Sequence[str] = ()
+    returns_indices: bool = False  # Then the last output has no derivative.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     cotangents: Sequence[Array] = ()
     tangents: Sequence[Array] = ()
@@ -94,15 +108,25 @@ class Call:
     in_place: Sequence[str] = ()
     refuses: Sequence[str] = ()
     extra_calls: bool = False
+    complex: Sequence[str] = ()
+    invariants: Program | None = None
+    members: Sequence[Member] = ()
+    shared: Sequence[str] = ()
 
     @property
     def differentiated(self) -> int:
         """How many outputs have a derivative."""
-        return len(self.shapes) - len(self.state)
+        return len(self.shapes) - len(self.state) - self.returns_indices
 
     @property
     def arrays(self) -> dict[str, Array]:
         return {k: v for k, v in self.arguments.items() if isinstance(v, np.ndarray)}
+
+    @property
+    def mapped(self) -> list[bool]:
+        """Whether each input, cotangent and tangent of a stacked call has an axis of members."""
+        seeds = len(self.cotangents) + len(self.tangents)
+        return [name not in self.shared for name in self.arrays] + [True] * seeds
 
     def dtype_of(self, array: Array) -> str:
         return self.dtype if is_real(array) else array.dtype.name

@@ -1,5 +1,5 @@
 name: Set up xgrad
-description: Python, the system packages, and .venv with all four frameworks
+description: Python, the system packages, and .venv with all the frameworks
 runs:
   using: composite
   steps:

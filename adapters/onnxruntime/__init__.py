@@ -1,0 +1,1 @@
+"""The adapter for ONNX Runtime, which computes outputs only."""
