@@ -23,6 +23,7 @@ from .._results.manifest import Manifest
 from .._results.rows import Result, TaskRows
 from .._results.writer import Destination
 from .._specs.cases import spaces_of
+from .._specs.families import EDGE_FAMILIES
 from .._workers.environments import cache
 from .search import Search
 
@@ -68,6 +69,9 @@ def fuzz(
     if not 0 < seconds <= _LONGEST:
         raise UsageError(f"--seconds must be above 0 and at most {_LONGEST:,}, not {seconds:g}")
     selection, baseline = request.selection(), Baseline.chosen(request.baseline)
+    drawn = {*selection.families} - {family.name for family in EDGE_FAMILIES}
+    if selection.families and not drawn:
+        raise UsageError("fuzz draws no empty or scalar inputs; xgrad compare runs those")
     runner = LocalRunner(request, selection, known_to(baseline), reruns=False)
     destination.check()
     pins = selection.pins.for_each(selection.specs)

@@ -26,10 +26,10 @@ def _valid(space: Space, choices: Sequence[Choice]) -> Iterator[tuple[Case, Prog
 
 
 def _has_true_values(case: Case, program: Program) -> bool:
-    """The mean of nothing is NaN in some frameworks and 0 in others, and neither is wrong."""
+    """Frameworks may differ on the mean of nothing, and the log-sum of nothing has no tangent."""
     reals = [x for x in case.arguments(case.arrays(FLOAT64, 0)).values() if is_real(x)]
     with np.errstate(all="ignore"):
-        return not any(np.isnan(y).any() for y in program.run(reals, compute))
+        return all(np.isfinite(y).all() for y in program.run(reals, compute))
 
 
 def _empty(space: Space, choices: Sequence[Choice], name: str) -> list[Case]:
