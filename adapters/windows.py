@@ -4,17 +4,35 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xgrad.adapter import per_axis
+from xgrad.adapter import Tensor, per_axis
 
 Ints = int | Sequence[int]
 Scales = float | Sequence[float]
 OutputSize = int | Sequence[int | None]
 Pairs = list[tuple[int, int]]
+
+
+def batched(
+    binding: Callable[..., Any],
+    axes: int,
+    expand: Callable[[Tensor], Tensor] = lambda x: x[None],
+    squeeze: Callable[[Tensor], Tensor] = lambda y: y[0],
+) -> Callable[..., Any]:
+    """Let a binding over some spatial axes take an input without a batch axis."""
+
+    def call(input: Tensor, *others: Tensor, **options: Any) -> Any:
+        if len(input.shape) == axes + 2:
+            return binding(input, *others, **options)
+        result = binding(expand(input), *others, **options)
+        return tuple(map(squeeze, result)) if isinstance(result, tuple) else squeeze(result)
+
+    return call
 
 
 def spans(kernel: Sequence[int], dilation: Ints) -> list[int]:
@@ -98,14 +116,24 @@ def refuse_long_output_padding(output_padding: Ints, stride: Ints) -> None:
 
 
 def resized(
-    sizes: Sequence[int], size: Ints | None, scale_factor: Scales | None
+    sizes: Sequence[int],
+    size: Ints | None,
+    scale_factor: Scales | None,
+    recompute: bool | None = None,
 ) -> tuple[tuple[int, ...], list[float]]:
     """Return the new sizes, and the scales by which the samples are spaced."""
     if size is not None:
         counts = per_axis(size, len(sizes))
         return counts, [m / n for n, m in zip(sizes, counts, strict=True)]
     scales = np.broadcast_to(np.array(scale_factor, float), len(sizes)).tolist()
-    return tuple(math.floor(n * s) for n, s in zip(sizes, scales, strict=True)), scales
+    counts = tuple(math.floor(n * s) for n, s in zip(sizes, scales, strict=True))
+    return resized(sizes, counts, None) if recompute else (counts, scales)
+
+
+def refuse_partial_pixels(sizes: Sequence[int], counts: Sequence[int]) -> None:
+    """PyTorch's area mode counts a partly covered pixel in full, and others by its share."""
+    if any(n % m and m % n for n, m in zip(sizes, counts, strict=True)):
+        raise NotImplementedError("this area mode weighs a partly covered pixel by its share")
 
 
 def fills_output(sizes: Sequence[int], counts: Sequence[int], scales: Sequence[float]) -> bool:
@@ -122,5 +150,8 @@ def borders(pad: Sequence[int], axes: int) -> Pairs:
 def crops_and_widths(sizes: Sequence[int], pad: Sequence[int]) -> tuple[tuple[slice, ...], Pairs]:
     """Split padding into what its negative amounts keep, and what the others add."""
     pairs = borders(pad, len(sizes))
+    # An edge that is replicated may be cropped itself, so one pixel stays in its border's place.
+    spare = [max(1 - n - a, 0) - max(1 - n - b, 0) for n, (a, b) in zip(sizes, pairs, strict=True)]
+    pairs = [(a + s, b - s) for (a, b), s in zip(pairs, spare, strict=True)]
     kept = [slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(sizes, pairs, strict=True)]
     return tuple(kept), [(max(a, 0), max(b, 0)) for a, b in pairs]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, Mask, Real, require
+from xgrad import Array, Example, Mask, Real, Variant, require
 
 
 def _own_keys(mask: Array) -> Array:
-    """Mark one key for each query. A query that may see none has no softmax."""
+    """Mark one key for each query, so that only chosen cases have a query that sees none."""
     queries, keys = mask.shape[-2:]
     return np.arange(keys) == np.arange(queries)[:, None] % keys
 
@@ -25,6 +25,18 @@ def _boolean(mask: Array, names: Mapping[str, Any]) -> Array:
 def _additive(mask: Array, names: Mapping[str, Any]) -> Array:
     hidden = np.arange(mask.size).reshape(mask.shape) % 3 == 1
     return np.where(hidden & ~_own_keys(mask), -np.inf, mask)
+
+
+def _key_padding(mask: Array, names: Mapping[str, Any]) -> Array:
+    """Let each item of the batch end at another key."""
+    keys = mask.shape[-1]
+    lengths = np.maximum(keys - 2 * np.arange(len(mask)) - 1, 1)
+    return (np.arange(keys) < lengths[:, None]).reshape(mask.shape)
+
+
+def _with_blind_query(mask: Array, names: Mapping[str, Any]) -> Array:
+    first = np.arange(mask.shape[-2])[:, None] == 0
+    return np.where(first, False if mask.dtype == bool else -np.inf, mask)
 
 
 def _lengths(queries: int, keys: int, batch: int = 1) -> dict[str, tuple[int, ...]]:
@@ -60,7 +72,17 @@ def _scores(
     if attn_mask is not None:
         boolean = attn_mask.dtype == bool
         scores = np.where(attn_mask, scores, -np.inf) if boolean else scores + attn_mask
-    return scores, value
+    return _zero_where_blind(scores, None if is_causal else attn_mask), value
+
+
+def _blind(attn_mask: Array) -> Array:
+    """Mark the queries that may see no key."""
+    hidden = ~attn_mask if attn_mask.dtype == bool else attn_mask == -np.inf
+    return hidden.all(-1, keepdims=True)
+
+
+def _zero_where_blind(x: Array, attn_mask: Array) -> Array:
+    return x if attn_mask is None else np.where(_blind(attn_mask), 0, x)
 
 
 def _softmax_then_product(
@@ -69,6 +91,7 @@ def _softmax_then_product(
     value: Array,
     attn_mask: Array = None,
     *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
@@ -76,11 +99,27 @@ def _softmax_then_product(
     """A softmax and then a product. As in kernels, the shift has no derivative."""
     scores, value = _scores(query, key, value, attn_mask, is_causal, scale, enable_gqa)
     exponentials = np.exp(scores - np.floor(scores.max(-1, keepdims=True)))
-    return exponentials / exponentials.sum(-1, keepdims=True) @ value
+    return _zero_where_blind(exponentials / exponentials.sum(-1, keepdims=True) @ value, attn_mask)
 
 
 # With enable_gqa, each head of keys serves `extra` more heads of queries.
 _QUERY, _KEY = "n h*(1+enable_gqa*extra) l d", "n h s d"
+_HEADS = {"query": _QUERY, "key": _KEY, "value": _KEY}
+_PLAIN: dict[str, list[Any]] = {"is_causal": [False], "scale": [None], "dropout_p": [0.0]}
+_VARIANTS = [
+    Variant(inputs={**_HEADS, "attn_mask": mask}, params=_PLAIN, families=["large"])
+    for mask in (
+        Mask("n 1 1 s", transform=_key_padding),
+        Mask("l s", transform=_with_blind_query),
+        Real("n 1 l s", transform=_with_blind_query),
+    )
+] + [
+    Variant(inputs={**_HEADS, "value": "n h s e", "attn_mask": [None]}, sizes={"e": 11}),
+    Variant(
+        inputs={**_HEADS, "query": "h l d", "attn_mask": [None]},
+        params={"scale": [None], "enable_gqa": [False]},
+    ),
+]
 
 
 @xgrad.spec(
@@ -120,6 +159,8 @@ _QUERY, _KEY = "n h*(1+enable_gqa*extra) l d", "n h s d"
         )
     ],
     spellings=[_softmax_then_product],
+    variants=_VARIANTS,
+    empty="n",
 )
 def scaled_dot_product_attention(
     query: Array,
@@ -127,15 +168,22 @@ def scaled_dot_product_attention(
     value: Array,
     attn_mask: Array = None,
     *,
+    dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Array:
-    """Values averaged by the softmax of each query's scaled products with the keys."""
+    """Values averaged by the softmax of each query's scaled products with the keys.
+
+    A query that may see no key gets zeros.
+    """
+    require(
+        dropout_p == 0, "dropout_p must be 0, since the weights that are dropped cannot be seen"
+    )
     scores, value = _scores(query, key, value, attn_mask, is_causal, scale, enable_gqa)
     exponentials = np.exp(scores - scores.max(-1, keepdims=True))
     # Fused kernels divide last. Their gradient then reads the output, and rounds the more for it.
-    return exponentials @ value / exponentials.sum(-1, keepdims=True)
+    return _zero_where_blind(exponentials @ value / exponentials.sum(-1, keepdims=True), attn_mask)
 
 
 def _sine(signs: Array, names: Mapping[str, Any]) -> Array:
@@ -153,6 +201,7 @@ _TABLE = ["l d", "n 1 l d", "l d"]
     },
     params={"interleaved": [False, True]},
     sizes={"...": 3, "n": 2, "h": 3, "l": 5, "d": 4, "rest": [3]},
+    empty="n",
 )
 def rotary_embedding(input: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Array:
     """Pairs of leading features, each turned by its angle: neighbours, or one from each half."""

@@ -2,75 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import xgrad
-from xgrad import Array, Example, require
+from xgrad import Array, Example, Variant
 
-from .windows import Ints, cropped, padded, per_axis, spans, windows
+from .convolution_formulas import as_convolution, convolve, transposed_winograd, winograd
+from .windows import Ints
 
-# The matrices of Winograd's F(4x4, 3x3), with the points 0, ±1, ±2 and infinity.
-_POINTS = np.array([0.0, 1, -1, 2, -2])
-_TO_OUTPUT = np.c_[np.vander(_POINTS, 4, increasing=True).T, [0, 0, 0, 1]]
-_FROM_KERNEL = np.r_[
-    np.vander(_POINTS, 3, increasing=True) / np.c_[[4, -6, -6, 24, 24]], [[0, 0, 1]]
+# The other order of each pair of values than the main cases have.
+_WIDE: dict[str, int | list[int]] = {"h": 8, "w": 11, "kh": [2], "kw": [3]}
+_WIDE_PARAMS: dict[str, list[Any]] = {
+    "stride": [1, (2, 3)],
+    "padding": [(2, 1)],
+    "dilation": [1, (3, 1)],
+}
+_OBLONG_TRANSPOSED = [
+    Variant(
+        params=_WIDE_PARAMS | {"stride": [(2, 3)], "padding": [(1, 2)], "output_padding": [(0, 2)]},
+        sizes=_WIDE,
+    ),
+    Variant(
+        params={"stride": [2], "padding": [0], "output_padding": [0], "dilation": [1]},
+        sizes={"kh": [4], "kw": [2]},
+    ),
 ]
-_FROM_INPUT = np.array(
-    [np.poly(np.delete(_POINTS, k))[::-1].tolist() + [0] for k in range(5)]  # noqa: RUF005
-    + [np.poly(_POINTS)[::-1].tolist()]
-)
 
 
-def _padding(
-    padding: Ints | str, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
-) -> list[tuple[int, int]]:
-    if padding == "same":
-        require(max(stride) == 1, "padding='same' needs a stride of 1")
-        return [((span - 1) // 2, span // 2) for span in spans(kernel, dilation)]
-    amounts = 0 if isinstance(padding, str) else padding
-    return [(p, p) for p in per_axis("padding", amounts, len(kernel), least=0)]
-
-
-def _with_bias(output: Array, bias: Array) -> Array:
-    return output if bias is None else output + bias.reshape(-1, *[1] * (output.ndim - 2))
-
-
-def _convolve(
-    x: Array, weight: Array, stride: Ints, padding: Ints | str, dilation: Ints, groups: int
-) -> Array:
-    kernel, axes = weight.shape[2:], weight.ndim - 2
-    steps, gaps = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
-    patches = windows(padded(x, _padding(padding, kernel, steps, gaps)), kernel, steps, gaps)
-    patches = patches.reshape(len(x), groups, -1, *patches.shape[2:])
-    filters = weight.reshape(groups, -1, *weight.shape[1:])
-    at, tap = "xyz"[:axes], "ijk"[:axes]
-    output = np.einsum(f"ngc{at}{tap},goc{tap}->ngo{at}", patches, filters, optimize=True)
-    return output.reshape(len(x), -1, *output.shape[3:])
-
-
-def _winograd(
-    input: Array,
-    weight: Array,
-    bias: Array = None,
-    *,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Array:
-    """How cuDNN and oneDNN may compute a 3x3 convolution. It rounds much more."""
-    plain = per_axis("stride", stride, 2) == per_axis("dilation", dilation, 2) == (1, 1)
-    require(plain and groups == 1 and weight.shape[2:] == (3, 3), "Winograd does not apply")
-    x = padded(input, _padding(padding, (3, 3), (1, 1), (1, 1)))
-    height, width = x.shape[2] - 2, x.shape[3] - 2
-    tiles = windows(padded(x, [(0, -height % 4), (0, -width % 4)]), (6, 6), (4, 4), (1, 1))
-    data, filters = _FROM_INPUT @ tiles @ _FROM_INPUT.T, _FROM_KERNEL @ weight @ _FROM_KERNEL.T
-    blocks = _TO_OUTPUT @ np.einsum("ncxyij,ocij->noxyij", data, filters) @ _TO_OUTPUT.T
-    output = blocks.transpose(0, 1, 2, 4, 3, 5).reshape(len(x), len(weight), 4 * tiles.shape[2], -1)
-    return _with_bias(output[..., :height, :width], bias)
+def _unbatched(pattern: str, *params: str) -> Variant:
+    """Return a variant without a batch axis, in which some parameters are 1."""
+    return Variant(inputs={"input": pattern}, params=dict.fromkeys(params, (1,)))
 
 
 @xgrad.spec(
@@ -107,7 +68,12 @@ def _winograd(
         # A 3x3 layer of ResNet-18's third stage.
         Example("resnet", {"input": (2, 256, 14, 14), "weight": (256, 256, 3, 3)}, {"padding": 1}),
     ],
-    spellings=[_winograd],
+    spellings=[winograd],
+    variants=[
+        Variant(params=_WIDE_PARAMS, sizes=_WIDE),
+        _unbatched("groups*c h w", "stride", "padding", "dilation"),
+    ],
+    empty="n",
 )
 def conv2d(
     input: Array,
@@ -120,7 +86,7 @@ def conv2d(
     groups: int = 1,
 ) -> Array:
     """2-D convolution."""
-    return _with_bias(_convolve(input, weight, stride, padding, dilation, groups), bias)
+    return convolve(input, weight, bias, stride, padding, dilation, groups)
 
 
 @xgrad.spec(
@@ -132,6 +98,8 @@ def conv2d(
         "groups": [1, 2],
     },
     sizes={"n": 2, "c": 3, "o": 4, "w": 11, "k": [3, 4, 1]},
+    variants=[_unbatched("groups*c w", "stride", "padding", "dilation")],
+    empty="n",
 )
 def conv1d(
     input: Array,
@@ -144,7 +112,7 @@ def conv1d(
     groups: int = 1,
 ) -> Array:
     """1-D convolution."""
-    return _with_bias(_convolve(input, weight, stride, padding, dilation, groups), bias)
+    return convolve(input, weight, bias, stride, padding, dilation, groups)
 
 
 @xgrad.spec(
@@ -156,6 +124,18 @@ def conv1d(
         "groups": [1, 2],
     },
     sizes={"n": 2, "c": 2, "o": 3, "d": 4, "h": 6, "w": 5, "kd": [3, 1], "kh": [3], "kw": [3, 2]},
+    variants=[
+        Variant(
+            params={
+                "stride": [1, (3, 1, 2), (2, 3, 1)],
+                "padding": [(0, 2, 1), (1, 0, 2)],
+                "dilation": [1, (3, 2, 1), (1, 2, 3)],
+            },
+            sizes={"d": 9, "h": 5, "w": 7, "kd": [3], "kh": [2], "kw": [4]},
+        ),
+        _unbatched("groups*c d h w", "stride", "padding", "dilation"),
+    ],
+    empty="n",
 )
 def conv3d(
     input: Array,
@@ -168,7 +148,7 @@ def conv3d(
     groups: int = 1,
 ) -> Array:
     """3-D convolution."""
-    return _with_bias(_convolve(input, weight, stride, padding, dilation, groups), bias)
+    return convolve(input, weight, bias, stride, padding, dilation, groups)
 
 
 @xgrad.spec(
@@ -187,6 +167,11 @@ def conv3d(
     workloads=[
         Example("mobilenet", {"input": (2, 128, 28, 28), "weight": (128, 1, 3, 3)}, {"padding": 1})
     ],
+    variants=[
+        Variant(params=_WIDE_PARAMS, sizes=_WIDE),
+        _unbatched("c h w", "stride", "padding", "dilation"),
+    ],
+    empty="n",
 )
 def depthwise_conv2d(
     input: Array,
@@ -198,40 +183,7 @@ def depthwise_conv2d(
     dilation: Ints = 1,
 ) -> Array:
     """2-D convolution in which each input channel gives m consecutive output channels."""
-    return _with_bias(_convolve(input, weight, stride, padding, dilation, input.shape[1]), bias)
-
-
-def _as_convolution(
-    x: Array,
-    weight: Array,
-    stride: Ints,
-    padding: Ints,
-    output_padding: Ints,
-    groups: int,
-    dilation: Ints,
-) -> tuple[Array, Array]:
-    """Return the input and the weight whose plain convolution is the transposed one."""
-    kernel, axes = weight.shape[2:], weight.ndim - 2
-    steps, gaps = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
-    extras = per_axis("output_padding", output_padding, axes, least=0)
-    require(
-        np.all(extras < np.maximum(steps, gaps)),
-        "output_padding must be smaller than the stride or the dilation",
-    )
-    spread = np.zeros_like(x, shape=(*x.shape[:2], *spans(x.shape[2:], steps)))
-    spread[tuple(slice(None, None, step) for step in (1, 1, *steps))] = x
-    pads = per_axis("padding", padding, axes, least=0)
-    margins = [span - 1 - pad for span, pad in zip(spans(kernel, gaps), pads, strict=True)]
-    pairs = [(margin, margin + extra) for margin, extra in zip(margins, extras, strict=True)]
-    filters = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    filters = np.flip(filters.reshape(-1, *filters.shape[2:]), tuple(range(-axes, 0)))
-    return cropped(padded(spread, pairs), pairs), filters
-
-
-def _transposed_winograd(input: Array, weight: Array, bias: Array = None, **options: Any) -> Array:
-    """At stride 1 it is a convolution's input gradient, which has Winograd kernels too."""
-    x, filters = _as_convolution(input, weight, **options)
-    return _winograd(x, filters, bias, **{k: options[k] for k in ("stride", "dilation", "groups")})
+    return convolve(input, weight, bias, stride, padding, dilation, input.shape[-3])
 
 
 @xgrad.spec(
@@ -244,6 +196,8 @@ def _transposed_winograd(input: Array, weight: Array, bias: Array = None, **opti
         "dilation": [1, 3],
     },
     sizes={"n": 2, "c": 3, "o": 4, "w": 8, "k": [3, 4, 1]},
+    variants=[_unbatched("groups*c w", "padding", "output_padding", "dilation")],
+    empty="n",
 )
 def conv_transpose1d(
     input: Array,
@@ -257,8 +211,8 @@ def conv_transpose1d(
     dilation: Ints = 1,
 ) -> Array:
     """The adjoint of conv1d with respect to its input, plus a bias."""
-    x, filters = _as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
-    return _with_bias(_convolve(x, filters, 1, 0, dilation, groups), bias)
+    x, filters = as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
+    return convolve(x, filters, bias, 1, 0, dilation, groups)
 
 
 @xgrad.spec(
@@ -285,7 +239,12 @@ def conv_transpose1d(
             {"stride": 2, "padding": 1},
         )
     ],
-    spellings=[_transposed_winograd],
+    spellings=[transposed_winograd],
+    variants=[
+        *_OBLONG_TRANSPOSED,
+        _unbatched("groups*c h w", "padding", "output_padding", "dilation"),
+    ],
+    empty="n",
 )
 def conv_transpose2d(
     input: Array,
@@ -299,8 +258,44 @@ def conv_transpose2d(
     dilation: Ints = 1,
 ) -> Array:
     """The adjoint of conv2d with respect to its input, plus a bias."""
-    x, filters = _as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
-    return _with_bias(_convolve(x, filters, 1, 0, dilation, groups), bias)
+    x, filters = as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
+    return convolve(x, filters, bias, 1, 0, dilation, groups)
+
+
+@xgrad.spec(
+    inputs={
+        "input": "n groups*c d h w",
+        "weight": "groups*c o kd kh kw",
+        "bias": "groups*o",
+    },
+    params={
+        "stride": [2, 1, (1, 2, 3), (3, 2, 1)],
+        "padding": [1, (0, 1, 2), (2, 1, 0)],
+        "output_padding": [0, (0, 1, 2), (2, 1, 0)],
+        "groups": [1, 2],
+        "dilation": [1, (1, 2, 3), (3, 2, 1)],
+    },
+    sizes={"n": 2, "c": 2, "o": 3, "d": 3, "h": 4, "w": 5, "kd": [3, 1], "kh": [2], "kw": [3, 1]},
+    examples=[
+        Example("deep", {"input": (2, 2, 4, 3, 2), "weight": (2, 3, 3, 2, 1)}, loss="random")
+    ],
+    variants=[_unbatched("groups*c d h w", "padding", "dilation")],
+    empty="n",
+)
+def conv_transpose3d(
+    input: Array,
+    weight: Array,
+    bias: Array = None,
+    *,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Array:
+    """The adjoint of conv3d with respect to its input, plus a bias."""
+    x, filters = as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
+    return convolve(x, filters, bias, 1, 0, dilation, groups)
 
 
 @xgrad.spec(
@@ -320,6 +315,11 @@ def conv_transpose2d(
             {"stride": 2, "padding": 1, "output_padding": 1, "multiplier": 4},
         )
     ],
+    variants=[
+        *_OBLONG_TRANSPOSED,
+        _unbatched("c*multiplier h w", "padding", "output_padding", "dilation"),
+    ],
+    empty="n",
 )
 def depthwise_conv_transpose2d(
     input: Array,
@@ -333,6 +333,6 @@ def depthwise_conv_transpose2d(
     dilation: Ints = 1,
 ) -> Array:
     """The adjoint of depthwise_conv2d: each `multiplier` input channels give one output."""
-    groups = input.shape[1] // multiplier
-    x, filters = _as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
-    return _with_bias(_convolve(x, filters, 1, 0, dilation, groups), bias)
+    groups = input.shape[-3] // multiplier
+    x, filters = as_convolution(input, weight, stride, padding, output_padding, groups, dilation)
+    return convolve(x, filters, bias, 1, 0, dilation, groups)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Index, Real, require
+from xgrad import Array, Index, Real, Variant, require
 
 from .losses import REDUCTIONS, log_normalized, reduced
 
@@ -24,6 +24,12 @@ def _alignable(lengths: Array, names: Mapping[str, Any]) -> Array:
     repeats = np.diff(names["targets"], prepend=-1) == 0  # Each needs a blank before it.
     fitting = np.sum(np.cumsum(1 + repeats, -1) <= names["input_lengths"][:, None], -1)
     return lengths if names["zero_infinity"] else np.minimum(lengths, fitting)
+
+
+def _partition(lengths: Array, names: Mapping[str, Any]) -> Array:
+    """Make the lengths total the concatenated targets', with a label moved between neighbours."""
+    moved = np.arange(1, len(lengths)) % 2
+    return names["s"] + np.append(0, moved) - np.append(moved, 0)
 
 
 def _log_sum(a: Array, has_a: Array, b: Array, has_b: Array) -> Array:
@@ -60,9 +66,22 @@ def _likelihood(
     return add(alpha[last_blank], on_blank, alpha[last_label], on_label), on_blank | on_label
 
 
+def _padded_batch(
+    log_probs: Array, targets: Array, input_lengths: Array, target_lengths: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Return the arguments with a batch axis, and with one row for each target."""
+    frames, lengths = np.atleast_1d(input_lengths), np.atleast_1d(target_lengths)
+    if targets.ndim == 1:
+        require(lengths.sum() == len(targets), "concatenated targets must total target_lengths")
+        places = (np.cumsum(lengths) - lengths)[:, None] + np.arange(lengths.max())
+        targets = targets[np.minimum(places, len(targets) - 1)]
+    return log_probs if log_probs.ndim == 3 else log_probs[:, None], targets, frames, lengths
+
+
 def _batch_loss(
     losses: Array, possible: Array, lengths: Array, reduction: str, zero_infinity: bool
 ) -> Array:
+    possible, lengths = possible.reshape(losses.shape), lengths.reshape(losses.shape)
     losses = np.where(possible, losses, 0 if zero_infinity else np.inf)
     return reduced(losses / np.maximum(lengths, 1) if reduction == "mean" else losses, reduction)
 
@@ -82,17 +101,46 @@ def _forward_backward(
     The posterior is the exponential of a difference of log-sums, so its error grows with
     the loss and does not cancel against the softmax.
     """
-    running = np.arange(len(log_probs))[:, None] < input_lengths
-    normalizer = np.where(running, np.log(np.exp(log_probs).sum(-1)), 0).sum(0)
-    likelihood, possible = _likelihood(
-        log_probs, targets, input_lengths, target_lengths, blank, _rounded_log_sum
-    )
-    return _batch_loss(normalizer - likelihood, possible, target_lengths, reduction, zero_infinity)
+    scores, rows, frames, lengths = _padded_batch(log_probs, targets, input_lengths, target_lengths)
+    running = np.arange(len(scores))[:, None] < frames
+    normalizer = np.where(running, np.log(np.exp(scores).sum(-1)), 0).sum(0)
+    likelihood, possible = _likelihood(scores, rows, frames, lengths, blank, _rounded_log_sum)
+    losses = (normalizer - likelihood).reshape(log_probs.shape[1:-1])
+    return _batch_loss(losses, possible, lengths, reduction, zero_infinity)
+
+
+def _log_probs(pattern: str | list[str]) -> Real:
+    return Real(pattern, transform=lambda x, names: log_normalized(x, -1))
+
+
+# Eight frames hold any four labels.
+_ROOMY = {"t": [16], "s": [3]}
+_CONCATENATED = Variant(
+    inputs={
+        "log_probs": _log_probs("t n c"),
+        "targets": Index("n*s", below="c", transform=_without_blanks),
+        "input_lengths": Index("n", low=8, below="t+1"),
+        "target_lengths": Index("n", below="n*s+1", transform=_partition),
+    },
+    sizes=_ROOMY,
+)
+# Most of these targets do not fit their frames.
+_CROWDED = Variant(params={"blank": [0], "zero_infinity": [True]}, sizes={"t": [4], "s": [6]})
+_UNBATCHED = Variant(
+    inputs={
+        "log_probs": _log_probs("t c"),
+        "targets": Index("s", below="c", transform=_without_blanks),
+        "input_lengths": Index("", low=8, below="t+1"),
+        "target_lengths": Index("", low="s", below="s+1"),
+    },
+    params={"zero_infinity": [False]},
+    sizes=_ROOMY,
+)
 
 
 @xgrad.spec(
     inputs={
-        "log_probs": Real(["t n c", "t m c"], transform=lambda x, names: log_normalized(x, -1)),
+        "log_probs": _log_probs(["t n c", "t m c"]),
         "targets": Index(["n s", "m s"], below="c", transform=_without_blanks),
         "input_lengths": Index(["n", "m"], low=1, below="t+1", also="t"),
         "target_lengths": [
@@ -104,6 +152,7 @@ def _forward_backward(
     params={"blank": [0, 3, 1], "reduction": REDUCTIONS, "zero_infinity": [False, True]},
     sizes={"t": [7, 16], "n": 5, "m": 3, "c": 4, "s": [3, 6]},
     spellings=[_forward_backward],
+    variants=[_CONCATENATED, _UNBATCHED, _CROWDED],
 )
 def ctc_loss(
     log_probs: Array,
@@ -122,7 +171,9 @@ def ctc_loss(
     """
     classes = log_probs.shape[-1]
     require(classes > 1 and 0 <= blank < classes, "the classes must hold the blank and a label")
+    scores, rows, frames, lengths = _padded_batch(log_probs, targets, input_lengths, target_lengths)
     likelihood, possible = _likelihood(
-        log_normalized(log_probs, -1), targets, input_lengths, target_lengths, blank, _log_sum
+        log_normalized(scores, -1), rows, frames, lengths, blank, _log_sum
     )
-    return _batch_loss(-likelihood, possible, target_lengths, reduction, zero_infinity)
+    losses = -likelihood.reshape(log_probs.shape[1:-1])
+    return _batch_loss(losses, possible, lengths, reduction, zero_infinity)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, Real, require
+from xgrad import Array, Example, Real, Variant, require
 
-from .reductions import axes_of, long_axis, power_sum
+from .reductions import axes_of, long_axis, power_sum, vector_norm
+from .windows import padded, per_axis, windows
 
 _EPS = [1e-5, 0.25, 0.1]
 _MOMENTUM = [0.1, 0.75, 1.0, 0.0]
@@ -27,7 +30,6 @@ def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Array]:
 
 
 def _scaled(x: Array, mean_square: Array, eps: float) -> Array:
-    require(eps >= 0, "eps may not be negative")
     return x / np.sqrt(mean_square + eps)
 
 
@@ -56,6 +58,8 @@ def _tracking(
     """Standardize, and return the new running statistics if there are any."""
     state = [old for old in running if old is not None]
     require(len(state) != 1, "running_mean and running_var go together")
+    if not x.size:  # An empty batch has no statistics to track.
+        return x, state
     if not training:
         require(state, "evaluation needs running_mean and running_var")
         mean, variance = _per_channel(x, *state)
@@ -111,6 +115,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Array:
     """Each channel standardized over the batch; the running variance is unbiased."""
+    require(eps >= 0, "eps may not be negative")
     require(eps > 0 or not training, "training needs a positive eps")
     axes = (0, *range(2, input.ndim))
     x, state = _tracking(input, (running_mean, running_var), axes, training, momentum, eps)
@@ -157,13 +162,15 @@ def instance_norm(
     },
     params={"num_groups": [2, 1, 3], "eps": _EPS},
     sizes={"n": 4, "c": 3, "h": 5, "w": 2, "...": 6},
+    empty="n",
 )
 def group_norm(
     input: Array, num_groups: int, weight: Array = None, bias: Array = None, *, eps: float = 1e-5
 ) -> Array:
     """Each group of channels of each sample standardized, then a scale and a shift."""
-    require(input.size > num_groups, "a group needs more than one value in the batch")
-    x = _standardized(input.reshape(len(input), num_groups, -1), (2,), eps).reshape(input.shape)
+    require(input.size != num_groups, "a group needs more than one value in the batch")
+    groups = input.reshape(len(input), num_groups, math.prod(input.shape[1:]) // num_groups)
+    x = _standardized(groups, (2,), eps).reshape(input.shape)
     return _affine(x, *_per_channel(x, weight, bias))
 
 
@@ -173,11 +180,12 @@ def _rsqrt(
     weight: Array = None,
     bias: Array = None,
     *,
-    eps: float,
+    eps: float | None,
     centre: bool = True,
 ) -> Array:
     """The norm by rsqrt, whose slope, a power of -1.5, overflows long before a root's does."""
     axes = tuple(range(-len(normalized_shape), 0))
+    eps = _epsilon(np.finfo(input.dtype)) if eps is None else eps
     x = input - input.mean(axes, keepdims=True) if centre else input
     return _affine(x * (np.mean(x * x, axes, keepdims=True) + eps) ** -0.5, weight, bias)
 
@@ -188,6 +196,7 @@ def _rsqrt(
     sizes={"d": 10, "h": 3, "c": [2]},
     workloads=[Example("tokens", {"input": (1024, 768), "weight": (768,), "bias": (768,)})],
     spellings=[_rsqrt],
+    empty="...",
 )
 def layer_norm(
     input: Array,
@@ -202,17 +211,28 @@ def layer_norm(
     return _affine(_standardized(input, axes, eps), weight, bias)
 
 
-# eps has no default: the usual one is the dtype's own epsilon, and a spec has no dtype.
+def _epsilon(finfo: Any) -> float:
+    """Return the epsilon of the dtype that sums are held in."""
+    return float(min(finfo.eps, np.finfo(np.float32).eps))
+
+
 @xgrad.spec(
     inputs={"input": _SAMPLES, "weight": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": [1e-6, 0.25, 0.1]},
     sizes={"d": 10, "h": 3, "c": [2]},
     spellings=[functools.partial(_rsqrt, centre=False)],
+    variants=[Variant(params={"eps": [None]}, families=["small"])],
+    implied={"eps": _epsilon},
+    empty="...",
 )
 def rms_norm(
-    input: Array, normalized_shape: Sequence[int], weight: Array = None, *, eps: float
+    input: Array, normalized_shape: Sequence[int], weight: Array = None, *, eps: float | None = None
 ) -> Array:
-    """Unit root mean square over the last axes, then a scale."""
+    """Unit root mean square over the last axes, then a scale.
+
+    A reference in ``check`` runs in float64, so give it an ``eps`` there.
+    """
+    eps = _epsilon(np.finfo(input.dtype)) if eps is None else eps
     axes = tuple(range(-len(normalized_shape), 0))
     return _affine(_scaled(input, np.mean(input * input, axes, keepdims=True), eps), weight, None)
 
@@ -221,6 +241,7 @@ def rms_norm(
     inputs={"input": ["n c", "n c h w", "n c ..."], "weight": "c", "bias": "c"},
     sizes={"n": 4, "c": 3, "h": 5, "w": 2, "...": 6},
     examples=[_example("rows", (3, 100)), _example("images", (3, 2, 5, 5))],
+    empty="n",
 )
 def scale_shift(input: Array, weight: Array, bias: Array) -> Array:
     """A scale and a shift for each channel."""
@@ -231,15 +252,45 @@ def scale_shift(input: Array, weight: Array, bias: Array) -> Array:
     inputs={"input": ["*", "n d h"]},
     params={"p": [2.0, 1.0, 3.0, np.inf], "dim": [1, 0, -1, (0, -1)], "eps": [1e-12, 2.0, 0.1]},
     examples=long_axis(),
+    variants=[Variant(params={"p": [0.5, 0.0, -1.0], "dim": [1], "eps": [1e-12]})],
+    empty="n",
 )
 def normalize(
     input: Array, *, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12
 ) -> Array:
     """Vectors divided by their p-norm, or by eps where that is larger."""
-    require(p > 0 and eps >= 0, "p must be positive, and eps may not be negative")
+    require(eps >= 0, "eps may not be negative")
     axes = axes_of(input, dim)
+    if p <= 0:
+        return input / np.maximum(vector_norm.function(input, ord=p, dim=dim, keepdim=True), eps)
     if p == np.inf:
         return input / np.maximum(abs(input).max(axes, keepdims=True), eps)
     # Clamped before the root, whose slope at a vector of zeros is infinite.
     total = np.maximum(power_sum(input, p, axes, keepdim=True), eps**p)
     return input / (np.sqrt(total) if p == 2 else total ** (1 / p))
+
+
+def _local_mean_square(x: Array, size: int) -> Array:
+    kernel = per_axis("size", size, 1)
+    squares = padded(np.moveaxis(x * x, 1, -1), [(size // 2, (size - 1) // 2)])
+    return np.moveaxis(windows(squares, kernel, [1], [1]).mean(-1), -1, 1)
+
+
+def _exp_of_log(input: Array, size: int, *, alpha: float, beta: float, k: float) -> Array:
+    """The power as an exponential, whose error grows with the logarithm."""
+    return input * np.exp(-beta * np.log(k + alpha * _local_mean_square(input, size)))
+
+
+@xgrad.spec(
+    inputs={"input": ["n c h w", "n c w"]},
+    params={"size": [3, 2, 5], "alpha": [0.5, 1e-4], "beta": [0.75, 0.5, 1.3], "k": [1.0, 2.1]},
+    sizes={"n": 2, "c": 6, "h": 3, "w": 4},
+    variants=[Variant(params={"alpha": [0.5], "beta": [0.75]}, sizes={"h": 5})],
+    spellings=[_exp_of_log],
+    empty="n",
+)
+def local_response_norm(
+    input: Array, size: int, *, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Array:
+    """Each element divided by a power of the mean square of the channels around it."""
+    return input / (k + alpha * _local_mean_square(input, size)) ** beta

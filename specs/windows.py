@@ -23,6 +23,15 @@ def per_axis(name: str, value: Ints, axes: int, least: int = 1) -> tuple[int, ..
     return values
 
 
+def spatial_sizes(x: Array, axes: int) -> tuple[int, ...]:
+    """Return the sizes of an image's last axes, which follow its channels and any batch axis."""
+    require(
+        x.ndim - axes in (1, 2),
+        f"the input must have {axes + 2} axes, or {axes + 1} without a batch",
+    )
+    return tuple(x.shape[-axes:])
+
+
 def spans(kernel: Sequence[int], dilation: Sequence[int]) -> list[int]:
     return [d * (k - 1) + 1 for k, d in zip(kernel, dilation, strict=True)]
 
@@ -40,7 +49,13 @@ def cropped(x: Array, pairs: Sequence[tuple[int, int]]) -> Array:
     """Cut off what negative padding removes."""
     sizes = x.shape[x.ndim - len(pairs) :]
     ends = [(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(sizes, pairs, strict=True)]
-    require(all(start < stop for start, stop in ends), "the padding would remove a whole axis")
+    require(
+        all(
+            start < stop or start == stop == n == 0
+            for n, (start, stop) in zip(sizes, ends, strict=True)
+        ),
+        "the padding would remove a whole axis",
+    )
     return x[(..., *[slice(*end) for end in ends])]
 
 

@@ -8,7 +8,7 @@ from jax import lax
 
 from xgrad.adapter import Tensor, per_axis
 
-from ..windows import Ints, convolution_padding, spans
+from ..windows import Ints, batched, convolution_padding, spans
 
 
 def _with_bias(output: Tensor, bias: Tensor) -> Tensor:
@@ -80,11 +80,12 @@ def depthwise_conv_transpose2d(
 
 
 BINDINGS = {
-    "conv1d": convolve,
-    "conv2d": convolve,
-    "conv3d": convolve,
-    "conv_transpose1d": convolve_transposed,
-    "conv_transpose2d": convolve_transposed,
-    "depthwise_conv2d": depthwise_conv2d,
-    "depthwise_conv_transpose2d": depthwise_conv_transpose2d,
+    "conv1d": batched(convolve, 1),
+    "conv2d": batched(convolve, 2),
+    "conv3d": batched(convolve, 3),
+    "conv_transpose1d": batched(convolve_transposed, 1),
+    "conv_transpose2d": batched(convolve_transposed, 2),
+    "conv_transpose3d": batched(convolve_transposed, 3),
+    "depthwise_conv2d": batched(depthwise_conv2d, 2),
+    "depthwise_conv_transpose2d": batched(depthwise_conv_transpose2d, 2),
 }

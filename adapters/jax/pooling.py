@@ -8,7 +8,7 @@ from jax import lax
 
 from xgrad.adapter import Tensor, per_axis
 
-from ..windows import Ints, pooling_divisors, pooling_padding, spans
+from ..windows import Ints, batched, pooling_divisors, pooling_padding, spans
 
 
 def max_pool(
@@ -19,7 +19,10 @@ def max_pool(
     padding: Ints,
     dilation: Ints,
     ceil_mode: bool,
+    return_indices: bool = False,
 ) -> Tensor:
+    if return_indices:
+        raise NotImplementedError("reduce_window gives no indices")
     axes = input.ndim - 2
     kernel, steps = per_axis(kernel_size, axes), per_axis(stride or kernel_size, axes)
     pairs = pooling_padding(input.shape[2:], spans(kernel, dilation), steps, padding, ceil_mode)
@@ -56,8 +59,10 @@ def avg_pool(
 
 
 BINDINGS = {
-    "avg_pool1d": avg_pool,
-    "avg_pool2d": avg_pool,
-    "max_pool1d": max_pool,
-    "max_pool2d": max_pool,
+    "avg_pool1d": batched(avg_pool, 1),
+    "avg_pool2d": batched(avg_pool, 2),
+    "avg_pool3d": batched(avg_pool, 3),
+    "max_pool1d": batched(max_pool, 1),
+    "max_pool2d": batched(max_pool, 2),
+    "max_pool3d": batched(max_pool, 3),
 }

@@ -10,8 +10,17 @@ from jax import numpy as jnp
 
 from xgrad.adapter import Tensor
 
-from ..windows import Ints, Scales, borders, crops_and_widths, fills_output, resized
+from ..windows import (
+    Ints,
+    Scales,
+    borders,
+    crops_and_widths,
+    fills_output,
+    refuse_partial_pixels,
+    resized,
+)
 
+_METHODS = {"bicubic": "cubic-pytorch", "area": "area"}
 _PADDING_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -22,23 +31,30 @@ def interpolate(
     scale_factor: Scales | None,
     mode: str,
     align_corners: bool | None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     sizes = input.shape[2:]
-    counts, scales = resized(sizes, size, scale_factor)
+    counts, scales = resized(sizes, size, scale_factor, recompute_scale_factor)
     shape, by_size = (*input.shape[:2], *counts), fills_output(sizes, counts, scales)
     if mode.startswith("nearest"):
         # JAX samples at the pixels' centres, which whole factors cannot tell from their corners.
         if not by_size or (mode == "nearest" and any(scale % 1 for scale in scales)):
             raise NotImplementedError("JAX's nearest takes only a size, and means nearest-exact")
         return jax.image.resize(input, shape, "nearest")
-    if by_size and not align_corners:
-        return jax.image.resize(input, shape, "linear", antialias=False)
+    method = _METHODS.get(mode, "linear")
+    if method.upper().replace("-", "_") not in jax.image.ResizeMethod.__members__:
+        raise NotImplementedError(f"this release of JAX has no {method} method")
+    if mode == "area":
+        refuse_partial_pixels(sizes, counts)
+    if (by_size and not align_corners) or mode == "area":
+        return jax.image.resize(input, shape, method, antialias=antialias or mode == "area")
     if align_corners and 1 in (*sizes, *counts):
         raise NotImplementedError("no scale aligns the corners of a single pixel")
     scale = np.subtract(counts, 1) / np.subtract(sizes, 1) if align_corners else np.array(scales)
-    shift = (1 - scale) / 2 * bool(align_corners)
+    shift = (1 - scale) / 2 * bool(align_corners and not antialias)
     return jax.image.scale_and_translate(
-        input, shape, range(2, input.ndim), scale, shift, "linear", antialias=False
+        input, shape, range(2, input.ndim), scale, shift, method, antialias=antialias
     )
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from xgrad.adapter import Tensor, per_axis
 
 from ..windows import Ints, convolution_padding, refuse_long_output_padding
+from .batches import batched
 from .hybrid import F
 
 
@@ -53,6 +56,8 @@ def convolve_transposed(
 ) -> Tensor:
     refuse_long_output_padding(output_padding, stride)
     kernel = weight.shape[2:]
+    if len(kernel) == 3 and (max(per_axis(dilation, 3)) > 1 or input.dtype != np.float32):
+        raise NotImplementedError("in three axes, Deconvolution has only float32 and no dilation")
     return F.Deconvolution(
         input,
         weight,
@@ -79,11 +84,12 @@ def depthwise_conv_transpose2d(
 
 
 BINDINGS = {
-    "conv1d": convolve,
-    "conv2d": convolve,
-    "conv3d": convolve,
-    "conv_transpose1d": convolve_transposed,
-    "conv_transpose2d": convolve_transposed,
-    "depthwise_conv2d": depthwise_conv2d,
-    "depthwise_conv_transpose2d": depthwise_conv_transpose2d,
+    "conv1d": batched(convolve, 1),
+    "conv2d": batched(convolve, 2),
+    "conv3d": batched(convolve, 3),
+    "conv_transpose1d": batched(convolve_transposed, 1),
+    "conv_transpose2d": batched(convolve_transposed, 2),
+    "conv_transpose3d": batched(convolve_transposed, 3),
+    "depthwise_conv2d": batched(depthwise_conv2d, 2),
+    "depthwise_conv_transpose2d": batched(depthwise_conv_transpose2d, 2),
 }

@@ -27,6 +27,10 @@ def ctc_loss(
         raise NotImplementedError("CTCLoss has no zero_infinity")
     if log_probs.dtype != np.float32:
         raise NotImplementedError("CTCLoss has only a float32 kernel")
+    if log_probs.ndim == 2:
+        log_probs, targets = F.expand_dims(log_probs, 1), F.expand_dims(targets, 0)
+    if targets.ndim == 1:
+        raise NotImplementedError("CTCLoss takes one row of labels for each target")
     losses = F.CTCLoss(
         log_probs,
         *(F.cast(x, dtype="float32") for x in (targets, input_lengths, target_lengths)),

@@ -111,10 +111,18 @@ def normalize(input: Tensor, *, p: float, dim: Any, eps: float) -> Tensor:
     return F.reshape(F.L2Normalization(x, mode="channel", eps=eps**2), input.shape)
 
 
+def local_response_norm(input: Tensor, size: int, *, alpha: float, beta: float, k: float) -> Tensor:
+    if size % 2 == 0 or input.dtype != np.float32:
+        raise NotImplementedError("MXNet's LRN takes only an odd size, and float32")
+    x = F.reshape(input, (*input.shape[:2], -1, 1))  # It takes four axes.
+    return F.reshape(F.LRN(x, alpha=alpha, beta=beta, knorm=k, nsize=size), input.shape)
+
+
 BINDINGS = {
     "batch_norm": batch_norm,
     "instance_norm": instance_norm,
     "group_norm": group_norm,
     "layer_norm": layer_norm,
+    "local_response_norm": local_response_norm,
     "normalize": normalize,
 }

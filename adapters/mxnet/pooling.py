@@ -7,6 +7,7 @@ from typing import Any
 from xgrad.adapter import Tensor, per_axis
 
 from ..windows import Ints, OutputSize, adaptive_sizes, pooled_sizes
+from .batches import batched
 from .hybrid import F
 
 
@@ -37,7 +38,11 @@ def _pool(
     return output if output.shape == shape else F.slice(output, begin=(0,) * len(shape), end=shape)
 
 
-def max_pool(input: Tensor, *, dilation: Ints, **options: Any) -> Tensor:
+def max_pool(
+    input: Tensor, *, dilation: Ints, return_indices: bool = False, **options: Any
+) -> Tensor:
+    if return_indices:
+        raise NotImplementedError("MXNet's Pooling gives no indices")
     if max(per_axis(dilation, input.ndim - 2)) > 1:
         raise NotImplementedError("MXNet's Pooling has no dilation")
     return _pool(input, pool_type="max", **options)
@@ -51,6 +56,13 @@ def avg_pool(
     return _pool(input, pool_type="avg", count_include_pad=count_include_pad, **options)
 
 
+def lp_pool(input: Tensor, *, norm_type: float, ceil_mode: bool, **options: Any) -> Tensor:
+    if norm_type not in (1, 2, 3) or ceil_mode:
+        raise NotImplementedError("MXNet's Pooling has the orders 1 to 3, and scales no overhang")
+    options |= {"padding": 0, "ceil_mode": False}
+    return _pool(input, pool_type="lp", p_value=int(norm_type), **options)
+
+
 def adaptive_avg_pool2d(input: Tensor, *, output_size: OutputSize) -> Tensor:
     return F.contrib.AdaptiveAvgPooling2D(input, adaptive_sizes(input.shape[2:], output_size))
 
@@ -61,10 +73,15 @@ def adaptive_avg_pool1d(input: Tensor, *, output_size: Ints) -> Tensor:
 
 
 BINDINGS = {
-    "adaptive_avg_pool1d": adaptive_avg_pool1d,
-    "adaptive_avg_pool2d": adaptive_avg_pool2d,
-    "avg_pool1d": avg_pool,
-    "avg_pool2d": avg_pool,
-    "max_pool1d": max_pool,
-    "max_pool2d": max_pool,
+    "adaptive_avg_pool1d": batched(adaptive_avg_pool1d, 1),
+    "adaptive_avg_pool2d": batched(adaptive_avg_pool2d, 2),
+    "avg_pool1d": batched(avg_pool, 1),
+    "avg_pool2d": batched(avg_pool, 2),
+    "avg_pool3d": batched(avg_pool, 3),
+    "lp_pool1d": batched(lp_pool, 1),
+    "lp_pool2d": batched(lp_pool, 2),
+    "lp_pool3d": batched(lp_pool, 3),
+    "max_pool1d": batched(max_pool, 1),
+    "max_pool2d": batched(max_pool, 2),
+    "max_pool3d": batched(max_pool, 3),
 }

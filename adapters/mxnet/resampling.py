@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xgrad.adapter import Tensor
+from xgrad.adapter import Tensor, per_axis
 
 from ..windows import Ints, Scales, crops_and_widths, fills_output, resized
+from .batches import batched
 from .hybrid import F
+from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
 
 _PADDING_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
 
@@ -19,9 +21,16 @@ def interpolate(
     scale_factor: Scales | None,
     mode: str,
     align_corners: bool | None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     sizes = input.shape[2:]
-    counts, scales = resized(sizes, size, scale_factor)
+    counts, scales = resized(sizes, size, scale_factor, recompute_scale_factor)
+    if len(sizes) == 3 or mode == "bicubic" or antialias:
+        raise NotImplementedError("MXNet resizes two axes, without a cubic or antialiasing")
+    if mode == "area":
+        pool = adaptive_avg_pool1d if len(sizes) == 1 else adaptive_avg_pool2d
+        return pool(input, output_size=counts)
     if mode.startswith("nearest"):
         if len(sizes) == 1 or len(set(scales)) > 1 or scales[0] % 1:
             raise NotImplementedError("MXNet's UpSampling takes one whole factor for two axes")
@@ -61,4 +70,50 @@ def pixel_shuffle(input: Tensor, *, upscale_factor: int) -> Tensor:
     return F.reshape(output, (*batch, *output.shape[1:]))
 
 
-BINDINGS = {"interpolate": interpolate, "pad": pad, "pixel_shuffle": pixel_shuffle}
+def pixel_unshuffle(input: Tensor, *, downscale_factor: int) -> Tensor:
+    *batch, channels, height, width = input.shape
+    # Its blocks become the slow part of the channel axis, so each channel goes alone.
+    output = F.space_to_depth(F.reshape(input, (-1, 1, height, width)), downscale_factor)
+    return F.reshape(output, (*batch, channels * output.shape[1], *output.shape[2:]))
+
+
+def _patches(**options: Ints) -> dict[str, tuple[int, ...]]:
+    names = {"kernel_size": "kernel", "dilation": "dilate", "padding": "pad"}
+    return {names.get(name, name): per_axis(value, 2) for name, value in options.items()}
+
+
+def unfold(input: Tensor, **options: Ints) -> Tensor:
+    return F.im2col(input, **_patches(**options))
+
+
+def fold(input: Tensor, **options: Ints) -> Tensor:
+    return F.col2im(input, **_patches(**options))
+
+
+def grid_sample(
+    input: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: bool | None
+) -> Tensor:
+    if (input.ndim, mode, padding_mode, align_corners) != (4, "bilinear", "zeros", True):
+        raise NotImplementedError("BilinearSampler has two axes, aligned corners and zeros outside")
+    return F.BilinearSampler(input, F.transpose(grid, (0, 3, 1, 2)))
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], *, align_corners: bool | None) -> Tensor:
+    if len(size) != 4 or not align_corners or 1 in size[2:]:
+        raise NotImplementedError(
+            "GridGenerator has two axes, each with two corners that it aligns"
+        )
+    grid = F.GridGenerator(F.reshape(theta, (-1, 6)), "affine", size[2:])
+    return F.transpose(grid, (0, 2, 3, 1))
+
+
+BINDINGS = {
+    "affine_grid": affine_grid,
+    "fold": batched(fold, 1),
+    "grid_sample": grid_sample,
+    "interpolate": interpolate,
+    "pad": pad,
+    "pixel_shuffle": pixel_shuffle,
+    "pixel_unshuffle": pixel_unshuffle,
+    "unfold": batched(unfold, 2),
+}

@@ -20,5 +20,6 @@ BINDINGS = {
     "layer_norm": F.layer_norm,
     "rms_norm": F.rms_norm,
     "scale_shift": scale_shift,
+    "local_response_norm": F.local_response_norm,
     "normalize": F.normalize,
 }

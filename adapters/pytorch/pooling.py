@@ -2,12 +2,7 @@
 
 from torch.nn import functional as F
 
-BINDINGS = {
-    "adaptive_avg_pool1d": F.adaptive_avg_pool1d,
-    "adaptive_avg_pool2d": F.adaptive_avg_pool2d,
-    "adaptive_max_pool2d": F.adaptive_max_pool2d,
-    "avg_pool1d": F.avg_pool1d,
-    "avg_pool2d": F.avg_pool2d,
-    "max_pool1d": F.max_pool1d,
-    "max_pool2d": F.max_pool2d,
-}
+_KINDS = ("adaptive_avg", "adaptive_max", "avg", "lp", "max")
+_NAMES = [f"{kind}_pool{axes}d" for kind in _KINDS for axes in (1, 2, 3)]
+
+BINDINGS = {name: getattr(F, name) for name in _NAMES}

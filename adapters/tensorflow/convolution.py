@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import tensorflow as tf
 
 from xgrad.adapter import Tensor, per_axis
 
 from ..windows import (
     Ints,
+    batched,
     convolution_padding,
     refuse_long_output_padding,
     spans,
@@ -16,7 +20,21 @@ from ..windows import (
 from .channels import channels_first, channels_last
 
 # How its own kernel and that of oneDNN refuse groups.
-_NO_GROUPS = ("must match last dimension of input", "input and filter must have the same depth")
+_NO_GROUPS = (
+    "must match last dimension of input",
+    "input and filter must have the same depth",
+    "must have the same number of channels",
+)
+
+
+@contextlib.contextmanager
+def _refusing_groups(groups: int) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if groups > 1 and any(words in str(error) for words in _NO_GROUPS):
+            raise NotImplementedError("TensorFlow's CPU conv3d has no groups") from None
+        raise
 
 
 def _filters(weight: Tensor) -> Tensor:
@@ -70,7 +88,7 @@ def conv1d_or_3d(
     x, axes = channels_last(input), len(input.shape) - 2
     if not isinstance(padding, str):  # Only conv2d takes amounts.
         x = tf.pad(x, [(0, 0), *convolution_padding(padding, weight.shape[2:], dilation), (0, 0)])
-    try:
+    with _refusing_groups(groups):
         output = (tf.nn.conv1d if axes == 1 else tf.nn.conv3d)(
             x,
             _filters(weight),
@@ -78,10 +96,6 @@ def conv1d_or_3d(
             "SAME" if padding == "same" else "VALID",
             dilations=[1, *per_axis(dilation, axes), 1],
         )
-    except tf.errors.InvalidArgumentError as error:
-        if groups > 1 and any(words in str(error) for words in _NO_GROUPS):
-            raise NotImplementedError("TensorFlow's CPU conv3d has no groups") from None
-        raise
     return _with_bias(output, bias)
 
 
@@ -107,7 +121,7 @@ def depthwise_conv2d(
     return _with_bias(output, bias)
 
 
-def conv_transpose1d(
+def conv_transpose1d_or_3d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor,
@@ -120,19 +134,19 @@ def conv_transpose1d(
 ) -> Tensor:
     refuse_long_output_padding(output_padding, stride)
     # It takes no amounts of padding, so the whole output is cropped.
-    (width,) = transposed_sizes(
-        input.shape[2:], spans(weight.shape[2:], dilation), stride, 0, output_padding
-    )
-    output = tf.nn.conv1d_transpose(
-        channels_last(input),
-        _filters(weight),
-        (input.shape[0], width, weight.shape[1] * groups),
-        strides=stride,
-        padding="VALID",
-        dilations=dilation,
-    )
-    (margin,) = per_axis(padding, 1)
-    return _with_bias(output[:, margin : width - margin], bias)
+    span, axes = spans(weight.shape[2:], dilation), len(input.shape) - 2
+    sizes = transposed_sizes(input.shape[2:], span, stride, 0, output_padding)
+    with _refusing_groups(groups):
+        output = (tf.nn.conv1d_transpose if axes == 1 else tf.nn.conv3d_transpose)(
+            channels_last(input),
+            _filters(weight),
+            (input.shape[0], *sizes, weight.shape[1] * groups),
+            strides=per_axis(stride, axes),
+            padding="VALID",
+            dilations=per_axis(dilation, axes),
+        )
+    kept = [slice(p, n - p) for n, p in zip(sizes, per_axis(padding, axes), strict=True)]
+    return _with_bias(output[(slice(None), *kept)], bias)
 
 
 def conv_transpose2d(
@@ -186,11 +200,12 @@ def depthwise_conv_transpose2d(
 
 
 BINDINGS = {
-    "conv1d": conv1d_or_3d,
-    "conv2d": conv2d,
-    "conv3d": conv1d_or_3d,
-    "conv_transpose1d": conv_transpose1d,
-    "conv_transpose2d": conv_transpose2d,
-    "depthwise_conv2d": depthwise_conv2d,
-    "depthwise_conv_transpose2d": depthwise_conv_transpose2d,
+    "conv1d": batched(conv1d_or_3d, 1),
+    "conv2d": batched(conv2d, 2),
+    "conv3d": batched(conv1d_or_3d, 3),
+    "conv_transpose1d": batched(conv_transpose1d_or_3d, 1),
+    "conv_transpose2d": batched(conv_transpose2d, 2),
+    "conv_transpose3d": batched(conv_transpose1d_or_3d, 3),
+    "depthwise_conv2d": batched(depthwise_conv2d, 2),
+    "depthwise_conv_transpose2d": batched(depthwise_conv_transpose2d, 2),
 }

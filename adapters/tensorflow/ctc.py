@@ -21,11 +21,15 @@ def ctc_loss(
 ) -> Tensor:
     if zero_infinity:
         raise NotImplementedError("tf.nn.ctc_loss raises for a target that does not fit")
-    # Sparse labels select the fused kernel.
-    places = tf.where(tf.sequence_mask(target_lengths, targets.shape[1]))
-    labels = tf.SparseTensor(places, tf.cast(tf.gather_nd(targets, places), "int32"), targets.shape)
-    frames = tf.cast(input_lengths, "int32")
-    losses = tf.nn.ctc_loss(labels, log_probs, None, frames, blank_index=blank)
+    # Sparse labels select the fused kernel. Their values are the concatenated targets.
+    lengths, longest = tf.reshape(target_lengths, [-1]), targets.shape[-1]
+    places = tf.where(tf.sequence_mask(lengths, longest))
+    values = targets if len(targets.shape) == 1 else tf.gather_nd(targets, places)
+    labels = tf.SparseTensor(places, tf.cast(values, "int32"), (lengths.shape[0], longest))
+    frames = tf.cast(tf.reshape(input_lengths, [-1]), "int32")
+    logits = log_probs if len(log_probs.shape) == 3 else log_probs[:, None]
+    losses = tf.nn.ctc_loss(labels, logits, None, frames, blank_index=blank)
+    losses = tf.reshape(losses, target_lengths.shape)
     if reduction == "mean":
         losses /= tf.cast(tf.maximum(target_lengths, 1), losses.dtype)
     return reduced(losses, reduction)

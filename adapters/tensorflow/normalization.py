@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from xgrad.adapter import Tensor
@@ -107,15 +108,28 @@ def layer_norm(
 
 
 def rms_norm(
-    input: Tensor, normalized_shape: Sequence[int], weight: Tensor, *, eps: float
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor, *, eps: float | None
 ) -> Tensor:
+    if eps is None:  # To Keras it means 1e-7 in every dtype.
+        eps = float(np.finfo(np.float64 if input.dtype == tf.float64 else np.float32).eps)
     return keras.ops.rms_normalization(input, weight, list(range(-len(normalized_shape), 0)), eps)
 
 
 def normalize(input: Tensor, *, p: float, dim: Any, eps: float) -> Tensor:
-    if not float(p).is_integer() or (p != 2 and not isinstance(dim, int)):
-        raise NotImplementedError("Keras takes whole orders, and several axes only for order 2")
+    if p < 1 or not float(p).is_integer() or (p != 2 and not isinstance(dim, int)):
+        raise NotImplementedError(
+            "Keras takes whole orders from 1, and several axes only for order 2"
+        )
     return keras.ops.normalize(input, dim, int(p), eps)
+
+
+def local_response_norm(input: Tensor, size: int, *, alpha: float, beta: float, k: float) -> Tensor:
+    if size % 2 == 0:
+        raise NotImplementedError("tf.nn.lrn takes a radius, and so an odd size")
+    # It takes four axes, and its alpha goes with the sum.
+    x = tf.reshape(input, (*input.shape[:2], math.prod(input.shape[2:]), 1))
+    output = tf.nn.lrn(channels_last(x), size // 2, k, alpha / size, beta)
+    return tf.reshape(channels_first(output), input.shape)
 
 
 BINDINGS = {
@@ -124,5 +138,6 @@ BINDINGS = {
     "group_norm": group_norm,
     "layer_norm": layer_norm,
     "rms_norm": rms_norm,
+    "local_response_norm": local_response_norm,
     "normalize": normalize,
 }

@@ -39,7 +39,7 @@ def weights(q, k):
 
 def block(x, w):
     '''Winograd's F(4x4, 3x3) in the inputs' precision, and then a tanh.'''
-    from xgrad_specs import convolution as c
+    from xgrad_specs import convolution_formulas as c
 
     data, kernel, back = map(x.new_tensor, (c._FROM_INPUT, c._FROM_KERNEL, c._TO_OUTPUT))
     tiles = data @ x.unfold(2, 6, 4).unfold(3, 6, 4) @ data.T

@@ -21,15 +21,23 @@ def test_attention_gives_onnxs_values(onnx_cases):
         case.check(scaled_dot_product_attention(*case.inputs, **case.attributes, enable_gqa=True))
 
 
-def test_generated_masks_hide_keys_but_never_all_of_a_querys():
-    hiding = set()
+def test_masks_hide_keys_and_only_variants_hide_all_of_a_querys():
+    hiding, blinding = set(), set()
     for case in default_cases(scaled_dot_product_attention):
         if "attn_mask" in case.shapes and case.family != "nonfinite":
             mask = case.arrays(FLOAT32, 0)["attn_mask"]
             seen = mask if mask.dtype == bool else mask > -np.inf
-            assert seen.any(-1).all()
+            if not seen.any(-1).all():
+                assert case.is_unusual
+                blinding.add(mask.dtype.kind)
             hiding |= set() if seen.all() else {mask.dtype.kind}
-    assert hiding == {"b", "f"}
+    assert hiding == blinding == {"b", "f"}
+
+
+def test_a_query_that_sees_no_key_gets_zeros():
+    x, seen = np.ones((2, 3)), np.array([[False, False], [True, False]])
+    for mask in (seen, np.where(seen, 0, -np.inf)):
+        assert scaled_dot_product_attention(x, x, x, mask).tolist() == [[0] * 3, [1] * 3]
 
 
 def test_rotary_embedding_gives_onnxs_values(onnx_cases):

@@ -5,6 +5,11 @@ import statistics
 import numpy as np
 import pytest
 
+from xgrad._dtypes import DTYPES
+from xgrad._engine.prepared_task import PreparedTask
+from xgrad._engine.task import Task
+from xgrad._modes import Mode
+from xgrad._specs.cases import default_cases
 from xgrad._specs.inputs import InvalidCase
 from xgrad_specs import normalization as ops
 
@@ -79,10 +84,24 @@ def test_momentum_weights_the_new_unbiased_variance():
         (lambda: ops.batch_norm(X, np.ones(3), None, training=True), "go together"),
         (lambda: ops.batch_norm(X[:1, :, 0], None, None, training=True), "more than one value"),
         (lambda: ops.instance_norm(X[:, :, 0]), "an axis after its channels"),
-        (lambda: ops.rms_norm(X, (4,), eps=-1), "may not be negative"),
-        (lambda: ops.normalize(X, p=0), "must be positive"),
+        (lambda: ops.batch_norm(X, np.ones(3), np.ones(3), eps=-1), "may not be negative"),
+        (lambda: ops.normalize(X, eps=-1), "may not be negative"),
     ],
 )
 def test_an_invalid_call_is_refused(call, message):
     with pytest.raises(InvalidCase, match=message):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "eps"), [("float64", 2.0**-52), ("bfloat16", 2.0**-23)])
+def test_no_eps_means_the_epsilon_of_the_dtype_that_sums_are_held_in(dtype, eps):
+    case = next(c for c in default_cases(ops.rms_norm) if c.params["eps"] is None)
+    prepared = PreparedTask(Task(case, DTYPES[dtype]))
+    assert prepared.arguments["eps"] == eps
+    assert prepared.call("cpu", Mode.EAGER, None, 1).arguments["eps"] is None
+
+
+def test_onnx_agrees_on_local_response_normalization(onnx_cases):
+    for case in onnx_cases("LRN"):
+        options = {"k" if name == "bias" else name: v for name, v in case.attributes.items()}
+        case.check(ops.local_response_norm(*case.inputs, **options))

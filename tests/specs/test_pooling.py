@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import xgrad
 from xgrad_specs import pooling as specs
 
 
@@ -77,3 +78,36 @@ def test_adaptive_windows_overlap_where_the_sizes_do_not_divide():
         -2,
         -9,
     ]
+
+
+@pytest.mark.parametrize("op", [specs.adaptive_avg_pool2d, specs.adaptive_max_pool2d])
+def test_an_input_without_a_batch_is_a_batch_of_one(op):
+    x = np.random.RandomState(0).standard_normal((3, 5, 7))
+    assert np.array_equal(op(x, output_size=2), op(x[None], output_size=2)[0])
+    with pytest.raises(ValueError, match="4 axes, or 3 without a batch"):
+        op(x[0], output_size=2)
+
+
+def test_an_index_is_that_of_the_first_maximum_within_its_channel():
+    x = np.array([[[0.0, 1, 5], [2, 2, 5]]] * 2)
+    _, indices = specs.max_pool2d(x, kernel_size=2, stride=1, return_indices=True)
+    assert indices.dtype == np.int64
+    assert indices.tolist() == [[[3, 2]]] * 2
+
+
+def test_indices_are_judged(write):
+    kernel = """
+import xgrad
+from xgrad_specs import pooling
+
+def max_pool1d(input, return_indices=False, **options):
+    output, indices = pooling.max_pool1d(input, return_indices=True, **options)
+    return (output, indices + options.get("padding", 0)) if return_indices else output
+"""
+    options = {"backend": "numpy", "dtype": "float32", "family": "normal", "derivative": "none"}
+    run = xgrad.compare("max_pool1d", impl=str(write("kernel.py", kernel)), **options)
+    wrong = run.results.query("verdict != 'agree'")
+    assert set(zip(wrong["tensor"], wrong["verdict"], strict=True)) == {
+        ("output:indices", "mismatch")
+    }
+    assert wrong["message"].str.contains("beyond budget").all()
