@@ -19,7 +19,8 @@ with {versions}. The NumPy backend runs every op.
 
 A cell says how gradients were judged: on the framework's `native` op, `composed` from its
 primitives, or `both`, where the native op refuses some cases. Dtypes that it could not run follow a
-minus sign; MXNet has no bfloat16 at all. ONNX Runtime has no gradients, so its cells are of outputs.
+minus sign; MXNet has no bfloat16 at all. ONNX Runtime has no gradients, so its cells are
+of outputs.
 
 | Op | PyTorch | TensorFlow | JAX | MXNet | ONNX Runtime |
 |---|---|---|---|---|---|"""

@@ -84,6 +84,14 @@ def avg_pool(
     return _pool("AveragePool", input, count_include_pad=int(count_include_pad), **window)
 
 
+def lp_pool(input: Tensor, *, norm_type: float, **window: Any) -> Tensor:
+    if norm_type != 2:  # It takes whole powers of magnitudes, and PyTorch keeps the signs.
+        raise NotImplementedError("LpPool is PyTorch's only for the norm 2")
+    if window["ceil_mode"]:
+        raise NotImplementedError("LpPool does not scale up a window that overhangs")
+    return _pool("LpPool", input, p=2, **window)
+
+
 def global_pool(
     op: str, input: Tensor, *, output_size: OutputSize, return_indices: bool = False
 ) -> Tensor:
@@ -97,6 +105,7 @@ _FOR_ANY_AXES: dict[str, Callable[..., Any]] = {
     "conv_transpose": partial(conv, op="ConvTranspose"),
     "max_pool": max_pool,
     "avg_pool": avg_pool,
+    "lp_pool": lp_pool,
     "adaptive_avg_pool": partial(global_pool, "GlobalAveragePool"),
     "adaptive_max_pool": partial(global_pool, "GlobalMaxPool"),
 }

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from xgrad.adapter import Tensor
 
 from .operators import like, run
@@ -52,6 +54,12 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return run("PRelu", input, reshape(weight, shape))
 
 
+def dropout(input: Tensor, *, p: float, training: bool) -> Tensor:
+    if p == 1:
+        raise NotImplementedError("Dropout's ratio must be below 1")
+    return run("Dropout", input, np.array(p, np.float64), np.array(training))
+
+
 BINDINGS: dict[str, Callable[..., Any]] = {
     **{name: partial(run, name.capitalize()) for name in _CAPITALIZED.split()},
     "add": add,
@@ -72,4 +80,5 @@ BINDINGS: dict[str, Callable[..., Any]] = {
     "silu": partial(run, "Swish", opset=24),
     "softplus": softplus,
     "prelu": prelu,
+    "dropout": dropout,
 }

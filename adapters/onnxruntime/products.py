@@ -9,7 +9,7 @@ from typing import Any
 
 from xgrad.adapter import Tensor
 
-from .operators import run
+from .operators import integers, run
 from .primitives import reshape
 
 
@@ -41,6 +41,28 @@ def scaled_dot_product_attention(
         raise NotImplementedError("Attention's kernel needs a mask for each query and key")
     y = run("Attention", *operands, attn_mask, is_causal=int(is_causal), scale=scale, opset=23)
     return y if query.ndim == 4 else y[0]
+
+
+def softcap_attention(
+    *operands: Tensor, softcap: float, is_causal: bool, scale: float | None
+) -> Tensor:
+    options = {"softcap": float(softcap), "is_causal": int(is_causal), "scale": scale}
+    return run("Attention", *operands, opset=23, **options)
+
+
+def rotary_embedding(input: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
+    # ONNX takes a batch of heads, and tables for each of its items.
+    x = reshape(
+        input, (math.prod(input.shape[:-3]), math.prod(input.shape[-3:-2]), *input.shape[-2:])
+    )
+    shape = integers([len(x), *cos.shape[-2:]])
+    tables = [
+        run("Expand", reshape(t, (math.prod(t.shape[:-2]), *t.shape[-2:])), shape)
+        for t in (cos, sin)
+    ]
+    options = {"interleaved": int(interleaved), "rotary_embedding_dim": 2 * cos.shape[-1]}
+    y = run("RotaryEmbedding", x, *tables, num_heads=x.shape[1], opset=23, **options)
+    return reshape(y, input.shape)
 
 
 def _recurrent(
@@ -82,6 +104,8 @@ BINDINGS = {
     "einsum": einsum,
     "det": partial(run, "Det"),
     "scaled_dot_product_attention": scaled_dot_product_attention,
+    "softcap_attention": softcap_attention,
+    "rotary_embedding": rotary_embedding,
     "rnn": rnn,
     "lstm": partial(_recurrent, "LSTM", [0, 3, 1, 2]),
     "gru": partial(_recurrent, "GRU", [1, 0, 2], linear_before_reset=1),

@@ -37,6 +37,11 @@ def test_a_derivative_that_is_named_is_not_tested(run):
     assert not xgrad.compare("relu", derivative="forward", **FEW).ok
 
 
+def test_it_refuses_the_other_modes(run):
+    results = xgrad.compare("relu", mode=["compiled", "vmap"], **FEW).results
+    assert set(results["verdict"]) == {"unsupported"}
+
+
 def test_a_new_failure_gets_a_script_with_its_graph(needs, tmp_path, monkeypatch):
     needs("onnxruntime")
     monkeypatch.setattr("xgrad._results.known.KnownFindings.cause", lambda *_: "")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._dtypes import DTYPE_ALIASES, TASK_DTYPES, FLOAT32, FLOAT64, USUAL_DTYPES, shape_text
+from .._dtypes import DTYPE_ALIASES, FLOAT32, FLOAT64, TASK_DTYPES, USUAL_DTYPES, shape_text
 from .._errors import UsageError, choose
 from .._modes import Derivative, Mode
 from .._oracle.approximation import Approximate, parse_limits

@@ -184,7 +184,7 @@ class WorkerQueue:
             spec = prepared.task.case.spec
             call = replace(call, function=pickled(spec.function), in_place=spec.inputs)
         if self.config.installation.backend.outputs_only:
-            call = replace(call, derivative=Derivative.NONE, cotangents=(), tangents=())
+            call = replace(call, derivative=Derivative.NONE, cotangents=(), tangents=(), members=())
         answer = self._in_time(call)
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer
