@@ -88,9 +88,8 @@ def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor, *, eps: float | None
 ) -> Tensor:
     scale, _ = _affine(input, normalized_shape, weight, None)
-    eps = (
-        np.finfo("float64" if input.dtype == np.float64 else "float32").eps if eps is None else eps
-    )
+    if eps is None:
+        eps = float(np.finfo("float64" if input.dtype == np.float64 else "float32").eps)
     axis = -len(normalized_shape)
     return run("RMSNormalization", input, scale, axis=axis, epsilon=float(eps), opset=23)
 

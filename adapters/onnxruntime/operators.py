@@ -64,8 +64,12 @@ def _declared_shape(x: Tensor) -> tuple[int | None, ...]:
     return tuple(x.shape) if is_list else (None,) * x.ndim
 
 
-def run(op: str, *inputs: Tensor, outputs: int = 1, opset: int = _OPSET, **attributes: Any) -> Any:
-    """Return an operator's first output, or a list of its first ``outputs``."""
+def run(op: str, *inputs: Tensor, **attributes: Any) -> Any:
+    """Return an operator's first output, or a list of its first ``outputs=N``.
+
+    All other keywords but ``opset`` are its attributes, and are left out if they are None.
+    """
+    outputs, opset = attributes.pop("outputs", 1), attributes.pop("opset", _OPSET)
     while inputs[-1] is None:  # As exporters do.
         inputs = inputs[:-1]
     types = tuple(None if x is None else (x.dtype.name, _declared_shape(x)) for x in inputs)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._dtypes import Array
 from .._observation import Failure, Observation, Observed
-from .messages import Call
+from .messages import Call, Member
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def batches_of(call: Call) -> list[Batch]:
 
 def stacked(call: Call, batch: Batch) -> Call:
     """Return the call in which all arrays but the shared ones have a first axis of members."""
-    members = [*call.members[: batch.position], call, *call.members[batch.position :]]
+    members = list(call.members)
+    members.insert(batch.position, Member(call.arrays, call.cotangents, call.tangents))
 
     def stacks(arrays: Iterable[Sequence[Array]]) -> list[Array]:
         return [np.stack(its) for its in zip(*arrays, strict=True)]
