@@ -37,11 +37,13 @@ def test_a_derivative_that_is_named_is_not_tested(run):
     assert not xgrad.compare("relu", derivative="forward", **FEW).ok
 
 
+@pytest.mark.sweep
 def test_it_refuses_the_other_modes(run):
     results = xgrad.compare("relu", mode=["compiled", "vmap"], **FEW).results
     assert set(results["verdict"]) == {"unsupported"}
 
 
+@pytest.mark.sweep
 def test_a_new_failure_gets_a_script_with_its_graph(needs, tmp_path, monkeypatch):
     needs("onnxruntime")
     monkeypatch.setattr("xgrad._results.known.KnownFindings.cause", lambda *_: "")
@@ -52,6 +54,7 @@ def test_a_new_failure_gets_a_script_with_its_graph(needs, tmp_path, monkeypatch
     assert b"AssertionError" in done.stderr
 
 
+@pytest.mark.sweep
 def test_a_file_that_also_imports_it_stays_in_its_own_framework(needs, write):
     needs("onnxruntime")
     text = "import numpy as np, onnx\ndef relu(x): return np.maximum(x, 0), lambda g: g * (x > 0)"

@@ -131,8 +131,8 @@ def _notes(record: RunData) -> Iterator[Item]:
             why = finding.explanation or finding.row["message"]
             yield labelled("note", f"Not counted: {wording.headline(finding)}: {why}")
     outputs_only = results["reason"] == Reason.OUTPUTS_ONLY
-    for backend in results.loc[outputs_only, "backend"].unique():
-        yield labelled("note", f"{backend} computes outputs only, so no derivative is asked of it.")
+    for name in results.loc[outputs_only, "backend"].unique():
+        yield labelled("note", f"{name} computes outputs only, so no derivative is asked of it.")
     refused = results[(results["verdict"] == Verdict.UNSUPPORTED) & ~outputs_only]
     for backend, rows in refused[refused["backend"] != NUMPY].groupby("backend", sort=False):
         reasons = rows["message"].value_counts()
