@@ -67,7 +67,8 @@ def _weights(mode: str, places: Array, pixels: Array, positions: Array) -> Array
         "grid": Real(["n p q 2", "n r p q 3"], transform=_near_the_image),
     },
     params={"mode": _MODES, "padding_mode": _PADDING_MODES, "align_corners": [False, True]},
-    sizes={"n": 2, "c": 2, "d": 2, "h": 4, "w": 5, "r": [2], "p": 3, "q": 2},
+    # An image is not stretched, since a 16-bit coordinate cannot tell a long axis's pixels apart.
+    sizes={"n": 2, "c": 4, "d": [2], "h": [4, 1], "w": [5, 1], "r": [2], "p": 3, "q": 2},
     examples=[
         Example("tall", {"input": (2, 2, 6, 3), "grid": (2, 3, 5, 2)}, loss="random"),
         Example("deep", {"input": (1, 2, 5, 4, 3), "grid": (1, 2, 3, 4, 3)}, loss="random"),

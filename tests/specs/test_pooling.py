@@ -5,6 +5,7 @@ import pytest
 
 import xgrad
 from xgrad_specs import pooling as specs
+from xgrad_specs.volume_pooling import adaptive_avg_pool3d, adaptive_max_pool3d
 
 
 def onnx_options(case):
@@ -43,15 +44,21 @@ def test_onnx_agrees_on_average_pooling(onnx_cases):
 
 
 @pytest.mark.parametrize(
-    ("operator", "op"),
+    ("operator", "ops"),
     [
-        ("GlobalAveragePool", specs.adaptive_avg_pool2d),
-        ("GlobalMaxPool", specs.adaptive_max_pool2d),
+        (
+            "GlobalAveragePool",
+            (specs.adaptive_avg_pool1d, specs.adaptive_avg_pool2d, adaptive_avg_pool3d),
+        ),
+        (
+            "GlobalMaxPool",
+            (specs.adaptive_max_pool1d, specs.adaptive_max_pool2d, adaptive_max_pool3d),
+        ),
     ],
 )
-def test_one_adaptive_window_is_onnxs_global_pooling(onnx_cases, operator, op):
+def test_one_adaptive_window_is_onnxs_global_pooling(onnx_cases, operator, ops):
     for case in onnx_cases(operator):
-        case.check(op(*case.inputs, output_size=1))
+        case.check(ops[case.inputs[0].ndim - 3](*case.inputs, output_size=1))
 
 
 @pytest.mark.parametrize(
