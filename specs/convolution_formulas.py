@@ -104,7 +104,9 @@ def as_convolution(
         np.all(extras < np.maximum(steps, gaps)),
         "output_padding must be smaller than the stride or the dilation",
     )
-    spread = np.zeros_like(x, shape=(*x.shape[:-axes], *spans(spatial_sizes(x, axes), steps)))
+    spread: Array = np.zeros_like(
+        x, shape=(*x.shape[:-axes], *spans(spatial_sizes(x, axes), steps))
+    )
     spread[(..., *[slice(None, None, step) for step in steps])] = x
     pads = per_axis("padding", padding, axes, least=0)
     margins = [span - 1 - pad for span, pad in zip(spans(kernel, gaps), pads, strict=True)]

@@ -81,5 +81,6 @@ def fold(
     (*batch, rows, columns), (area, count) = input.shape, places.shape
     require(rows % area == 0 and columns == count, f"expected {count} columns of c * {area} rows")
     image = np.zeros_like(input, shape=(*batch, rows // area, 1 + pixels.size))
-    np.add.at(image, (..., places), input.reshape(*batch, rows // area, area, count))
+    where: Array = (..., places)
+    np.add.at(image, where, input.reshape(*batch, rows // area, area, count))
     return image[..., 1:].reshape(*batch, rows // area, *sizes)

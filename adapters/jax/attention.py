@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from jax import nn
 from jax import numpy as jnp
 
@@ -26,14 +28,14 @@ def scaled_dot_product_attention(
         query = jnp.broadcast_to(query, (len(key), *query.shape))
     # JAX has positions before heads, groups heads unasked, and calls an additive mask a bias.
     operands = [x.swapaxes(-3, -2) for x in (query, key, value)]
-    options = {"scale": scale, "is_causal": is_causal}
+    options: dict[str, Any] = {"scale": scale, "is_causal": is_causal}
     if attn_mask is None:
         return nn.dot_product_attention(*operands, **options).swapaxes(-3, -2)
     # A query that may see no key would get the values' mean, or under a bias NaN.
     kind, hidden = ("mask", False) if attn_mask.dtype == bool else ("bias", -jnp.inf)
     blind = (attn_mask == hidden).all(-1, keepdims=True)
     mask = attn_mask if kind == "mask" else jnp.where(blind, 0, attn_mask)
-    output = nn.dot_product_attention(*operands, **{kind: mask}, **options)
+    output = nn.dot_product_attention(*operands, **(options | {kind: mask}))
     return jnp.where(blind, 0, output.swapaxes(-3, -2))
 
 

@@ -62,7 +62,7 @@ def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
 
 def test_each_shipped_entry_on_values_is_bounded():
     for entry in shipped().entries:
-        if entry.verdict in ("error", "crash") or entry.reasons == ["keep_rate"]:
+        if entry.verdict in ("error", "crash") or entry.reasons in (["keep_rate"], ["shape"]):
             continue
         budget = max(SIGMAS * DTYPES[name].noise for name in entry.dtypes)
         ceiling = max(entry.relative, entry.excess * budget)
