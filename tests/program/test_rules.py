@@ -16,6 +16,8 @@ POSITIVE = [1e-30, 1e-9, 0.3, 1, 7, 1e30]
 ALMOST_ONE = 1 - 2.0**-20
 UNIT = [*NEAR_ZERO, ALMOST_ONE, -ALMOST_ONE]
 PLANE = [(0, 2), (2, 0.5), (-1.5, -3), (1e-20, 1e10), (1e20, -1e-10)]
+# Enough for a second difference. With more, mpmath takes many seconds over a gamma function.
+FEWER_DIGITS = mp.workdps(170)
 
 # A phrase in x (and y), the same function in mpmath, and where to compare them.
 EXACT = {
@@ -28,6 +30,16 @@ EXACT = {
     "special.erf(x)": (mp.erf, LINE),
     "special.erfc(x)": (mp.erfc, LINE),
     "special.ndtr(x)": (mp.ncdf, LINE),
+    "special.gammaln(x)": (FEWER_DIGITS(lambda x: mp.loggamma(x).real), [0.3, -2.3, 25]),
+    "special.erfcx(x)": (lambda x: mp.exp(x * x) * mp.erfc(x), [0, 0.3, -7, 2.5]),
+    "special.log_ndtr(x)": (lambda x: mp.log(mp.ncdf(x)), [0, 0.3, -7, 7]),
+    "special.i0(x)": (lambda x: mp.besseli(0, x), [0, 1e-30, -0.8]),
+    "special.i1(x)": (lambda x: mp.besseli(1, x), [0, -0.8]),
+    "special.i0e(x)": (lambda x: mp.besseli(0, x) / mp.exp(abs(x)), [0.3, -2.5]),
+    "special.i1e(x)": (lambda x: mp.besseli(1, x) / mp.exp(abs(x)), [0.3, -2.5]),
+    "special.digamma(x)": (FEWER_DIGITS(mp.digamma), [0.3, -2.3]),
+    "special.erfinv(x)": (mp.erfinv, [0, -0.8]),
+    "special.ndtri(x)": (lambda x: mp.sqrt(2) * mp.erfinv(2 * x - 1), [0.3]),
     "np.sin(x)": (mp.sin, WIDE),
     "np.cos(x)": (mp.cos, WIDE),
     "np.tan(x)": (mp.tan, [*LINE, 1.5707]),

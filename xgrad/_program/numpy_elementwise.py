@@ -82,6 +82,15 @@ def _xlog(x: Any, y: Any, logarithm: Handler) -> Traced:
     return where(np.isnan(y), np.nan, scale(x, logarithm(y)))
 
 
+@handles(special.log_ndtr)
+def _log_ndtr(x: Any) -> Traced:
+    """Each tail has its own formula, and gets no operand of the other."""
+    t = x / math.sqrt(2)
+    low, high = where(x < 0, t, 0), where(x < 0, 0, t)
+    lower = np.log(special.erfcx(-low) / 2) - low * low
+    return where(x < 0, lower, np.log1p(-special.erfc(high) / 2))
+
+
 register({f: functools.partial(elementwise, op) for op, f in ELEMENTWISE.items()})
 register(
     {

@@ -21,6 +21,13 @@ ARITHMETIC: dict[str, Any] = {
     "sqrt": np.sqrt,
 }
 
+# SciPy has these in float64 at most.
+SPECIAL: dict[str, Any] = {
+    "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    **{k: getattr(special, k) for k in ("erfinv", "ndtri", "erfcx", "i0", "i0e", "i1", "i1e")},
+}
+
 # Approximated by each math library, to a few units in the last place.
 TRANSCENDENTAL: dict[str, Any] = {
     "exp": np.exp,
@@ -45,6 +52,7 @@ TRANSCENDENTAL: dict[str, Any] = {
     "arcsinh": np.arcsinh,
     "arccosh": np.arccosh,
     "arctanh": np.arctanh,
+    **SPECIAL,
 }
 
 # Elementwise, with no rounding.
@@ -122,6 +130,15 @@ def _in_float64(function: Callable[..., Any]) -> Callable[..., Array]:
     )
 
 
+def _zeta(node: Node, x: Array) -> Array:
+    """Sum (x + k) ** -power over k from 0, which gives the derivatives of digamma."""
+    power, q = node.attrs["power"], np.asarray(x, np.float64)
+    # SciPy would add the terms below zero one by one.
+    below = special.zeta(power, np.ceil(q) - q) - special.zeta(power, 1 + abs(q))
+    above = special.zeta(power, np.where(q < 0, q - np.floor(q), q))
+    return np.asarray(above + np.where(q < 0, (-1) ** power * below, 0), x.dtype)
+
+
 def _per_matrix(function: Callable[..., Array]) -> Callable[..., Array]:
     """Give NaN for a singular or indefinite matrix, where NumPy fails the whole batch."""
 
@@ -157,6 +174,8 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     **ADJOINTS,
     "erf": _in_float64(special.erf),
     "erfc": _in_float64(special.erfc),
+    **{name: _in_float64(function) for name, function in SPECIAL.items()},
+    "zeta": _zeta,
     "input": lambda node, x: x,
     "constant": lambda node: node.attrs["value"],
     "cast": lambda node, x: x,

@@ -282,7 +282,7 @@ ROUNDING: dict[str, Callable[[Step], Array]] = {
     **dict.fromkeys(EXACT, _exact),
     **dict.fromkeys(("input", "cast", *ARITHMETIC), _rounded_once),
     **dict.fromkeys(("multiply", "scale"), _product),
-    **dict.fromkeys(TRANSCENDENTAL, _library_function),
+    **dict.fromkeys((*TRANSCENDENTAL, "zeta"), _library_function),
     **dict.fromkeys(("sum", "cumsum", *ADJOINTS), _sum),
     **dict.fromkeys(LINEAR_ALGEBRA, _factorisation),
     "constant": _constant,

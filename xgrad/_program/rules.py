@@ -13,11 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .numpy_elementwise import as_mask, greater, scale, where
 from .numpy_linalg import stacked_matmul
 from .numpy_shapes import along, take
 from .quantization import quantized
+from .rewrite import held
 from .traced import Traced, elementwise, emit
 
 Rule = Callable[..., Any]
@@ -96,6 +98,20 @@ def _overwritten(g: Any, y: Any, x: Any, part: Any, key: Any) -> Any:
     return rest
 
 
+def _i1_slope(y: Any, x: Any, i0: Any) -> Any:
+    return where(x == 0, 0.5, i0 - y / x)
+
+
+def _unless_cancelled(slope: Any, far: Any, limit: Any) -> Any:
+    """Where a slope cancels even in float64, take its limit, but keep its rounding."""
+    return where(far, limit + (held(slope) - elementwise("frozen", slope)), slope)
+
+
+def _scaled_bessel_slope(y: Any, x: Any, unscaled: Any) -> Any:
+    slope = unscaled - where(greater(x, 0), y, -y)
+    return _unless_cancelled(slope, abs(x) > 2.0**26, -y / x / 2)
+
+
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 # One rule per operand. Primitives that are absent have no derivative.
@@ -127,6 +143,16 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "sigmoid": (_slope(lambda y, x: y * (1 - y)),),
     "erf": (_slope(lambda y, x: _ERF_SLOPE * np.exp(-x * x)),),
     "erfc": (_slope(lambda y, x: -_ERF_SLOPE * np.exp(-x * x)),),
+    "erfcx": (_slope(lambda y, x: _unless_cancelled(2 * x * y - _ERF_SLOPE, x > 2.0**13, -y / x)),),
+    "erfinv": (_slope(lambda y, x: np.exp(y * y) / _ERF_SLOPE),),
+    "ndtri": (_slope(lambda y, x: math.sqrt(2 * math.pi) * np.exp(y * y / 2)),),
+    "lgamma": (_slope(lambda y, x: special.digamma(x)),),
+    "digamma": (_slope(lambda y, x: elementwise("zeta", x, power=2)),),
+    "zeta": (lambda g, y, x, power: scale(g, -power * elementwise("zeta", x, power=power + 1)),),
+    "i0": (_slope(lambda y, x: special.i1(x)),),
+    "i1": (_slope(lambda y, x: _i1_slope(y, x, special.i0(x))),),
+    "i0e": (_slope(lambda y, x: _scaled_bessel_slope(y, x, special.i1e(x))),),
+    "i1e": (_slope(lambda y, x: _scaled_bessel_slope(y, x, _i1_slope(y, x, special.i0e(x)))),),
     "sin": (_slope(lambda y, x: np.cos(x)),),
     "cos": (_slope(lambda y, x: -np.sin(x)),),
     "tan": (_slope(lambda y, x: 1 + y * y),),
