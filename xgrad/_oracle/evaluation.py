@@ -234,7 +234,8 @@ class Evaluation:
     def within_range(self) -> list[list[Array]]:
         """The values if every intermediate had the dtype's range, but no rounding.
 
-        A sum keeps the first infinity that it meets, so one of each sign is tried.
+        A sum keeps the first infinity that it meets. Where that may have either sign, the second
+        try gives NaN, since each such sum decides by itself.
         """
         return [self._clipped(np.inf), self._clipped(np.inf, against=True)]
 
@@ -259,7 +260,7 @@ class Evaluation:
                 value = np.where(over, np.copysign(beyond, value), value)
                 if against:  # The terms of the other sign may overflow by themselves.
                     opposed = bound / 2 - size / 2 > dtype.accumulator.largest
-                    value = np.where(over & opposed, -value, value)
+                    value = np.where(over & opposed, np.nan, value)
             return value
 
         return self.program.run(self.inputs, step)

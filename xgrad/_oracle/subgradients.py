@@ -158,7 +158,7 @@ class Subgradients:
         ):
             direction = [self._aimed(x, suspects, random) for x in ties.inputs]
             for sign in (1, -1):
-                masks = ties.along([sign * d for d in direction])
+                masks = ties.along([sign * d for d in direction], otherwise=sign > 0)
                 # No few directions let each of many tied values win, so those just mix.
                 mixture = ties.at_random(random)
                 values = ties.values(masks | {index: mixture[index] for index in several})

@@ -97,17 +97,22 @@ class Ties:
             self.inputs, lambda i, node, xs: masks[i] if i in masks else compute(i, node, xs)
         )
 
-    def along(self, direction: Sequence[Array | float]) -> dict[int, Array]:
+    def along(
+        self, direction: Sequence[Array | float], otherwise: bool | None = None
+    ) -> dict[int, Array]:
         """Return the masks that hold just beside the inputs, in some direction.
 
         Unlike a free mixture, they are consistent: where only the spelling has a kink,
-        every direction gives the same derivative.
+        every direction gives the same derivative. A comparison that is still tied, as when a
+        far larger term absorbs the step, takes the side ``otherwise``, if that is given.
         """
         masks = dict(self.written)
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
             if index in self.places:
                 place, value = self.places[index], compute(index, node, operands)
+                if node.op == "greater" and otherwise is not None:
+                    value = np.where(margins(node, operands) == 0, otherwise, value)
                 if node.op == "winner":
                     value = compute(index, node, [np.where(place, operands[0], -np.inf)])
                 if node.op == "argsort":
