@@ -25,6 +25,8 @@ from xgrad._specs.registry import catalogue
 NAMESPACES = ("nn.functional.", "linalg.", "fft.", "", "special.")
 # OpInfo wraps these functions so that a float tensor comes first. This undoes it.
 UNWRAPPED = {
+    "cat": lambda tensors, *dim: (*tensors, *[None] * (3 - len(tensors)), *dim),
+    "stack": lambda tensors, *dim: (*tensors, *[None] * (3 - len(tensors)), *dim),
     "einsum": lambda operands, equation: (equation, *operands),
     "embedding": lambda weight, input: (input, weight),
     "embedding_bag": lambda weight, input: (input, weight),

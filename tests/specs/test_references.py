@@ -23,7 +23,8 @@ def differenced():
     return xgrad.compare("all", **options).results
 
 
-@pytest.mark.parametrize("op", OPS)
+# A straight-through gradient is no derivative.
+@pytest.mark.parametrize("op", [op for op in OPS if not op.startswith("fake_quantize")])
 @pytest.mark.sweep
 def test_the_derivatives_match_finite_differences(differenced, op):
     assert verdicts(differenced, op) == {("agree", "")}

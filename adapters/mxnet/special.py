@@ -1,0 +1,5 @@
+"""Special functions."""
+
+from .hybrid import F
+
+BINDINGS = {"lgamma": F.gammaln, "erfinv": F.erfinv}
