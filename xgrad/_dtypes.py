@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+_PARTS = {"complex128": "float64", "complex64": "float32"}
+
 
 @dataclass(frozen=True)
 class Dtype:
@@ -21,7 +23,8 @@ class Dtype:
     normal number, so that flushing to zero passes, except in float16 and float8, whose
     subnormals are in everyday use. ``operands`` is the roundoff of the operands of a matrix
     product, if those are cut shorter. With ``scaled_tiny``, a tensor is scaled to fit the format,
-    and may lose what is below that share of its largest element.
+    and may lose what is below that share of its largest element. A complex dtype is a pair of
+    ``real`` numbers, and has their precision and range.
     """
 
     name: str
@@ -32,9 +35,17 @@ class Dtype:
     scaled_tiny: float = 0.0
 
     @property
+    def is_complex(self) -> bool:
+        return self.name in _PARTS
+
+    @property
+    def real(self) -> Dtype:
+        return DTYPES[_PARTS[self.name]] if self.is_complex else self
+
+    @property
     def half(self) -> bool:
         """Whether it has 16 bits, or fewer."""
-        return self.name not in ("float64", "float32")
+        return self.name not in ("float64", "float32", *_PARTS)
 
     @property
     def is_float8(self) -> bool:
@@ -55,20 +66,20 @@ class Dtype:
     @property
     def accumulator(self) -> Dtype:
         """The format in which sums are expected to be held."""
-        return FLOAT32 if self.half else self
+        return FLOAT32 if self.half else self.real
 
     @property
     def finfo(self) -> Any:
         """NumPy's description of the format."""
         import ml_dtypes  # Workers import this module and may lack ml_dtypes.
 
-        return ml_dtypes.finfo(self.name)
+        return ml_dtypes.finfo(self.real.name)
 
     def round(self, values: ArrayLike) -> Array:
         """Return the nearest values of this format, as float64."""
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if self.is_in_numpy:
-                return np.asarray(values).astype(self.name).astype(np.float64)
+            if self.real.is_in_numpy:
+                return np.asarray(values).astype(self.real.name).astype(np.float64)
             import ml_dtypes  # Workers import this module and may lack ml_dtypes.
 
             wide = np.asarray(values, np.float64)
@@ -92,6 +103,9 @@ TF32 = replace(FLOAT32, operands=2.0**-10)
 # What "all" means. Few ops compute in float8.
 USUAL_DTYPES = (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)
 DTYPES = {dtype.name: dtype for dtype in (*USUAL_DTYPES, *FLOAT8)}
+COMPLEX = {name: replace(DTYPES[part], name=name) for name, part in _PARTS.items()}
+# What a task may be in. Within a problem, a complex tensor is pairs of real numbers.
+TASK_DTYPES = DTYPES | COMPLEX
 # What a function may compute in, from the finest to the coarsest.
 PRECISIONS = {
     "float64": FLOAT64,
@@ -112,6 +126,8 @@ DTYPE_ALIASES = {
     **dict.fromkeys(("fp32", "f32", "float", "single"), "float32"),
     **dict.fromkeys(("fp16", "f16", "half"), "float16"),
     "bf16": "bfloat16",
+    **dict.fromkeys(("c64", "cfloat"), "complex64"),
+    **dict.fromkeys(("c128", "cdouble"), "complex128"),
     **dict.fromkeys(("e4m3", "float8_e4m3"), "float8_e4m3fn"),
     "e5m2": "float8_e5m2",
 }

@@ -38,6 +38,8 @@ _REFUSALS = re.compile(
     r"|marked with @once_differentiable"
     r"|strides should be multiple of 16 bytes|Invalid strides/sizes"  # grouped_mm's layouts.
     r"|expected a tensor with 2 or more dimensions of float, double"
+    r"|(Unsupported dtype|FFT doesn't support tensors of type:) (Half|BFloat16)"
+    r"|Expected both inputs to be Half, Float or Double tensors but got BFloat16 and BFloat16"
 )
 # A function that takes gradients inside, or a compiled one that would be compiled again.
 _RULED_OUT = re.compile(

@@ -166,7 +166,7 @@ def test_a_stated_precision_sets_the_budget():
         ((torch.sin,), {}, "no tensor among the inputs"),
         ((normal(3), normal(3)), {}, "fn must be a function"),
         ((torch.sin, torch.arange(3)), {}, "no derivative to take"),
-        ((torch.sin, normal(3).cfloat()), {}, "is complex64"),
+        ((torch.sin, normal(3).chalf()), {}, "is complex32"),
         ((lambda x: x.tolist(), normal(3)), {}, "returned no float tensor"),
         ((torch.sin, normal(3)), {"reference": lambda x: x.nothing}, "the reference fails"),
         ((torch.sin, normal(3)), {"loss": "l3"}, "Did you mean"),

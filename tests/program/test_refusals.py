@@ -55,7 +55,7 @@ UNTRACEABLE = {
     "np.pad(a, 1, constant_values=(1, 2))": "several constants",
     "np.linalg.norm(m, 2)": "matrix norm of order 2",
     "np.einsum(a, [0, 1])": "without an equation string",
-    "a * 1j": "complex numbers cannot be traced",
+    "np.maximum(a * 1j, 0)": "maximum cannot be traced on complex numbers",
 }
 
 INVALID = {

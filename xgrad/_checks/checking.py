@@ -31,6 +31,7 @@ from .._status import showing_status
 from .._versions import own_version
 from . import frameworks, models
 from .calls import Arguments
+from .complex_numbers import FoundComplex, Pairing
 from .families import families_named, redraws
 from .function_under_test import Cotangents, FunctionUnderTest
 from .judging import Judging
@@ -38,7 +39,7 @@ from .model_reference import TO_LOCATE, paired, pointing_to_layers, with_own_par
 from .precisions import precision_named
 from .randomness import frozen, make_repeatable
 from .references import refuse_two_meanings
-from .rows import CheckInfo, record, rows_of
+from .rows import CheckInfo, JudgedCall, record, rows_of
 from .written_inputs import with_written_inputs, written_by
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
@@ -151,40 +152,59 @@ def check(
         if callable(loss):
             function = models.with_loss(function, loss)
             reference = models.with_loss(reference, loss) if original and reference else reference
-        under_test = functools.partial(
-            FunctionUnderTest,
-            adapter,
-            arguments=arguments,
-            rewind=rewind,
-            constant=_names(constant),
-            differentiable=choose("derivative", str(derivative), _DERIVATIVES) != Derivative.NONE,
-            in_place=_names(in_place),
-            refuses=refusals,
-        )
-        tested = under_test(function, state=state)
+        name = "ones" if callable(loss) else choose("loss", loss, LOSSES, LOSS_ALIASES)
+        cotangents = _cotangents(name, seed)
         candidates = (
             [named] if named else [*dict.fromkeys([NUMPY, framework, *frameworks.imported()])]
         )
-        if reference is not None and (written := written_by(reference, tested, candidates)):
-            function, reference = (
-                with_written_inputs(one, arguments, written) for one in (function, reference)
+
+        def first_call(pairing: Pairing | None) -> tuple[Judging, JudgedCall]:
+            ours, theirs = function, reference
+            if pairing:
+                ours, theirs = pairing.function(ours), theirs and pairing.function(theirs)
+            under_test = functools.partial(
+                FunctionUnderTest,
+                adapter,
+                arguments=pairing.arguments if pairing else arguments,
+                rewind=rewind,
+                constant=_names(constant),
+                differentiable=choose("derivative", str(derivative), _DERIVATIVES)
+                != Derivative.NONE,
+                in_place=_names(in_place),
+                refuses=refusals,
+                pairs=pairing.names if pairing else (),
             )
-            tested = under_test(function, state=state + len(written))
-        if not tested.differentiable and (reference is None or burn_in):
-            raise UsageError(
-                "with no derivative to take, "
-                + ("there is no burn-in" if burn_in else "only a reference= can judge the outputs")
+            tested = under_test(ours, state=state)
+            if theirs is not None and (written := written_by(theirs, tested, candidates)):
+                ours, theirs = (
+                    with_written_inputs(one, arguments, written) for one in (ours, theirs)
+                )
+                tested = under_test(ours, state=state + len(written))
+            if not tested.differentiable and (theirs is None or burn_in):
+                raise UsageError(
+                    "with no derivative to take, "
+                    + (
+                        "there is no burn-in"
+                        if burn_in
+                        else "only a reference= can judge the outputs"
+                    )
+                )
+            tested.inputs = list(
+                models.burnt_in(tested, _in_first(tested), cotangents, burn_in, rate)
             )
-        name = "ones" if callable(loss) else choose("loss", loss, LOSSES, LOSS_ALIASES)
-        cotangents = _cotangents(name, seed)
-        first = sum(at < len([*leaves(arguments.positional[:1])]) for at in tested.slots)
-        tested.inputs = list(models.burnt_in(tested, first, cotangents, burn_in, rate))
-        if reference is None or burn_in:
-            make_repeatable(tested, seed)
-        if reference is not None and not named and adapter.shadows_numpy:
-            refuse_two_meanings(tested, reference, framework)
-        random = np.random.RandomState([seed % 2**32, 1])
-        judging = Judging(tested, reference, candidates, stated, approximate, random)
+            if theirs is None or burn_in:
+                make_repeatable(tested, seed)
+            if theirs is not None and not named and adapter.shadows_numpy:
+                refuse_two_meanings(tested, theirs, framework)
+            random = np.random.RandomState([seed % 2**32, 1])
+            judging = Judging(tested, theirs, candidates, stated, approximate, random)
+            return judging, judging.given(cotangents)
+
+        try:
+            judging, call = first_call(None)
+        except FoundComplex:
+            judging, call = first_call(Pairing(arguments))
+        tested = judging.tested
         packages = [k for one in installed_backends().values() for k in (one.module, *one.aliases)]
         version = own_version([fn], packages)
         settings = {"TF32": "as you set it" if is_coarse else "off"}
@@ -192,13 +212,13 @@ def check(
         info = CheckInfo(
             _name(fn), framework, version or adapter.version, name, seed, strict, settings
         )
-        tasks, judged = [rows_of(info, tested, judging.given(cotangents))], set[str]()
-        for redraw in redraws(tested, families, first if model else 0):
+        tasks, judged = [rows_of(info, tested, call)], set[str]()
+        for redraw in redraws(tested, families, _in_first(tested) if model else 0):
             its = _cotangents(redraw.family.loss or name, seed)
             with tested.laying_out(redraw.fixed, redraw.family.layout):
-                call = judging.redrawn(redraw, its, seed)
-            if call:
-                tasks.append(rows_of(info, tested, call, redraw.fixed))
+                redrawn = judging.redrawn(redraw, its, seed)
+            if redrawn:
+                tasks.append(rows_of(info, tested, redrawn, redraw.fixed))
                 judged.add(redraw.family.name)
     if time.perf_counter() - started > _LONG:
         gc.collect()  # Python counts objects, and would let cycles hold large arrays for long.
@@ -208,6 +228,11 @@ def check(
     is_wrong = any(row.verdict in FAILURES for rows in tasks for row in rows.results)
     notes = [*judging.notes, *([TO_LOCATE] if original and is_wrong else [])]
     return Run(record(info, tested.device, tasks, required, notes, destination), folder)
+
+
+def _in_first(tested: FunctionUnderTest) -> int:
+    """Count the float inputs in the first argument, which for a model holds its parameters."""
+    return sum(at < len([*leaves(tested.arguments.positional[:1])]) for at in tested.slots)
 
 
 def _exceptions(refuses: Any) -> tuple[type[Exception], ...]:

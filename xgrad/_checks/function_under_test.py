@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._dtypes import DTYPES, FLOAT64, Array, Dtype, as_judged, coarsest
+from .._dtypes import COMPLEX, DTYPES, FLOAT64, TASK_DTYPES, Array, Dtype, as_judged, coarsest
 from .._errors import UsageError, choose
 from .._limits import check_size, checked_elements
 from .._modes import Derivative
@@ -24,6 +24,7 @@ from .._workers.failures import Refuses, failure_of
 from .._workers.layouts import laid_out, memory_of
 from ..adapter import Adapter, Function, Pullback, Tensor
 from .calls import Arguments, WithState
+from .complex_numbers import FoundComplex
 
 # Gives the cotangents for some outputs with some dtypes.
 Cotangents = Callable[[Sequence[Array], Sequence[Dtype]], Sequence[Array]]
@@ -58,7 +59,8 @@ def float_dtype(adapter: Adapter, value: Any, name: str) -> str | None:
     """Return the dtype of a float tensor, or None for anything else."""
     dtype = adapter.dtype_of(value) if adapter.is_tensor(value) else ""
     if dtype not in DTYPES and ("float" in dtype or "complex" in dtype):
-        raise UsageError(f"{name} is {dtype}; xgrad judges {', '.join(DTYPES)}")
+        kind = FoundComplex if dtype in COMPLEX else UsageError
+        raise kind(f"{name} is {dtype}; xgrad judges {', '.join(TASK_DTYPES)}")
     return dtype if dtype in DTYPES else None
 
 
@@ -72,6 +74,7 @@ class FunctionUnderTest:
     ``rewind`` runs before each call, so that every call draws the same random numbers. It is
     ``differentiable`` only if that is asked for, and some float tensor is not constant. It may
     overwrite what ``in_place`` names. If it returns a ``WithState``, ``state`` is the size of that.
+    ``pairs`` names the tensors that stand for complex ones.
     """
 
     def __init__(
@@ -85,8 +88,9 @@ class FunctionUnderTest:
         in_place: Sequence[str] = (),
         state: int = 0,
         refuses: Refuses = (),
+        pairs: Collection[str] = (),
     ) -> None:
-        self.refuses = refuses
+        self.refuses, self.pairs = refuses, pairs
         self.adapter, self.arguments, self.rewind = adapter, arguments, rewind
         self._function, self._leaves = adapter.adopt(function), list(arguments.leaves())
         self._dtype: str | None = None
@@ -337,6 +341,7 @@ class FunctionUnderTest:
             outputs=self._output_names,
             output_shapes=[y.values.shape for y in outputs],
             state=self.state,
+            pairs=self.pairs,
         )
         gradients: Sequence[Observed | None] | Failure = ()
         ends = [outputs[k] for k in problem.differentiated]

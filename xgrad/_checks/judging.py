@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import Array, Dtype, coarsest
+from .._dtypes import COMPLEX, Array, Dtype, coarsest
 from .._errors import UsageError
 from .._explain.failing_case import Allowance, FailingCase
 from .._observation import Observation, Observed
@@ -135,6 +135,8 @@ class Judging:
         if call.chosen:
             parts.append(self._floats(call.chosen, call.observation))
             dtype = call.chosen.reference.problem.dtypes_of(0)[0]
+        if any(name in self.tested.pairs for name in call.problem.names):
+            dtype = next((k for k, one in COMPLEX.items() if one.real.name == dtype), dtype)
         if call.exact:
             parts.append(self._exact(call.problem, call.observation, call.exact))
         return JudgedCall(family, call.problem.inputs, dtype, call.observation, parts)

@@ -14,6 +14,7 @@ from .._errors import UsageError
 from .._nests import leaves, mapped
 from ..adapter import Adapter, Tensor
 from .calls import WithState
+from .complex_numbers import is_complex
 from .models import Model
 
 _ADVICE = "load the same weights into both, as with load_state_dict"
@@ -128,6 +129,8 @@ def paired(
 
     That state is what both have and either updates, such as running statistics.
     """
+    if any(map(is_complex, model.parameters.values())):
+        raise UsageError("for complex parameters, the reference must be a function of those")
     ours, our_state = (_weights(model.adapter, part) for part in (model.parameters, model.state))
     theirs = _weights(reference.adapter, {**reference.parameters, **reference.state})
     partners = _partners(ours, theirs)

@@ -11,7 +11,7 @@ from pathlib import Path
 from distributed import get_worker
 
 from .._compare.local_runner import BackendStatus
-from .._dtypes import DTYPES
+from .._dtypes import TASK_DTYPES
 from .._engine.request import Request
 from .._engine.task import Task, TaskKey
 from .._errors import UsageError
@@ -88,7 +88,9 @@ class DaskRunner:
             self._cases[op] = {one.id: one for one in default_cases(self._specs[op])}
         if case not in self._cases[op]:
             raise UsageError(f"its {op} has other cases; install the same xgrad everywhere")
-        task = Task(self._cases[op][case], DTYPES[dtype], seed, Derivative(derivative), ref.modes)
+        task = Task(
+            self._cases[op][case], TASK_DTYPES[dtype], seed, Derivative(derivative), ref.modes
+        )
         return replace(task, repeats=ref.repeats, devices=ref.devices, functions=ref.functions)
 
 

@@ -72,7 +72,7 @@ def reached(node: Node, values: Sequence[Array], marked: Sequence[Array]) -> Arr
     elif node.op == "solve":
         found = first.any((-2, -1), keepdims=True) | last.any(-2, keepdims=True)
     elif node.op in LINEAR_ALGEBRA:
-        found = first.any((-2, -1), keepdims=node.op == "cholesky")
+        found = first.any((-2, -1), keepdims=len(node.shape) == first.ndim)
     else:
         found = functools.reduce(np.logical_or, marked)
     return np.broadcast_to(found, node.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -38,6 +38,7 @@ class Problem:
         allowed_dtypes: For each tensor, the dtypes that it may have. By default, only ``dtype``.
         input_dtypes: The precision of each input. By default, ``dtype``.
         result_dtypes: That of each tensor, likewise. A cotangent has its output's.
+        pairs: The names of the inputs and outputs that are complex numbers, along a last axis.
         has_stated_dtype: Whether the user said that every value may be rounded to ``dtype``.
         has_narrow_sums: Whether the backward pass may hold its plain sums in ``dtype``.
         generated: Whether xgrad drew the inputs, which may then overflow a right kernel.
@@ -57,6 +58,7 @@ class Problem:
     allowed_dtypes: Sequence[Sequence[str]] = ()
     input_dtypes: Sequence[Dtype] = ()
     result_dtypes: Sequence[Dtype] = ()
+    pairs: Collection[str] = ()
     has_stated_dtype: bool = False
     has_narrow_sums: bool = False
     generated: bool = False
@@ -99,6 +101,9 @@ class Problem:
 
     def dtypes_of(self, k: int) -> Sequence[str]:
         return self.allowed_dtypes[k] if self.allowed_dtypes else [self.dtype.name]
+
+    def is_complex(self, k: int) -> bool:
+        return self.tensors[k].name in self.pairs
 
     def stored_in(self, k: int) -> Dtype:
         return self.result_dtypes[k] if self.result_dtypes else self.dtype

@@ -72,7 +72,11 @@ class Reference(ABC):
         """Return a spread as a sigma: at least the rounding of the result itself."""
         stored, sizes = self.problem.stored_in(k), abs(finite(values))
         tiny = stored.tiny + (stored.scaled_tiny and stored.scaled_tiny * sizes.max(initial=0))
-        return np.asarray(np.maximum(spread, stored.noise * sizes) + tiny)
+        sigma = np.asarray(np.maximum(spread, stored.noise * sizes) + tiny)
+        if self.problem.is_complex(k) and sigma.shape[-1:] == (2,):
+            # Complex arithmetic is accurate in magnitude, so a small part has the other's error.
+            return np.repeat(sigma.max(-1, keepdims=True), 2, -1)
+        return sigma
 
     def rough_budget(self, k: int) -> Budget:
         """Return a cheaper estimate of the budget."""

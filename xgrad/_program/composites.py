@@ -57,7 +57,9 @@ def cancelling(program: Program) -> set[int]:
     return {
         index
         for index, node in enumerate(nodes)
-        if node.op in _NEAR_ONE or (node.op == "exp" and index in added)
+        if node.op in _NEAR_ONE
+        or (node.op == "exp" and index in added)
+        or (node.op == "holomorphic" and node.attrs["function"] in _NEAR_ONE)
     }
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import special
 
 from .._dtypes import DTYPES, Array
+from . import holomorphic
+from .decompositions import DECOMPOSITIONS
 from .graph import BRANCHES, Node
 from .moves import ADJOINTS, MOVES
 
@@ -65,7 +67,7 @@ SELECTIONS: dict[str, Any] = {
 }
 
 ELEMENTWISE = ARITHMETIC | TRANSCENDENTAL | SELECTIONS
-LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky"})
+LINEAR_ALGEBRA = frozenset({"solve", "det", "logabsdet", "detsign", "cholesky", *DECOMPOSITIONS})
 SUMS = frozenset({"sum", "matmul", "cumsum", *ADJOINTS})
 EXACT = frozenset({*MOVES, *SELECTIONS, *BRANCHES}).union(
     ("where", "max", "mirror", "frozen", "equal", "spacing", "quantize")
@@ -172,6 +174,7 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     **{name: _elementwise(function) for name, function in ELEMENTWISE.items()},
     **MOVES,
     **ADJOINTS,
+    **DECOMPOSITIONS,
     "erf": _in_float64(special.erf),
     "erfc": _in_float64(special.erfc),
     **{name: _in_float64(function) for name, function in SPECIAL.items()},
@@ -182,6 +185,7 @@ PRIMITIVES: dict[str, Callable[..., Array]] = {
     "spacing": _spacing,
     "quantize": _quantize,
     "opaque": _opaque,
+    "holomorphic": holomorphic.part,
     "mirror": lambda node, x: x,
     "frozen": lambda node, x: x,  # It has no derivative, and rounding noise does not move it.
     "scale": _scale,

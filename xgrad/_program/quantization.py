@@ -24,6 +24,7 @@ _KEEP_WHOLE = frozenset(
         "abs",
         "maximum",
         "minimum",
+        "max",
         "sum",
         "matmul",
     }

@@ -13,12 +13,16 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._dtypes import BFLOAT16, FLOAT32, Array, Dtype, Shape, is_exact
+from . import holomorphic
+from .decompositions import DECOMPOSITIONS, orthonormal_rows
 from .graph import Node
 from .moves import ADJOINTS
 from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
 
 # Math libraries are allowed this many more roundoffs; XLA's tanh needs them.
 _LIBRARY_ROUNDOFFS = 3
+# How many times an iterative decomposition passes over a small matrix before it has converged.
+_SWEEPS = 4
 # Equal terms round the same way, so their errors add up and do not average out. That
 # outgrows the random part from about this many terms on.
 _COHERENT_FROM = 32
@@ -172,6 +176,15 @@ def _library_function(step: Step) -> Array:
     return value + (step.formats.result + more) * size * step.noise("cancellation", step.node.shape)
 
 
+def _holomorphic(step: Step) -> Array:
+    """A library function of a complex number is accurate in magnitude, not in each part."""
+    y, formats = holomorphic.whole(step.node, *step.operands), step.formats
+    size = np.nan_to_num(abs(y), nan=0, posinf=0) + formats.cancels
+    error = (formats.result + _LIBRARY_ROUNDOFFS * formats.accumulator) * size
+    part = y.imag if step.node.attrs["imaginary"] else y.real
+    return _stored(step, part + error * step.noise("magnitude", step.node.shape))
+
+
 def _opaque(step: Step) -> Array:
     """Round a step of unknown arithmetic, as the exact result for operands that are a little off.
 
@@ -232,6 +245,22 @@ def _factorisation(step: Step) -> Array:
     return _stored(step, step.compute(moved, *others))
 
 
+def _decomposition(step: Step) -> Array:
+    """Return the factors of a matrix that is off in norm. Their vectors lose orthogonality too."""
+    (matrix,), node = step.operands, step.node
+    unit = step.formats.accumulator * math.sqrt(max(matrix.shape[-2:]))
+    if node.op != "qr":
+        # Each sweep rotates every entry, and a rotation that is a little too long scales them all.
+        unit *= math.sqrt(_SWEEPS)
+        matrix = matrix * (1 + unit * step.noise("rotations", (*matrix.shape[:-2], 1, 1)))
+    # Reflections keep each column's length, so that a small column stays accurate in QR.
+    scale = abs(matrix).max(-2 if node.op == "qr" else (-2, -1), keepdims=True)
+    factors = step.compute(matrix + unit * scale * step.noise("matrix", matrix.shape))
+    rows = orthonormal_rows(node, matrix.shape[-2])
+    factors[..., rows, :] += unit * step.noise("vectors", node.shape)[..., rows, :]
+    return _stored(step, factors)
+
+
 def _mirror(step: Step) -> Array:
     """Reverse the error of a maximum's cotangent, given its true value as a second operand.
 
@@ -285,10 +314,12 @@ ROUNDING: dict[str, Callable[[Step], Array]] = {
     **dict.fromkeys((*TRANSCENDENTAL, "zeta"), _library_function),
     **dict.fromkeys(("sum", "cumsum", *ADJOINTS), _sum),
     **dict.fromkeys(LINEAR_ALGEBRA, _factorisation),
+    **dict.fromkeys(DECOMPOSITIONS, _decomposition),
     "constant": _constant,
     "matmul": _matmul,
     "mirror": _mirror,
     "opaque": _opaque,
+    "holomorphic": _holomorphic,
     # The composites.
     "fused_bias": _fused_bias,
     "running_log_sum": _running_log_sum,

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .decompositions import DECOMPOSITION_RULES
+from .numpy_complex import derivative
 from .numpy_elementwise import as_mask, greater, scale, where
 from .numpy_linalg import stacked_matmul
 from .numpy_shapes import along, take
@@ -92,6 +94,18 @@ def opaque_rule(position: int) -> Rule:
     return rule
 
 
+def _holomorphic(by_imaginary: bool) -> Rule:
+    """By the Cauchy-Riemann equations, one complex slope gives those of both parts in both."""
+
+    def rule(g: Any, y: Any, a: Traced, b: Traced, function: str, imaginary: bool) -> Any:
+        slope = derivative(function, a, b)
+        if imaginary == by_imaginary:
+            return scale(g, slope.real)
+        return scale(g, slope.imag if imaginary else -slope.imag)
+
+    return rule
+
+
 def _overwritten(g: Any, y: Any, x: Any, part: Any, key: Any) -> Any:
     rest = g.copy()
     rest[key] = 0
@@ -131,6 +145,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         _slope(lambda y, a, b: b / (a * a + b * b)),
         _slope(lambda y, a, b: -a / (a * a + b * b)),
     ),
+    "holomorphic": (_holomorphic(False), _holomorphic(True)),
     "cast": (lambda g, y, x: elementwise("cast", g),),
     # The rounded values depend on masks alone, whose shares the oracle may fit.
     "quantize": (lambda g, y, x, rounded, dtype: quantized(g, dtype), lambda g, *_, dtype: g),
@@ -195,6 +210,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "det": (lambda g, y, a: g[..., None, None] * _cofactors(y, a),),
     "logabsdet": (lambda g, y, a: g[..., None, None] * np.linalg.inv(a).mT,),
     "cholesky": (_cholesky,),
+    **DECOMPOSITION_RULES,
     "reshape": (lambda g, y, x: g.reshape(x.shape),),
     "transpose": (lambda g, y, x, axes: g.transpose(np.argsort(axes)),),
     "broadcast": (lambda g, y, x: g,),

@@ -20,6 +20,7 @@ from . import (  # noqa: F401 (they register)
     quantization,
 )
 from .graph import Algorithm, Builder, Program, Substitution
+from .numpy_complex import Complex, as_pairs
 from .redirection import building, redirected
 from .rewrite import substituted
 from .traced import Traced, Untraceable, emit, lift, placeholder
@@ -49,7 +50,8 @@ def trace(
         result, substitutions = call_traced(builder, function, traced)
     if any(y is None for y in as_list(result)):
         raise TypeError("the function returned None")
-    outputs = [lift(builder, y).index for y in as_list(result)]
+    reals = (as_pairs(y) if isinstance(y, Complex) else y for y in as_list(result))
+    outputs = [lift(builder, y).index for y in reals]
     if not substitutions:
         return builder.finish(outputs)
     whole = builder.finish(outputs, prune=False)

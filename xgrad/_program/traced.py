@@ -37,7 +37,18 @@ def register(handlers: Mapping[Any, Handler]) -> None:
     HANDLERS.update(handlers)
 
 
+def _has_complex(values: Sequence[Any]) -> bool:
+    return any(
+        _has_complex(x)
+        if type(x) in (list, tuple)
+        else isinstance(x, complex) or getattr(getattr(x, "dtype", None), "kind", "") == "c"
+        for x in values
+    )
+
+
 def _dispatch(key: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if _has_complex(args):
+        return HANDLERS["complex"](key, *args, **kwargs)
     if key not in HANDLERS:
         raise Untraceable(f"{name} cannot be traced")
     try:
@@ -152,6 +163,14 @@ class Traced:
         return np.dtype(bool if self.boolean else np.float64)
 
     @property
+    def real(self) -> Traced:
+        return self
+
+    @property
+    def imag(self) -> Any:
+        return np.zeros_like(self)
+
+    @property
     def T(self) -> Any:
         return HANDLERS[np.transpose](self)
 
@@ -170,6 +189,8 @@ class Traced:
         result = _dispatch(key, name, args, kwargs)
         if out is None:
             return result
+        if not isinstance(result, Traced):
+            raise Untraceable("a complex result cannot be written into a real array")
         if not isinstance(out, Traced):
             raise Untraceable("a write into a plain array cannot be traced; use np.zeros_like")
         out.assign(HANDLERS[np.broadcast_to](result, out.shape))
@@ -237,7 +258,7 @@ class Traced:
     sum, mean, var, std, prod = map(_method, (np.sum, np.mean, np.var, np.std, np.prod))
     max, min, any, all, clip = map(_method, (np.max, np.min, np.any, np.all, np.clip))
     cumsum, cumprod, dot, trace = map(_method, (np.cumsum, np.cumprod, np.dot, np.trace))
-    ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
+    ravel, squeeze, swapaxes, conj = map(_method, (np.ravel, np.squeeze, np.swapaxes, np.conj))
     argmax, argmin, argsort = map(_method, (np.argmax, np.argmin, np.argsort))
     repeat, take, diagonal, round = map(_method, (np.repeat, np.take, np.diagonal, np.round))
 
@@ -280,7 +301,7 @@ def lift(builder: Builder, value: Any) -> Traced:
     if value is None:  # NumPy would convert it to NaN.
         raise TypeError("expected an array or a number, not None")
     if np.iscomplexobj(value):
-        raise Untraceable("complex numbers cannot be traced")
+        raise Untraceable("complex numbers cannot be traced here")
     array = np.array(value, np.float64)
     index = builder.add(Node("constant", (), array.shape, {"value": array}))
     return Traced(builder, index, boolean=is_mask(value))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import _expressions as expressions
-from .._dtypes import DTYPE_ALIASES, DTYPES, Array
+from .._dtypes import DTYPE_ALIASES, TASK_DTYPES, Array
 from .._errors import UsageError, choose
 from .._modes import COMPOSED, NATIVE, Derivative, Mode
 from .._oracle.verdicts import FAILURES, WARNINGS, Verdict
@@ -29,7 +29,7 @@ FORMAT = 2
 KINDS = ("wrong result", "overflow", "lost accuracy", "documented", "error")
 _WITH_VALUES = frozenset({Verdict.MISMATCH, Verdict.IMPRECISE, Verdict.OVERFLOW})
 _CHOICES: dict[str, tuple[str, Iterable[str]]] = {
-    "dtypes": ("dtype", DTYPES),
+    "dtypes": ("dtype", TASK_DTYPES),
     "families": ("family", FAMILIES),
     "modes": ("mode", Mode),
     "derivatives": ("derivative", Derivative),

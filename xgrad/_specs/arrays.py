@@ -32,8 +32,8 @@ def checked_array(name: str, value: Any) -> Array:
         raise UsageError(f"{name} is not an array: {describe(error)}") from None
     if array.dtype.name.startswith(("bfloat16", "float8")):
         array = array.astype(np.float32)
-    if array.dtype.kind not in "fiub":
-        raise UsageError(f"{name} holds {array.dtype} values; inputs are real, integer or boolean")
+    if array.dtype.kind not in "fciub":
+        raise UsageError(f"{name} holds {array.dtype} values; inputs are numbers or booleans")
     if not array.size:
         raise UsageError(f"{name} is empty")
     check_size(name, array.shape)

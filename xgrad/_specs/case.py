@@ -13,7 +13,8 @@ import numpy as np
 
 from .. import _expressions as expressions
 from .._dtypes import DTYPES, FLOAT64, Array, Dtype, Shape, coarsest, shape_text
-from .families import EDGE_FAMILIES, FAMILIES, Draw
+from .._program.numpy_complex import as_pairs
+from .families import EDGE_FAMILIES, FAMILIES, Draw, Family
 from .inputs import Example, Index, Input, Mask, Real
 from .spec import Spec
 
@@ -85,6 +86,16 @@ class Case:
         named = self.params.get("dtype") if "dtype" in self.spec.added else None
         return DTYPES[named] if named else dtype
 
+    @property
+    def returns_indices(self) -> bool:
+        """Whether the last output holds integers, which an added ``return_indices`` asks for."""
+        return "return_indices" in self.spec.added and bool(self.params["return_indices"])
+
+    def implied(self, dtype: Dtype) -> dict[str, Any]:
+        """Return what the parameters that are None stand for in a dtype."""
+        rules = self.spec.implied.items()
+        return {name: rule(dtype.finfo) for name, rule in rules if self.params[name] is None}
+
     @cached_property
     def facts(self) -> dict[str, Any]:
         """What a condition on the case may name: sizes, parameters and inputs' shapes."""
@@ -135,7 +146,8 @@ class Case:
     def arrays(self, dtype: Dtype, seed: int, attempt: int = 0) -> dict[str, Array]:
         """Return the inputs, with floats rounded to the dtype and held as float64.
 
-        Later attempts are milder draws, for a case that could not be judged.
+        In a complex dtype, the differentiable ones are pairs along one more axis. Later attempts
+        are milder draws, for a case that could not be judged.
         """
         random, arrays = self.random("inputs", seed, attempt), dict[str, Array]()
         dtype = self.drawn_in(dtype)
@@ -145,8 +157,12 @@ class Case:
         for name, shape in self.shapes.items():
             declared, names = self.declared(name), {**self.names, **self.params, **arrays}
             strength = self.strength * 0.5 ** max(attempt - 1, 0)
-            draw = Draw(random, shape, dtype, strength, landmarks)
+            draw = Draw(random, shape, dtype.real, strength, landmarks)
             special = name == first_input or (self.everywhere and not attempt)
+            if dtype.is_complex and name in self.differentiable:
+                family = FAMILIES[self.family if special else "normal"]
+                arrays[name] = dtype.round(self._pairs(name, family, draw, names))
+                continue
             if name in self.given:
                 values = self.given[name]
             elif isinstance(declared, Real):
@@ -159,10 +175,25 @@ class Case:
                 with np.errstate(all="ignore"):
                     values = np.asarray(declared.transform(np.array(values), names))
             arrays[name] = dtype.round(values) if isinstance(declared, Real) else values
-        if self.example and self.example.prepare:
+        if self.example and self.example.prepare and not dtype.is_complex:
             changed = self.example.prepare(dict(arrays)).items()
             arrays |= {k: dtype.round(v) if v.dtype.kind == "f" else v for k, v in changed}
         return arrays
+
+    def _pairs(self, name: str, family: Family, draw: Draw, names: Mapping[str, Any]) -> Array:
+        """Return a complex input. Both parts are of the family, and no domain bounds them."""
+        if name in self.given:
+            values = self.given[name]
+            return np.asarray(as_pairs(values) if values.shape == self.shapes[name] else values)
+        declared, parts = self.declared(name), [family.values(draw) for _ in range(2)]
+        assert isinstance(declared, Real)
+        for end in (declared.low, declared.high) if not declared.closed else ():  # Poles.
+            parts[1] = np.where((parts[0] == end) & (parts[1] == 0), 1, parts[1])
+        if declared.transform:
+            names = {"finfo": draw.dtype.finfo, **names}
+            with np.errstate(all="ignore"):
+                parts = [declared.transform(np.array(x), names) for x in parts]
+        return np.stack(parts, -1)
 
 
 def _discrete(declared: Input, draw: Draw, names: Mapping[str, Any], repeated: bool) -> Array:

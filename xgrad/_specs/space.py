@@ -187,6 +187,9 @@ def _fitted(case: Case, name: str, array: Array) -> Array:
         require(inside.all(), f"{name} must lie from {low} to {below - 1}")
         return array.astype(np.int64)
     assert isinstance(declared, Real)
+    if np.iscomplexobj(array):
+        require(case.spec.takes_complex, f"{name} is complex, and this op takes real numbers")
+        return array.astype(np.complex128)
     outside = (array < declared.low) | (array > declared.high)
     require(not outside.any(), f"{name} must lie between {declared.low} and {declared.high}")
     return array.astype(np.float64)

@@ -1,0 +1,101 @@
+"""Complex inputs and outputs, in ``check`` and in ``compare``."""
+
+import numpy as np
+import pytest
+
+import xgrad
+from xgrad_specs.activations import sigmoid
+
+torch = pytest.importorskip("torch")
+
+
+def normal(*shape, dtype=torch.complex64):
+    return torch.randn(*shape, dtype=dtype, generator=torch.manual_seed(0))
+
+
+def verdicts(run):
+    return dict(zip(run.results["tensor"], run.results["verdict"], strict=True))
+
+
+class Square(torch.autograd.Function):
+    """Its backward pass forgets to conjugate."""
+
+    @staticmethod
+    def forward(ctx, z):
+        ctx.save_for_backward(z)
+        return z * z
+
+    @staticmethod
+    def backward(ctx, g):
+        return 2 * g * ctx.saved_tensors[0]
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+@pytest.mark.parametrize("reference", [np.square, torch.square, None])
+def test_a_gradient_that_is_not_conjugated_fails(dtype, reference):
+    z = normal(4, 16, dtype=dtype)
+    run = xgrad.check(torch.square, z, reference=reference)
+    assert run.ok
+    assert set(run.results["dtype"]) == {str(dtype).removeprefix("torch.")}
+    assert verdicts(xgrad.check(Square.apply, z, reference=reference))["grad:input"] == "mismatch"
+
+
+def test_an_error_of_a_hundredth_of_a_percent_in_the_phase_fails():
+    z = normal(4, 16)
+    assert not xgrad.check(lambda z: z.exp() * (1 + 1e-4j), z, reference=np.exp).ok
+
+
+def test_frameworks_that_conjugate_otherwise_agree(needs):
+    needs("jax", "tensorflow")
+    import tensorflow as tf
+    from jax import numpy as jnp
+
+    z = normal(4, 16).numpy()
+    for function, tensor in ((jnp.sin, jnp.asarray(z)), (tf.sin, tf.constant(z))):
+        for reference in (np.sin, torch.sin):
+            run = xgrad.check(function, tensor, reference=reference)
+            assert set(verdicts(run).values()) == {"agree"}
+
+
+def test_a_real_input_may_give_a_complex_output():
+    x = normal(3, 20, dtype=torch.float32)
+    run = xgrad.check(torch.fft.rfft, x, reference=np.fft.rfft)
+    assert verdicts(run) == {"output": "agree", "grad:input": "agree"}
+    assert not xgrad.check(lambda x: torch.fft.rfft(x).conj(), x, reference=np.fft.rfft).ok
+
+
+def test_either_side_of_a_branch_cut_is_right_but_only_on_the_cut():
+    def below(z):
+        return z.conj().log().conj()
+
+    real = -normal(32, dtype=torch.float32).abs() - 0.5
+    on, above = (torch.complex(real, torch.full_like(real, y)) for y in (0.0, 1e-3))
+    for z in (on, on.conj().resolve_conj()):
+        assert xgrad.check(torch.log, z, reference=np.log).ok
+        assert xgrad.check(below, z, reference=np.log).ok
+    wrong_side = lambda z: z.log() - 2j * np.pi  # noqa: E731
+    assert not xgrad.check(wrong_side, above, reference=np.log).ok
+
+
+FUNCTIONS = "exp expm1 sin cos tan sinh cosh tanh sqrt log log1p reciprocal angle abs sigmoid"
+
+
+@pytest.mark.parametrize(
+    "name", [*FUNCTIONS.split(), "asin", "acos", "atan", "asinh", "acosh", "atanh"]
+)
+def test_each_function_and_its_rule_are_those_of_pytorch(name):
+    reference = sigmoid if name == "sigmoid" else getattr(np, name)
+    run = xgrad.check(getattr(torch, name), normal(64, dtype=torch.complex128), reference=reference)
+    assert set(verdicts(run).values()) == {"agree"}
+    assert run.results["resolution"].max() < 1e-12
+
+
+def test_compare_judges_complex_ops_and_finds_a_kernel_that_does_not_conjugate(write):
+    options = {"dtype": "complex64", "family": "normal", "backend": "torch"}
+    run = xgrad.compare("mul", "irfft", **options)
+    assert set(run.results["verdict"]) == {"agree"}
+    assert set(run.results["dtype"]) == {"complex64"}
+    path = write("kernel.py", "def conj(input):\n    return input + 0\n")
+    assert not xgrad.compare("conj", impl=f"{path}:conj", **options).ok
+    with pytest.raises(xgrad.UsageError, match="relu takes no complex inputs"):
+        xgrad.compare("relu", **options)
