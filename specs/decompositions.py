@@ -1,4 +1,4 @@
-"""Decompositions. Their factors are not unique, so what is judged is what every right answer has."""
+"""Decompositions. Their factors are not unique, so only what all right answers share is judged."""
 
 from __future__ import annotations
 

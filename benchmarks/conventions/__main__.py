@@ -99,7 +99,7 @@ TAIL = """
 | Average pooling | PyTorch and MXNet count the padding, and TensorFlow does not |
 | Nearest resizing | PyTorch reads `floor(i * scale)`, the others `floor((i + 0.5) * scale)` |
 | Linear resizing | MXNet aligns the corners; the others align the pixels' centres |
-| Complex gradients | PyTorch and TensorFlow multiply by the conjugate of `f'(z)`, and JAX by `f'(z)` itself. xgrad takes the two parts as real inputs, where all agree |
+| Complex gradients | PyTorch and TensorFlow conjugate `f'(z)`, and JAX does not |
 
 The native calls are in [`benchmarks/conventions`](../benchmarks/conventions)."""
 

@@ -299,6 +299,16 @@ def test_a_variances_gradient_may_keep_the_rounding_of_its_mean():
     assert on_gradient(reference, gradient).verdict == "agree"
 
 
+def test_a_sum_of_subnormal_products_may_be_flushed_to_zero():
+    def sums(x):
+        return (x * x).sum(-1)
+
+    x = 5e-20 * np.random.RandomState(0).uniform(1, 2, (4096, 4))
+    for scale, fails in ((1, False), (1e3, True)):
+        reference = reference_of(sums, x * scale, np.ones(4096), BFLOAT16)
+        assert (on_output(reference, np.zeros(4096)).verdict == "mismatch") == fails
+
+
 def test_a_product_of_huge_numbers_has_a_budget():
     x = np.full(64, 1e100)
     program = trace(lambda x: (x * x) * np.sin(x), {"x": x})

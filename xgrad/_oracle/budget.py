@@ -40,6 +40,8 @@ _ROUGH_MARGIN = 1.5
 _ENOUGH_FOR_FEW_PROBES = 4096
 # Values below this many sigmas are themselves rounding, and have no scale to test.
 _LEAST_SIGNAL = 0.1
+# A sigma below this many times the smallest normal number comes from underflow.
+_UNDERFLOW_SIGMAS = 32
 # Larger errors, in sigmas, are capped so that their squares do not overflow.
 _CAP = 1e100
 
@@ -70,7 +72,8 @@ class Budget:
 
     ``probes`` holds, for each algorithm, the deviations of its noisy runs. They show which
     elements err together; without them, all are taken to be independent, which is stricter.
-    ``scatter`` may say the same for the lines along each axis.
+    ``scatter`` may say the same for the lines along each axis. Terms below ``tiny`` may be
+    flushed to zero.
     """
 
     values: Array
@@ -79,6 +82,7 @@ class Budget:
     limits: Limits = WIDE_LIMITS
     probes: Sequence[Sequence[Array]] = ()
     scatter: Mapping[int, float] = field(default_factory=dict)
+    tiny: float = 0.0
 
     def with_sigma(self, sigma: Array) -> Budget:
         return replace(self, sigma=sigma)
@@ -159,7 +163,11 @@ class Budget:
 
     @cached_property
     def _signal(self) -> Array:
-        return self._in_sigmas(finite(self.values))
+        signal = self._in_sigmas(finite(self.values))
+        if self.tiny and (underflows := self.sigma < _UNDERFLOW_SIGMAS * self.tiny).any():
+            # Flushing shrinks every such sum, so those that it may erase show no scale.
+            return np.where(underflows & (abs(signal) < SIGMAS), 0.0, signal)
+        return signal
 
     def _along_values(self, z: Array, count: int) -> float:
         """Return the root mean square of the part of some errors that only scales the tensor."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOAT64, Array, Dtype
+from .._dtypes import FLOAT32, FLOAT64, Array, Dtype
 from .._modes import Derivative
 from .._program.composites import CONSTANT_SHIFT, constant_shift, dividing_last, with_saved_means
 from .._program.graph import BRANCHES, Algorithm, Node, Program
@@ -166,12 +166,14 @@ class TracedReference(Reference):
             if zeros.any() and (others := np.isfinite(values) & ~zeros).any():
                 # Another algorithm need not cancel exactly where this one has no term.
                 sigma = np.where(zeros, _typical_of_lines(sigma, others), sigma)
+            stored = self.problem.stored_in(k)
             self._budgets[k, probes] = Budget(
                 values,
                 sigma,
-                self.problem.stored_in(k).roundoff,
+                stored.roundoff,
                 HALF_LIMITS if self.evaluation.in_half[k] else WIDE_LIMITS,
                 [[run[k] for run in one.deviations(probes)] for one in evaluations],
+                tiny=stored.tiny if stored.tiny <= FLOAT32.tiny else 0.0,
             )
         return self._budgets[k, probes]
 

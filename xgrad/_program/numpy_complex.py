@@ -134,7 +134,7 @@ def _einsum(formula: str, *operands: Any, **kwargs: Any) -> Complex:
     if len(operands) > 2:
         raise Untraceable("einsum of more than two complex operands cannot be traced")
     apply = functools.partial(np.einsum, formula, **kwargs)
-    return _bilinear(apply, *operands) if len(operands) == 2 else operands[0].each(apply)  # type: ignore[no-any-return]
+    return _bilinear(apply, *operands) if len(operands) == 2 else operands[0].each(apply)
 
 
 def _add(x: Any, y: Any) -> Complex:
