@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Real, require
+from xgrad import Array, Example, Real, require
 
 # Values must differ by this share of the largest, or their vectors have no usable derivative.
 _LEAST_GAP = 0.02
@@ -54,6 +54,8 @@ def _with_independent_columns(matrices: Array, names: Mapping[str, Any]) -> Arra
 
 
 _SIZES = {"...": [2], "m": [4, 1, 7], "n": [4, 3, 1]}
+_BATCH = {"A": (16, 64, 64)}
+_WORKLOADS = [Example("batch", _BATCH)]
 
 
 @xgrad.spec(
@@ -66,6 +68,7 @@ _SIZES = {"...": [2], "m": [4, 1, 7], "n": [4, 3, 1]}
         )
     },
     sizes={"...": [2], "n": [4, 1, 2, 9]},
+    workloads=_WORKLOADS,
     invariants=lambda w, V: (w, (V * w[..., None, :]) @ V.mT, V.mT @ V),
     outputs=["eigenvalues", "product", "orthogonality"],
 )
@@ -78,6 +81,7 @@ def eigh(A: Array) -> tuple[Array, Array]:
     inputs={"A": Real("... m n", transform=_with_distinct_singular_values)},
     params={"full_matrices": [False]},
     sizes=_SIZES,
+    workloads=[Example("batch", _BATCH, {"full_matrices": False})],
     invariants=lambda U, S, Vh: (S, (U * S[..., None, :]) @ Vh, U.mT @ U, Vh @ Vh.mT),
     outputs=["singular_values", "product", "left_orthogonality", "right_orthogonality"],
 )
@@ -90,6 +94,7 @@ def svd(A: Array, *, full_matrices: bool = True) -> tuple[Array, Array, Array]:
     inputs={"A": Real("... m n", transform=_with_independent_columns)},
     params={"mode": ["reduced"]},
     sizes=_SIZES,
+    workloads=_WORKLOADS,
     invariants=lambda Q, R: (Q @ R, Q.mT @ Q, R * R),
     outputs=["product", "orthogonality", "squares_of_R"],
 )

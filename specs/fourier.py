@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 import xgrad
-from xgrad import Array, require
+from xgrad import Array, Example, require
 
 # Lengths that split into twos, into small primes, and not at all.
 _transform = functools.partial(
@@ -15,6 +15,7 @@ _transform = functools.partial(
     inputs={"input": ["b t", "a b t", "t"]},
     params={"n": [None, 7, 20], "dim": [-1, 0], "norm": [None, "ortho", "forward"]},
     sizes={"a": [2], "b": [3], "t": [16, 15, 67, 2]},
+    workloads=[Example("frames", {"input": (256, 512)})],
 )
 
 
@@ -56,6 +57,13 @@ def irfft(input: Array, *, n: int | None = None, dim: int = -1, norm: str | None
         "return_complex": [True],
     },
     sizes={"b": [2], "t": [30, 17]},
+    workloads=[
+        Example(
+            "speech",
+            {"input": (4, 16000), "window": (400,)},
+            {"n_fft": 400, "hop_length": 160, "win_length": 400},
+        )
+    ],
 )
 def stft(
     input: Array,

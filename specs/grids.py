@@ -113,6 +113,7 @@ def grid_sample(
         Example("deep", {"theta": (2, 3, 4)}, {"size": (2, 3, 5, 4, 3)}, loss="random"),
         Example("tall", {"theta": (2, 2, 3)}, {"size": (2, 3, 5, 4)}, loss="random"),
     ],
+    workloads=[Example("batch", {"theta": (512, 2, 3)}, {"size": (512, 3, 28, 28)})],
 )
 def affine_grid(theta: Array, size: Sequence[int], *, align_corners: bool | None = None) -> Array:
     """The grid for grid_sample that maps each pixel's coordinates by a matrix and a shift."""

@@ -106,9 +106,8 @@ def test_an_archive_is_never_unpickled(tmp_path, monkeypatch):
 def test_a_table_whose_padding_row_is_not_zero_raises_no_false_alarm():
     arrays = {"input": np.array([0, 1, 2]), "weight": np.ones((3, 2))}
     run = xgrad.compare("embedding", backend="numpy", inputs=arrays)
-    assert set(run.results["params"]) == {"padding_idx=None"}
-    with pytest.raises(xgrad.UsageError, match="must be zeros"):
-        xgrad.compare("embedding", backend="numpy", inputs=arrays, params={"padding_idx": 0})
+    assert "padding_idx=0" in set(run.results["params"])
+    assert run.ok
 
 
 def test_paths_may_have_spaces_and_accents(command, tmp_path):

@@ -95,8 +95,8 @@ def test_a_bad_shard_is_refused(text):
 def test_the_plan_is_printed_and_nothing_is_written(xg, tmp_path):
     status, text = xg("matrix", "matrix.toml", "--plan", "--dtype", "fp16")
     assert status == 0
-    assert "relu 26 26 cpu float16 eager reverse 0" in text
-    assert "26 tasks in 1 op, each on numpy, mine" in text
+    assert "relu 28 28 cpu float16 eager reverse 0" in text
+    assert "28 tasks in 1 op, each on numpy, mine" in text
     assert not (tmp_path / "reports").exists()
 
 

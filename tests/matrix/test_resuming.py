@@ -57,14 +57,14 @@ def killed(held, tmp_path):
 
 def test_after_a_kill_the_rows_load_and_resuming_gives_the_same_table(killed, xg, tmp_path):
     done, stopped = lines(tmp_path / "run"), xgrad.load("run")
-    assert 0 < len(stopped.results) == 4 * done < 4 * 104
+    assert 0 < len(stopped.results) == 4 * done < 4 * 112
     assert not stopped.ok
     with (tmp_path / "run/journal.txt").open("ab") as journal:
         journal.write(b'50 {"results":[["relu","torn')
     assert xg("report", "run", "--out", "before")[0] == 3
     assert xg(*killed("--out", "whole"))[0] == 1
     assert xg("report", "run", "whole", "--out", "both")[0] == 1
-    assert json.loads((tmp_path / "both/run.json").read_text())["tasks"] == 104
+    assert json.loads((tmp_path / "both/run.json").read_text())["tasks"] == 112
     assert xg(*killed("--out", "run", "--resume"))[0] == 1
     assert_same("run", "whole")
     # Only the first case is timed, and its seconds show that it was not run again.

@@ -165,7 +165,29 @@ VIEWS = [
     *[f"y = {alias}; a *= b; a, y" for alias in ALIASES + READ_ONLY],
 ]
 
-EVERYTHING = COMMON + FUNCTIONS + METHODS + MASKS + INDEXING + WRITES + VIEWS + SELECTING
+SPECIAL = calls("special", "gammaln digamma erfinv erfcx log_ndtr ndtri i0 i0e i1 i1e", "p")
+# Each factor is squared, which takes away its free sign.
+DECOMPOSITIONS = rows("""
+    [y * y for y in np.linalg.eigh(ms + ms.mT)]
+    [y * y for y in np.linalg.svd(a, False)] § [y * y for y in np.linalg.svd(t.mT, False)]
+    [y * y for y in np.linalg.qr(a)] § [y * y for y in np.linalg.qr(t.mT)]
+""")
+COMPLEX = [
+    *rows("np.real(a), np.imag(a), np.conj(a), np.angle(a) § a * np.iscomplexobj(a)"),
+    *(
+        f"z = {source}; z.real, z.imag"
+        for source in (
+            *calls("np.fft", "fft ifft rfft irfft", "a"),
+            *calls("np.fft", "fft ifft irfft", "a + 1j * b, 5, 0, 'ortho'"),
+            *calls("np", "exp log sqrt sin tanh arcsin arctanh", "a + 1j * p"),
+        )
+    ),
+]
+
+EVERYTHING = [
+    *(COMMON + FUNCTIONS + METHODS + MASKS + INDEXING + WRITES + VIEWS + SELECTING),
+    *(SPECIAL + DECOMPOSITIONS + COMPLEX),
+]
 
 _UNARY = "sqrt exp2 log2 log10 square reciprocal abs sign floor ceil isnan isinf isfinite"
 _BINARY = "power logaddexp maximum minimum greater less_equal not_equal logical_and logical_or"

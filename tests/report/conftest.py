@@ -15,8 +15,8 @@ from xgrad._results import store
 FAULTY = """
 import torch
 
-def fn(input, *, dim=-1):
-    return torch.softmax(input * 1.01, dim)
+def fn(input, *, dim=-1, dtype=None):
+    return torch.softmax(input * 1.01, dim, dtype=dtype and getattr(torch, dtype))
 """
 
 

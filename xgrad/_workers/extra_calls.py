@@ -160,7 +160,7 @@ class _Caller:
     def calls(self) -> Iterator[ExtraCall]:
         adapter = self._adapter
         yield self._differing(Reason.REPEATED, self._call(watch=True))
-        for _ in range(min(_REPEATED_ELEMENTS // self._elements, _MOST_REPEATS)):
+        for _ in range(min(_REPEATED_ELEMENTS // (self._elements or 1), _MOST_REPEATS)):
             yield self._differing(Reason.REPEATED, self._call())
         yield from self._on_other_inputs()
         if self._all and adapter.has_strides:
