@@ -18,7 +18,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool) -> Tensor:
     A, B = (tf.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (A, B))
     if left:
         return tf.linalg.solve(A, B)
-    return _transposed(tf.linalg.solve(A, _transposed(B), adjoint=True))
+    return _transposed(tf.linalg.solve(tf.math.conj(A), _transposed(B), adjoint=True))
 
 
 def cholesky(A: Tensor, *, upper: bool) -> Tensor:

@@ -77,6 +77,12 @@ def test_either_side_of_a_branch_cut_is_right_but_only_on_the_cut():
     assert not xgrad.check(wrong_side, above, reference=np.log).ok
 
 
+@pytest.mark.parametrize("name", ["asin", "acos", "acosh"])
+def test_a_slope_on_a_branch_cut_is_that_of_one_side(name):
+    z = torch.tensor([-2, -0.5, 0, 0.5, 2], dtype=torch.complex64)
+    assert xgrad.check(getattr(torch, name), z, reference=getattr(np, name)).ok
+
+
 FUNCTIONS = "exp expm1 sin cos tan sinh cosh tanh sqrt log log1p reciprocal angle abs sigmoid"
 
 

@@ -54,12 +54,11 @@ def cancelling(program: Program) -> set[int]:
     """
     nodes = program.nodes
     added = {arg for node in nodes if node.op in ("add", "log1p") for arg in node.args}
+    names = (node.attrs["function"] if node.op == "holomorphic" else node.op for node in nodes)
     return {
         index
-        for index, node in enumerate(nodes)
-        if node.op in _NEAR_ONE
-        or (node.op == "exp" and index in added)
-        or (node.op == "holomorphic" and node.attrs["function"] in _NEAR_ONE)
+        for index, name in enumerate(names)
+        if name in _NEAR_ONE or (name == "exp" and index in added)
     }
 
 

@@ -19,6 +19,18 @@ def _log1p(z: Array) -> Array:
     return joined(real, np.arctan2(y, 1 + x))
 
 
+def _root(z: Any) -> Any:
+    """Return a traced square root above the real axis. A slope must stay on its function's side."""
+    return z.primitive("sqrt")
+
+
+def _arcsin_slope(z: Any) -> Any:
+    """Return ``1 / sqrt(1 - z * z)``. Right of the imaginary axis, that root is below the cut."""
+    side, square = -np.sign(np.sign(z.real) + 0.5), 1 - z * z
+    root = _root(square.real + 1j * (side * square.imag))
+    return 1 / (root.real + 1j * (side * root.imag))
+
+
 # Each function, and its derivative in terms of its result and its argument.
 FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Any, Any], Any]]] = {
     "reciprocal": (lambda z: 1 / z, lambda y, z: -(y * y)),
@@ -33,9 +45,9 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Any, Any], Any]]]
     "sqrt": (np.sqrt, lambda y, z: 0.5 / y),
     "log": (np.log, lambda y, z: 1 / z),
     "log1p": (_log1p, lambda y, z: 1 / (1 + z)),
-    "arcsin": (np.arcsin, lambda y, z: 1 / np.sqrt(1 - z * z)),
-    "arccos": (np.arccos, lambda y, z: -1 / np.sqrt(1 - z * z)),
-    "arccosh": (np.arccosh, lambda y, z: 1 / (np.sqrt(z - 1) * np.sqrt(z + 1))),
+    "arcsin": (np.arcsin, lambda y, z: _arcsin_slope(z)),
+    "arccos": (np.arccos, lambda y, z: -_arcsin_slope(z)),
+    "arccosh": (np.arccosh, lambda y, z: 1 / (_root(z - 1) * _root(z + 1))),
     "arctanh": (np.arctanh, lambda y, z: 1 / (1 - z * z)),
 }
 # These have a branch cut on the real axis. Their primitive is the function above that axis.
