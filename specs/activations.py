@@ -83,7 +83,10 @@ def celu(input: Array, *, alpha: float = 1.0) -> Array:
 @unary(examples=[Example("rows", {"input": (3, 10)})], complex=True)
 def sigmoid(input: Array) -> Array:
     """The logistic function."""
-    return 1 / (1 + np.exp(-input)) if np.iscomplexobj(input) else special.expit(input)
+    if not np.iscomplexobj(input):
+        return special.expit(input)
+    # Kernels take the slope as y (1 - y). Near 1 that cancels, as the slope of tanh does.
+    return np.where(input.real > 0, (1 + np.tanh(input / 2)) / 2, 1 / (1 + np.exp(-input)))
 
 
 @unary()

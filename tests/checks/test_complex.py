@@ -83,6 +83,12 @@ def test_a_slope_on_a_branch_cut_is_that_of_one_side(name):
     assert xgrad.check(getattr(torch, name), z, reference=getattr(np, name)).ok
 
 
+def test_a_large_frequency_may_round_the_points_where_it_is_zero():
+    z = normal(8, 16)
+    z[:, 3] += 1e4j
+    assert xgrad.check(torch.fft.irfft, z, reference=np.fft.irfft).ok
+
+
 FUNCTIONS = "exp expm1 sin cos tan sinh cosh tanh sqrt log log1p reciprocal angle abs sigmoid"
 
 

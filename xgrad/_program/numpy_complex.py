@@ -187,8 +187,10 @@ def _power(base: Any, exponent: Any) -> Any:
     is_zero = (z.real == 0) & (z.imag == 0)
     found = np.exp(exponent * np.log(np.where(is_zero, 1, z)))
     real, imag = _filled(exponent)
-    is_constant = (real == 0) & (imag == 0)
-    at_zero = np.where(is_constant, 1 + 0j, np.where(real > 0, 0j, complex(np.nan, np.nan)))
+    # At 0, the slope is 0 beyond the first power. Below that there is none, as for a root.
+    at_zero = np.where(real > 1, 0j, np.where(real > 0, np.sqrt(z), z * complex(np.nan, np.nan)))
+    for whole, value in ((0, 1 + 0j), (1, z)):
+        at_zero = np.where((real == whole) & (imag == 0), value, at_zero)
     return np.where(is_zero, at_zero, found)
 
 
@@ -228,10 +230,12 @@ def _transform(
     matrix = joined(special.cosdg(degrees), special.sindg(degrees) * (1 if is_inverse else -1))
     x = _fitted(x, rows)
     if kind == "irfft":  # Each frequency but 0 and n / 2 also stands for its mirror image.
-        matrix *= np.where(2 * np.arange(rows) % n == 0, 1, 2)[:, None]
+        mirrored = (2 * np.arange(rows) % n != 0)[:, None] * 1.0
+        matrix *= 1 + mirrored
         real, imag = _filled(x)
-        # A fast transform rounds every term, also one whose cosine is zero.
-        y = real @ (matrix.real + 1) - real.sum(-1, keepdims=True) - imag @ matrix.imag
+        # A fast transform rounds every term, also one whose sine or cosine is zero.
+        y = real @ (matrix.real + 1) - real.sum(-1, keepdims=True)
+        y = y - (imag @ (matrix.imag + mirrored) - imag @ mirrored)
     else:
         y = x @ matrix
     power = {"ortho": 0.5, "forward": float(not is_inverse)}.get(norm or "", float(is_inverse))
