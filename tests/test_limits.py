@@ -110,6 +110,7 @@ def test_a_table_whose_padding_row_is_not_zero_raises_no_false_alarm():
     assert run.ok
 
 
+@pytest.mark.sweep
 def test_paths_may_have_spaces_and_accents(command, tmp_path):
     (home := tmp_path / "mes noyaux, été").mkdir()
     kernel = "import numpy as np\nf = lambda x: (np.tanh(x), lambda g: g / np.cosh(x))"

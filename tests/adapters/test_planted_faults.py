@@ -59,6 +59,7 @@ def test_pairs_show_where_the_function_and_its_framework_differ(run):
     assert verdicts["fault='scaled'"] == {"differ"}
 
 
+@pytest.mark.sweep
 def test_a_composed_op_is_judged_when_compiled(framework):
     spec = xgrad.spec(inputs={"x": "5 3"}, name="cube")(lambda x: x * x * x)
     options = {"mode": "compiled", "family": "ties", "dtype": "float32", "backend": framework}

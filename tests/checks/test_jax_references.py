@@ -130,6 +130,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize(
     ("name", "dtype"), [*zip(FUNCTIONS, itertools.cycle(["float32", "bfloat16"]))]
 )
+@pytest.mark.sweep
 def test_a_function_passes_against_itself_and_fails_when_too_large(name, dtype):
     function = jax.jit(FUNCTIONS[name])
     inputs = randn(8, 16, dtype=dtype), randn(8, 16, dtype=dtype, seed=1)
@@ -176,6 +177,7 @@ def test_a_scan_is_followed_in_reverse():
     assert captured(flipped, *inputs, reference=lambda x, y: recurrence(x, y, True)).ok
 
 
+@pytest.mark.sweep
 def test_a_linear_solve_is_captured():
     def solve(a, b):
         return jnp.linalg.solve(a + 6 * np.eye(4, dtype="float32"), b)

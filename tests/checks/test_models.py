@@ -62,6 +62,7 @@ def test_a_burn_in_shows_a_fault_that_zero_weights_hide():
 
 
 @pytest.mark.parametrize(("factor", "wrong"), [(1.0, 0), (1.01, 3)])
+@pytest.mark.sweep
 def test_a_keras_model_is_checked_in_training(factor, wrong):
     class Leak(keras.Layer):
         def call(self, x):

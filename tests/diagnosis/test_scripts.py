@@ -43,6 +43,7 @@ def ending(rerunner, text):
 
 
 @pytest.mark.parametrize("op", ["conv2d", "batch_norm", "gru", "solve", "l2_penalty", "gather"])
+@pytest.mark.sweep
 def test_a_stock_kernel_passes_its_script_and_fails_a_changed_one(rerunner, op):
     for text in scripts(rerunner, op):
         assert "xgrad" not in text

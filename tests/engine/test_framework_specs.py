@@ -75,6 +75,7 @@ def test_the_printed_command_keeps_the_refusals(run):
     assert "--refuses AssertionError" in str(run)
 
 
+@pytest.mark.sweep
 def test_fuzz_bench_and_matrix_take_it(file, tmp_path, monkeypatch, steady_fuzzer):
     from xgrad._cli.app import app
 

@@ -27,6 +27,7 @@ def test_a_spec_of_ones_own_runs_on_all_six_backends(needs):
     assert results["backend"].nunique() == 6
 
 
+@pytest.mark.sweep
 def test_three_implementations_are_compared_with_each_other(command, tmp_path):
     text = (EXAMPLES / "implementations/in_torch.py").read_text().split('"""')[1]
     words = shlex.split(text.partition("xgrad ")[2].replace("\\\n", ""))

@@ -97,6 +97,7 @@ def test_a_fault_is_shrunk_mapped_explained_and_replayed(fuzz, tmp_path):
     assert (first["shapes"], first["verdict"]) == ("x=1x33", "mismatch")
 
 
+@pytest.mark.sweep
 def test_values_between_the_declared_ones_are_tried(fuzz):
     _, _, (finding,) = fuzz("undeclared", 20, "--dtype", "float64", "--family", "normal")
     assert finding.region.startswith("only in float64, only where step == 3; outputs, not grad")
@@ -140,6 +141,7 @@ def test_two_searches_need_not_try_the_same_cases(fuzz, tmp_path):
     assert CliRunner().invoke(app, ["diff", "old", "run"]).exit_code == 0
 
 
+@pytest.mark.sweep
 def test_a_hang_is_cut_off_and_is_no_pass(write, command):
     spec, kernels = write("ramp.py", SPEC), write("kernels.py", KERNELS)
     done = command("fuzz", "--spec", spec, "--impl", f"{kernels}:hangs", "--seconds", 1)

@@ -21,6 +21,7 @@ def test_an_accepted_failure_passes_and_still_shows(night, xg, fault):
     ("seen", "fault"),
     [("bad", "worse"), ("bad", "wider"), ("bad", "raise"), ("nan", "bad"), ("raise", "pid")],
 )
+@pytest.mark.sweep
 def test_an_entry_covers_nothing_beyond_what_was_seen(night, xg, seen, fault):
     night("first", seen)
     xg("accept", "first")

@@ -26,6 +26,7 @@ def test_conv2d_is_timed_on_an_image_and_a_resnet_layer():
     assert {case.params["stride"] for case in cases} == {2}
 
 
+@pytest.mark.sweep
 def test_each_framework_is_timed_on_equal_threads_and_judged(framework, xg):
     assert (
         xg("bench", "tanh", "--backend", framework, "--threads", 1, *SMALL, "--out", "run")[0] == 0

@@ -72,6 +72,7 @@ def matrix(cluster, *more):
             run.kill()
 
 
+@pytest.mark.sweep
 def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     has_ended, needs, cluster, kernel, xg, write, tmp_path
 ):

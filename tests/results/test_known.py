@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import xgrad
-from xgrad._dtypes import DTYPES
+from xgrad._dtypes import TASK_DTYPES
 from xgrad._oracle.budget import SIGMAS
 from xgrad._results.known import read, shipped
 from xgrad._specs.registry import catalogue
@@ -64,7 +64,7 @@ def test_each_shipped_entry_on_values_is_bounded():
     for entry in shipped().entries:
         if entry.verdict in ("error", "crash") or entry.reasons in (["keep_rate"], ["shape"]):
             continue
-        budget = max(SIGMAS * DTYPES[name].noise for name in entry.dtypes)
+        budget = max(SIGMAS * TASK_DTYPES[name].noise for name in entry.dtypes)
         ceiling = max(entry.relative, entry.excess * budget)
         on_values = re.search(r"\b(got|expected|error|gives|rescaled)\b", entry.elements)
         assert on_values or 0 < ceiling < 0.5, entry

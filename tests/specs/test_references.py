@@ -39,5 +39,6 @@ def on_torch(needs):
 
 
 @pytest.mark.parametrize("op", OPS)
+@pytest.mark.sweep
 def test_the_spec_means_what_pytorch_means(on_torch, op):
     assert verdicts(on_torch, op) == {("agree", "")}
