@@ -21,7 +21,7 @@ from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
 
 # Math libraries are allowed this many more roundoffs; XLA's tanh needs them.
 _LIBRARY_ROUNDOFFS = 3
-# How many times an iterative decomposition passes over a small matrix before it has converged.
+# About how many times an iterative decomposition passes over a small matrix. It is an estimate.
 _SWEEPS = 4
 # Equal terms round the same way, so their errors add up and do not average out. That
 # outgrows the random part from about this many terms on.
