@@ -121,7 +121,8 @@ def multilabel_margin_loss(input: Array, target: Array, *, reduction: str = "mea
     listed, is_label = np.logical_and.accumulate(lists >= 0, 1), np.zeros(lists.shape, bool)
     is_label[np.nonzero(listed)[0], lists[listed]] = True
     shortfalls = _hinge(1 - np.take_along_axis(rows, lists, 1)[:, :, None] + rows[:, None])
-    losses = np.where(listed[:, :, None] & ~is_label[:, None], shortfalls, 0).sum((1, 2))
+    of_labels = np.where(is_label[:, None], 0, shortfalls)
+    losses = np.where(listed[:, :, None], of_labels, 0).sum((1, 2))
     return reduced(losses.reshape(input.shape[:-1]) / rows.shape[1], reduction)
 
 

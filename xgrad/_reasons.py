@@ -142,6 +142,7 @@ class Reason(StrEnum):
     # Calls that gave no result. An exception's detail is its own text.
     EXCEPTION = "exception", "{0}"
     EXCEPTION_ON_NONFINITE = "exception_on_nonfinite", "raises on a NaN or infinity: {0}"
+    EXCEPTION_ON_FORM = "exception_on_form", "raises on {1}: {0}"
     REFUSED = "refused", "{0}"
     OUTPUTS_ONLY = "outputs_only", "this backend computes outputs only"
     OUT_OF_MEMORY = "out_of_memory", "out of memory: {0}"
@@ -158,5 +159,6 @@ class Reason(StrEnum):
         return self.wording.format(*details, element=element)
 
 
+EXCEPTIONS = frozenset({Reason.EXCEPTION, Reason.EXCEPTION_ON_NONFINITE, Reason.EXCEPTION_ON_FORM})
 CRASHES = frozenset({Reason.SIGNAL, Reason.EXIT, Reason.DISCONNECTED, Reason.NO_RESTART})
 NOT_RUN = frozenset({Reason.GIVEN_UP, Reason.CUT_OFF, Reason.TOO_LATE})

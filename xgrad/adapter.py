@@ -197,6 +197,10 @@ class Adapter(ABC):
     def is_tensor(self, value: object) -> bool:
         return hasattr(value, "dtype") and hasattr(value, "shape")
 
+    def dtype(self, name: str) -> Any:
+        """Return the dtype of a name, as the framework's users would pass it."""
+        return name
+
     def dtype_of(self, tensor: Tensor) -> str:
         return str(np.dtype(tensor.dtype).name)
 

@@ -113,6 +113,9 @@ class Jax(Adapter):
             raise NotImplementedError("JAX_ENABLE_X64 turns float64 off")
         return jax.device_put(array.astype(jnp.dtype(dtype)), self._devices().get(self.device))
 
+    def dtype(self, name: str) -> Any:
+        return jnp.dtype(name)
+
     def dtype_of(self, tensor: Tensor) -> str:
         return str(tensor.dtype)  # A random key's is not one of NumPy's.
 

@@ -135,6 +135,9 @@ class PyTorch(Adapter):
             tensor = tensor.float()
         return np.asarray(tensor.numpy(force=True))  # A derivative of zero may have no storage.
 
+    def dtype(self, name: str) -> Any:
+        return getattr(torch, name)
+
     def dtype_of(self, tensor: Tensor) -> str:
         return str(tensor.dtype).removeprefix("torch.")
 

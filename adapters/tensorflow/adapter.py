@@ -118,6 +118,9 @@ class TensorFlow(Adapter):
         array = np.asarray(tensor.numpy() if hasattr(tensor, "numpy") else tensor)
         return array.astype(np.float32) if array.dtype.name.startswith(("bf", "float8")) else array
 
+    def dtype(self, name: str) -> Any:
+        return tf.as_dtype(name)
+
     def dtype_of(self, tensor: Tensor) -> str:
         return str(tf.as_dtype(tensor.dtype).name)
 

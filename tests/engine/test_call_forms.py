@@ -8,10 +8,10 @@ KERNELS = """
 import torch
 
 def converts_first(input, *, dim, dtype=None):
-    return torch.softmax(input.to(getattr(torch, dtype)), dim)
+    return torch.softmax(input, dim, dtype=dtype)
 
 def converts_last(input, *, dim, dtype=None):
-    return torch.softmax(input, dim).to(getattr(torch, dtype))
+    return torch.softmax(input, dim).to(dtype)
 
 def never_converts(input, *, dim, dtype=None):
     return torch.softmax(input, dim)
@@ -19,6 +19,9 @@ def never_converts(input, *, dim, dtype=None):
 def needs_rows(input, *, dim):
     assert input.numel()
     return torch.softmax(input, dim)
+
+def divides_by_rows(input, *, dim):
+    return torch.softmax(input, dim) * (input.numel() / input.numel())
 
 def drops_axes(input, *, dim):
     return torch.softmax(input, dim) if input.numel() else input.flatten()
@@ -60,13 +63,32 @@ def test_a_named_dtype_is_computed_in_and_returned(failing):
     assert "converts_first" not in {row[0] for row in found}
 
 
-@pytest.mark.sweep
-def test_a_function_may_decline_an_empty_input_but_not_get_it_wrong(failing):
-    found = failing("softmax", ["needs_rows", "drops_axes"], dtype="float32", family="empty")
+def test_only_a_declared_refusal_of_an_empty_input_is_silent(failing):
+    names = ["needs_rows", "divides_by_rows", "drops_axes"]
+    found = failing("softmax", names, dtype="float32", family="empty", refuses="AssertionError")
     assert {row for row in found if row[1] == "output"} == {
         ("needs_rows", "output", "unsupported", "refused"),
+        ("divides_by_rows", "output", "inconclusive", "exception_on_form"),
         ("drops_axes", "output", "mismatch", "shape"),
     }
+
+
+@pytest.mark.sweep
+def test_an_exception_on_a_call_form_that_was_asked_for_is_not_ok(needs, write):
+    needs("torch")
+    impl = f"{write('kernels.py', KERNELS)}:divides_by_rows"
+    run = xgrad.compare("softmax", impl=impl, dtype="float32", family=["normal", "empty"])
+    assert not run.ok
+    assert "raises on empty inputs: ZeroDivisionError" in str(run)
+
+
+@pytest.mark.sweep
+def test_a_script_passes_the_frameworks_own_dtype(needs, write, tmp_path):
+    needs("torch")
+    impl = f"{write('kernels.py', KERNELS)}:converts_last"
+    options = {"params": {"dtype": "float32"}, "family": "normal", "dtype": "bfloat16"}
+    xgrad.compare("softmax", impl=impl, out=tmp_path / "run", **options)
+    assert "dtype=torch.float32" in next(tmp_path.glob("run/repro/*.py")).read_text()
 
 
 @pytest.mark.sweep

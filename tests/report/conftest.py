@@ -16,7 +16,7 @@ FAULTY = """
 import torch
 
 def fn(input, *, dim=-1, dtype=None):
-    return torch.softmax(input * 1.01, dim, dtype=dtype and getattr(torch, dtype))
+    return torch.softmax(input * 1.01, dim, dtype=dtype)
 """
 
 

@@ -17,7 +17,7 @@ from .._modes import NATIVE, Mode
 from .._observation import Failure
 from .._oracle.judgement import Comparison
 from .._oracle.verdicts import Verdict
-from .._reasons import Reason
+from .._reasons import EXCEPTIONS
 from .._results.rows import Result
 from .._tensors import TensorId
 from .._workers.batches import batches_of, stacked
@@ -67,7 +67,7 @@ def _fails(queue: WorkerQueue, script_input: ScriptInput, text: str) -> bool:
         return False
     if judgement.comparison:
         return _is_same(ending.got, judgement.comparison)
-    raised = judgement.reason in (Reason.EXCEPTION, Reason.EXCEPTION_ON_NONFINITE)
+    raised = judgement.reason in EXCEPTIONS
     # An exception's detail starts with the name of its class.
     return not raised or str(judgement.details[0]).partition(":")[0] == ending.exception
 

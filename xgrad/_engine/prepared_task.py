@@ -295,6 +295,7 @@ class PreparedTask:
             shapes=self.problem.output_shapes,
             state=self.state,
             returns_indices=task.case.returns_indices,
+            converts="dtype" in spec.added and bool(arguments.get("dtype")),
             # A function's own default for these may be a number, so it is given the None.
             defaults={k: v for k, v in spec.defaults.items() if k not in spec.implied},
             cotangents=self.problem.cotangents,

@@ -74,11 +74,20 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
         found[primal:] = [Judgement(Verdict.UNSUPPORTED, Reason.OUTPUTS_ONLY)] * len(found[primal:])
     if target.stock and (reply.binding == COMPOSED or not prepared.in_numpy):
         found = with_spelling_blamed(prepared.reference, found)
+    if not target.stock and (form := prepared.task.case.unusual_form):
+        found = [_on_unusual_form(one, form) for one in found]
     if wrong_rate and not observation.changed:
         found[0] = overruled(found[0], Reason.KEEP_RATE, *wrong_rate)
     return TargetJudgements(
         target, reply.binding, dict(enumerate(found)), observation.seconds, drew
     )
+
+
+def _on_unusual_form(judgement: Judgement, form: str) -> Judgement:
+    """Only warn of an exception: few kernels are meant for such calls, and it misleads nobody."""
+    if judgement.reason is not Reason.EXCEPTION:
+        return judgement
+    return Judgement(Verdict.INCONCLUSIVE, Reason.EXCEPTION_ON_FORM, (*judgement.details, form))
 
 
 def _judged_in_batches(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:

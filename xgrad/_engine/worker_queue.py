@@ -176,10 +176,8 @@ class WorkerQueue:
         call = prepared.call(self.device(target), target.mode, program, self.timeout)
         if not target.stock:
             extra = prepared.takes_extra_calls and target.mode is Mode.EAGER
-            config = self.config
-            # A user's function may decline an unusual call with any exception.
-            refuses = ("Exception",) if prepared.task.case.is_unusual else config.refuses
-            call = replace(call, in_place=config.in_place, refuses=refuses, extra_calls=extra)
+            in_place, refuses = self.config.in_place, self.config.refuses
+            call = replace(call, in_place=in_place, refuses=refuses, extra_calls=extra)
         elif not prepared.in_numpy:  # A reference may write into its inputs.
             spec = prepared.task.case.spec
             call = replace(call, function=pickled(spec.function), in_place=spec.inputs)

@@ -81,6 +81,13 @@ class Case:
         """Whether it is a variant's, or has empty or scalar inputs. Few kernels take those."""
         return bool(self.spec.variant) or any(self.family == one.name for one in EDGE_FAMILIES)
 
+    @property
+    def unusual_form(self) -> str:
+        """Say what is unusual about a generated case. A user's own inputs never are."""
+        if self.given or not self.is_unusual:
+            return ""
+        return "another of the op's call forms" if self.spec.variant else f"{self.family} inputs"
+
     def computed_in(self, dtype: Dtype) -> Dtype:
         """Return the outputs' dtype, which an added parameter ``dtype`` sets, as in PyTorch."""
         named = self.params.get("dtype") if "dtype" in self.spec.added else None

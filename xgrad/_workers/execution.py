@@ -106,6 +106,8 @@ def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | No
             target, call.arguments, call.positional, call.defaults
         )
     others = {k: v for k, v in call.arguments.items() if k not in names}
+    if implementation and call.converts:
+        others["dtype"] = adapter.dtype(others["dtype"])
     state, differentiated = list(call.state), call.differentiated
     composition = Composition(adapter, call.dtype)
     invariants = composition.function(call.invariants, call.dtype) if call.invariants else None

@@ -91,6 +91,7 @@ class Call:
     shapes: Sequence[Shape]
     state: Sequence[str] = ()
     returns_indices: bool = False  # Then the last output has no derivative.
+    converts: bool = False  # Whether the argument ``dtype`` names a dtype to convert to.
     defaults: Mapping[str, Any] = field(default_factory=dict)
     cotangents: Sequence[Array] = ()
     tangents: Sequence[Array] = ()

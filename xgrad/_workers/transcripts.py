@@ -258,6 +258,7 @@ def transcribe(
         bindings=reloaded.table(adapter.bindings),
         primitives=reloaded.table(adapter.primitives),
         tensor=tensor,
+        dtype=adapter.dtype,
     )
     adapter.select(call.device)
     function = callee(twin, call, implementation and theirs)
