@@ -130,10 +130,8 @@ def lp_pool(
     return np.where(zero, 0, np.where(zero, 1, total) ** (1 / p))
 
 
-def _adaptive_windows(
-    x: Array, axes: int, output_size: OutputSize, fill: float
-) -> tuple[Array, tuple[int, ...]]:
-    """Return the windows, filled up to one size, and the axes that run within them.
+def _adaptive_windows(x: Array, axes: int, output_size: OutputSize, fill: float) -> Array:
+    """Return the windows along a new last axis, filled up to one size.
 
     Of m windows over n elements, the i-th runs from floor(i n / m) to ceil((i + 1) n / m).
     """
@@ -148,13 +146,12 @@ def _adaptive_windows(
         starts, stops = i * n // m, -(-(i + 1) * n // m)
         places = starts + np.arange((stops - starts).max())
         x = np.take(x, np.where(places < stops, places, n), axis - 1)
-    return x, tuple(within)
+    return _flat(np.moveaxis(x, tuple(within), tuple(range(-axes, 0))), axes)
 
 
 def adaptive_avg_pool(x: Array, axes: int, output_size: OutputSize) -> Array:
     def sums(values: Array) -> Array:
-        windows, within = _adaptive_windows(values, axes, output_size, 0.0)
-        return windows.sum(within)
+        return _adaptive_windows(values, axes, output_size, 0.0).sum(-1)
 
     counts = sums(np.ones(spatial_sizes(x, axes)))
     return sums(x) / counts
@@ -162,8 +159,7 @@ def adaptive_avg_pool(x: Array, axes: int, output_size: OutputSize) -> Array:
 
 def adaptive_max_pool(x: Array, axes: int, output_size: OutputSize, return_indices: bool) -> Array:
     def windows_of(values: Array, fill: float) -> Array:
-        windows, within = _adaptive_windows(values, axes, output_size, fill)
-        return _flat(np.moveaxis(windows, within, tuple(range(-axes, 0))), axes)
+        return _adaptive_windows(values, axes, output_size, fill)
 
     spatial_sizes(x, axes)
     return _largest(x, axes, windows_of, return_indices)

@@ -151,7 +151,8 @@ class Subgradients:
         suspects = {
             k: moved[k] & (abs(chosen.values[k] - reference.values[k]) > noise[k]) for k in moved
         }
-        several = [index for index in ties.places if ties.op(index) != "greater"]
+        # No few directions let each of many tied values win, so those keep their chosen shares.
+        several = {i: chosen.masks[i] for i in ties.places if ties.op(i) != "greater"}
         fruitless = 0
         while fruitless < _FRUITLESS_DIRECTIONS and (
             count := sum(int(s.sum()) for s in suspects.values())
@@ -159,9 +160,7 @@ class Subgradients:
             direction = [self._aimed(x, suspects, random) for x in ties.inputs]
             for sign in (1, -1):
                 masks = ties.along([sign * d for d in direction], otherwise=sign > 0)
-                # No few directions let each of many tied values win, so those just mix.
-                mixture = ties.at_random(random)
-                values = ties.values(masks | {index: mixture[index] for index in several})
+                values = ties.values(masks | several)
                 for k in moved:
                     suspects[k] = suspects[k] & ~(abs(values[k] - reference.values[k]) > noise[k])
             fruitless = (
