@@ -7,6 +7,12 @@ import pytest
 CONV_RETURN = "return dx, dw, dy.sum((0, 2, 3))"
 CONV_WINDOWS = "windows(self.x, self.kernel, self.stride)"
 CONV_PARTS = '"noyx,ocij->ncyxij", dy, self.weight'
+CONV_DX = "scattered(parts, self.x.shape, self.stride)"
+CONV_OVERWRITING = """np.zeros(self.x.shape)
+        (kh, kw), s = self.kernel, self.stride
+        for i, j in np.ndindex(dy.shape[2:]):
+            dx[:, :, i * s : i * s + kh, j * s : j * s + kw] = parts[:, :, i, j]
+        dx = dx"""
 LINEAR_RETURN = "return dy @ self.weight.T, self.x.T @ dy, dy.sum(0)"
 POOL_SHARES = "shares = self.winners / self.winners.sum((4, 5), keepdims=True)"
 POOL_RETURN = "return scattered(shares * dy[..., None, None], self.shape, self.stride)"
@@ -18,6 +24,8 @@ POOL_OVERWRITING = """dx, k, s = np.zeros(self.shape), self.kernel[0], self.stri
 RELU_RETURN = "return dy * self.positive"
 STATISTICS = "(x.mean(0), x.var(0)) if train else (self.r_mean, self.r_var)"
 STD = "np.sqrt(var + self.eps)"
+RUNNING_STD = "np.sqrt(self.r_var + self.eps)"
+NEW_MEAN = "self.momentum * self.r_mean + (1 - self.momentum) * mean"
 NORM_DX = "(dz - dz.mean(0) - self.z * (dz * self.z).mean(0))"
 NEW_VAR = "(1 - self.momentum) * var"
 SHIFTED = "logits - logits.max(1, keepdims=True)"
@@ -48,6 +56,12 @@ FAULTS = {
             "the output is wrong with padding; it passes in",
             "weight is wrong with padding; it passes in",
         ),
+        ("self.bias[:, None, None]", "x.shape[1] * self.bias[:, None, None]", "each input channel"),
+        ("self.patches, self.weight)", "self.patches[:, -1:], self.weight[:, -1:])", "last input"),
+        (CONV_PARTS, '"noyx,ocij->ncyxij", dy[:, -1:], self.weight[-1:]', "last filter alone"),
+        (CONV_DX, CONV_OVERWRITING, "overwrites where windows overlap"),
+        ("dy, self.patches)", "dy[..., -1:, -1:], self.patches[:, :, -1:, -1:])", "last window"),
+        (CONV_RETURN, "return dx, dw, dy.sum() + 0 * self.bias", "sum of the whole cotangent"),
     ],
     "Linear": [
         (LINEAR_RETURN, LINEAR_RETURN.replace("self.x.T @ dy", "dy.T @ self.x"), "transposed"),
@@ -68,6 +82,8 @@ FAULTS = {
             "5x7, not 7x5 (in, out)",
         ),
         ("self.bias = np.zeros(out_features)", "self.Bias = 0", "no attribute bias; it has Bias"),
+        ("x @ self.weight + self.bias", "x @ self.weight - self.bias", "subtracts bias"),
+        ("dy @ self.weight.T", "dy @ self.weight", "fails at line", "does not transpose weight"),
     ],
     "MaxPool2d": [
         (POOL_SHARES, "shares = self.winners", "every tied maximum"),
@@ -76,6 +92,10 @@ FAULTS = {
         (POOL_RETURN, "dy = 0 * dy + 1; " + POOL_RETURN, "ignores its argument"),
         ("return patches.max((4, 5))", "return patches.max((4, 5), initial=0)", "from -inf"),
         ("(kernel_size, kernel_size), stride", "(kernel_size,) * 2, kernel_size", "kernel's size"),
+        ("return patches.max((4, 5))", "return patches.min((4, 5))", "window's minimum"),
+        (POOL_SHARES, "shares = 0 * self.winners + 1", "every element of a window"),
+        (POOL_SHARES, "shares = 0 * self.winners; shares[..., 0, 0] = 1", "top left element"),
+        (POOL_SHARES, POOL_SHARES + "; shares = shares.swapaxes(4, 5)", "swaps the row and the"),
     ],
     "ReLU": [
         (RELU_RETURN, "return self.positive", "ignores its argument"),
@@ -84,6 +104,12 @@ FAULTS = {
         ("= x > 0", "= (x > 0) + 2 * (x == 0)", "wrong with inputs that are exactly zero"),
         ("np.maximum(x, 0)", "np.maximum(x, 0, out=x)", "overwrites the caller's input"),
         ("np.maximum(x, 0)", "np.maximum(x, 0), x", "is of type tuple, not an array"),
+        (RELU_RETURN, "return np.where(dy > 0, 1, dy)", "the same whatever the input was"),
+        (RELU_RETURN, "return np.where(dy > 0, dy, dy / 2)", "the same whatever the input was"),
+        (RELU_RETURN, "return dy * ~self.positive", "the wrong way round"),
+        ("= x > 0", "= np.maximum(x, 0)", "multiplies by the output"),
+        ("= x > 0", "= np.sign(x)", "sign of the input"),
+        ("return np.maximum(x, 0)", "return abs(x)", "the absolute value"),
     ],
     "BatchNorm1d": [
         (STATISTICS, "x.mean(0), x.var(0)", "evaluation mode uses the batch's statistics"),
@@ -92,7 +118,7 @@ FAULTS = {
             f"mean, var = self.r_mean, self.r_var; self.std = {STD}",
             "training mode uses the running statistics",
             "input is wrong",
-            "gamma is wrong",
+            "gamma multiplies the cotangent by the input normalized by the running statistics",
         ),
         ("x.var(0))", "x.var(0, ddof=1))", "normalizes by the unbiased", "input is wrong"),
         (STD, "np.sqrt(var) + self.eps", "outside the square root", "input is wrong"),
@@ -113,6 +139,30 @@ FAULTS = {
         (NEW_VAR, NEW_VAR + " ** 0.5", "r_var follows the standard deviation"),
         (NEW_VAR, "(1 - self.momentum) * (var + self.eps)", "r_var follows variance + eps"),
         ("1e-5, 0.9", "1e-5, 9", "momentum is 9"),
+        (") / self.std\n        return dx", f") / {RUNNING_STD}\n        return dx", "running dev"),
+        (
+            ") / self.std\n        return dx",
+            ") / self.std**2\n        return dx",
+            "by the variance",
+        ),
+        (") / self.std\n        return dx", ")\n        return dx", "leaves out the deviation"),
+        (NORM_DX, "(dz - self.z * (dz * self.z).mean(0))", "the batch's mean as a constant"),
+        ("(dy * self.z).sum(0)", "(dy * self.z * self.std).sum(0)", "by the centred input"),
+        (NEW_MEAN, "mean", "r_mean is replaced by the batch's value"),
+        (
+            "if train:\n",
+            "assert not train\n        self.r_mean = self.r_mean + 0.1 * x.mean(0)\n"
+            "        if train:\n",
+            "fails at line",
+            "r_mean is updated in evaluation mode too",
+        ),
+        (
+            "if train:\n",
+            "if not train:\n            self.r_mean = x[0]\n        if False:\n",
+            "r_mean is updated in evaluation mode too",
+            "r_mean is never updated",
+            "r_var is never updated",
+        ),
     ],
     "CrossEntropyLossWithSoftmax": [
         (SHIFTED, "logits", "exp overflows"),
@@ -124,6 +174,10 @@ FAULTS = {
         (LOSS_DX, LOSS_DX + " / len(dy)", "too small by a factor of the batch size"),
         (LOSS_DX, "self.softmax * dy[:, None]", "subtract 1 at each row's label"),
         (LOSS_DX, "(self.softmax - self.one_hot) * dy", "fails at line", "input is wrong"),
+        (LOSSES, LOSSES.replace("np.log", ""), "leaves out the logarithm"),
+        (LOSS_DX, "(self.softmax - self.one_hot.max(0)) * dy[:, None]", "the whole column"),
+        (LOSS_DX, "(self.softmax - 1) * self.one_hot * dy[:, None]", "each row's label alone"),
+        (LOSS_DX, "-self.one_hot / self.softmax * dy[:, None]", "stops at the probabilities"),
     ],
 }
 PLANTED = [(layer, k) for layer, faults in FAULTS.items() for k in range(len(faults))]
@@ -154,6 +208,12 @@ def test_only_the_wrong_tensor_fails(book):
     checks = book["0"]["Linear"].checks
     assert [check for check in checks if checks[check] != "pass"] == ["grad:weight"]
     assert book["2"]["Conv2d"].checks["shape"] == "failure"
+
+
+@pytest.mark.parametrize(("mask", "slope"), [("x >= 0", "1"), ("np.heaviside(x, 0.5)", "0.5")])
+def test_a_valid_slope_at_zero_is_given_as_a_number(graded, edited, mask, slope):
+    grade = graded(edited("kink", ("= x > 0", f"= {mask}")))["kink"]["ReLU"]
+    assert (grade.standing, grade.notes) == ("pass", [f"the slope at 0 is {slope}"])
 
 
 def test_shapes_are_given_in_the_layout_of_the_class(book):

@@ -60,6 +60,11 @@ def _narrow(arrays: dict[str, Array]) -> dict[str, Array]:
     return {INPUT: arrays[INPUT] / 300, "running_var": arrays["running_var"] / 300**2}
 
 
+def _under_ones(example: Example) -> Example:
+    """Tell a fault that a cotangent of ones hides from one that positive inputs hide."""
+    return replace(example, loss="ones")
+
+
 # The first of each is the plainest, and is the one that a hint quotes if it fails.
 _EXAMPLES = {
     "conv2d": [
@@ -73,12 +78,14 @@ _EXAMPLES = {
         _conv("wide kernel", (3, 2, 6, 7), (4, 2, 3), stride=2, padding=1),
         _conv("pointwise", (2, 3, 4, 4), (5, 1, 1)),
         _conv("positive", (2, 3, 6, 6), (4, 3, 3), "positive"),
+        _under_ones(_conv("ones", (2, 3, 6, 6), (4, 3, 3))),
     ],
     "linear": [
         _linear("plain", 4, 7, 5),
         _linear("square", 6, 6, 6),
         _linear("one output", 5, 3, 1),
         _linear("positive", 4, 7, 5, "positive"),
+        _under_ones(_linear("ones", 4, 7, 5)),
     ],
     "max_pool2d": [
         _pool("tiles", (2, 3, 6, 6), 2, 2),
@@ -90,12 +97,14 @@ _EXAMPLES = {
         _pool("negative", (2, 3, 6, 6), 2, 2, "negative"),
         _pool("ties", (2, 3, 6, 6), 2, 2, "ties"),
         _pool("positive", (2, 3, 6, 6), 2, 2, "positive"),
+        _under_ones(_pool("ones", (2, 3, 6, 6), 2, 2)),
     ],
     "relu": [
         _example("plain", {INPUT: (4, 7)}),
         _example("zeros", {INPUT: (4, 7)}, "zeros"),
         _example("large", {INPUT: (4, 7)}, "large"),
         _example("positive", {INPUT: (4, 7)}, "positive"),
+        _under_ones(_example("ones", {INPUT: (4, 7)})),
     ],
     "batch_norm": [
         _norm("plain", 8, 5, True),
@@ -112,6 +121,7 @@ _EXAMPLES = {
         _labelled("one row", 1, 4),
         _labelled("large logits", 6, 4, "offset"),
         _labelled("positive", 6, 4, "positive"),
+        _under_ones(_labelled("ones", 6, 4)),
     ],
 }
 
@@ -135,6 +145,18 @@ def cases(layer: Layer, spec: Spec, settings: Mapping[str, float]) -> list[Case]
         if _fits(layer, case := example_case(spec, example)):
             found.append(case)
     return found
+
+
+def negated(case: Case) -> Case:
+    """Return a case with the opposite input. It keeps its id, and so all its other arrays."""
+    example = case.example
+    assert example
+
+    def prepare(arrays: dict[str, Array]) -> dict[str, Array]:
+        changed = {**arrays, **(example.prepare(arrays) if example.prepare else {})}
+        return {**changed, INPUT: -changed[INPUT]}
+
+    return replace(case, example=replace(example, prepare=prepare))
 
 
 def sizes(case: Case) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from .._oracle.traced_reference import TracedReference
 from .._program.trace import as_list, trace
 from .._results.data import count
 from .._specs.inputs import InvalidCase
+from .._tensors import OUTPUT
 from . import exercises
 from .layers import INPUT, Layer
 from .mistakes import MISTAKES, Mistake
@@ -177,10 +178,23 @@ def overflows(tensor: GradedTensor, others: Sequence[GradedTensor]) -> bool:
     )
 
 
-def hint_for(layer: Layer, cases: Sequence[GradedTensor], cause: str) -> str:
-    """Return the hint for a tensor that is wrong in some cases, or else its general ``cause``."""
-    wrong, right = ([one for one in cases if one.passed == side] for side in (False, True))
+def _wrong_and_right(cases: Sequence[GradedTensor]) -> tuple[list[GradedTensor], ...]:
+    return tuple([one for one in cases if one.passed == side] for side in (False, True))
+
+
+def is_training(one: GradedTensor) -> bool:
+    return bool(one.prepared.task.case.params.get("training", True))
+
+
+def named_mistake(layer: Layer, cases: Sequence[GradedTensor]) -> str:
+    """Return the hint of a mistake that gives a tensor in all its cases, if there is one."""
+    wrong, right = _wrong_and_right(cases)
     tensor = wrong[0].tensors[wrong[0].k]
+    # However it changes, and by whichever convention: in evaluation it must stay as it was.
+    if tensor.is_output and tensor != OUTPUT and not any(map(is_training, wrong)):
+        return (
+            f"{layer.called(tensor)} is updated in evaluation mode too; only training may change it"
+        )
     axes = layer.axes.get(tensor.name, "").split()
     swapped = f"its {axes[0]} and {axes[1]} axes are swapped" if axes else "swap its first two axes"
     words = {
@@ -197,6 +211,13 @@ def hint_for(layer: Layer, cases: Sequence[GradedTensor], cause: str) -> str:
         for one in _hypotheses(layer, wrong[0]):
             if one.passes and all(map(one.passes, [*wrong, *right])):
                 return _WORDING.get(one.id, one.text).format(**words, value=one.value)
+    return ""
+
+
+def description(layer: Layer, cases: Sequence[GradedTensor], cause: str) -> str:
+    """Say where a tensor is wrong, and add its general ``cause`` if it has one."""
+    wrong, right = _wrong_and_right(cases)
+    tensor = wrong[0].tensors[wrong[0].k]
     (shaped, finite), *others = {(one.has(one.k), np.isfinite(one.values).all()) for one in wrong}
     what = "is wrong"
     if not others and not (shaped and finite):

@@ -15,13 +15,14 @@ from .._dtypes import shape_text
 from .._engine.row_builder import RowBuilder
 from .._engine.task import Task
 from .._explain.explanation import explain, remembered
+from .._explain.failing_case import matches
 from .._oracle.judgement import Judgement
 from .._oracle.verdicts import FAILURES, PASSES, Verdict
 from .._reasons import Reason
 from .._results.grades import hinted
 from .._results.known import KnownFindings
 from .._results.rows import TaskRows
-from . import hints
+from . import exercises, hints
 from .hints import GradedTensor
 from .layers import Layer
 from .submission_worker import Attempt, arranged, arranged_shape
@@ -51,8 +52,55 @@ def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
     return {place: cause.text for place, cause in causes.items() if cause.fault}
 
 
+def _ignores_input(layer: Layer, one: GradedTensor, run: Run) -> str:
+    """Return a hint if a gradient stays the same for another input, although it should not."""
+    tensor, task = one.tensors[one.k], one.prepared.task
+    if tensor.is_output:
+        return ""
+    other = run(replace(task, case=exercises.negated(task.case)))
+    if one.k not in other.values or not np.array_equal(other.values[one.k], one.values):
+        return ""
+    redrawn = not np.array_equal(one.problem.cotangents[0], other.prepared.problem.cotangents[0])
+    if redrawn or matches(other.prepared.reference, one.k, one.expected(one.k)):
+        return ""
+    return (
+        f"{layer.called(tensor)} is the same whatever the input was; {layer.backward} must use "
+        f"what {layer.forward} saved, and not only its own argument"
+    )
+
+
+def _hints_of_tensor(
+    layer: Layer, cases: Mapping[int, GradedTensor], causes: Mapping[Place, str], run: Run
+) -> dict[int, str]:
+    """Return the hint for each failing case. Training and evaluation may have a mistake each."""
+    failed = [number for number, one in cases.items() if not one.passed]
+    if not failed:
+        return {}
+    first, tensors = cases[failed[0]], [*cases.values()]
+    if hint := hints.named_mistake(layer, tensors) or _ignores_input(layer, first, run):
+        return dict.fromkeys(failed, hint)
+    found = {}
+    for training in {hints.is_training(cases[number]) for number in failed}:
+        its = {n: one for n, one in cases.items() if hints.is_training(one) == training}
+        if len(its) < len(cases) and (hint := hints.named_mistake(layer, [*its.values()])):
+            found |= {number: hint for number in failed if number in its}
+    if rest := [number for number in failed if number not in found]:
+        others = [one for number, one in cases.items() if number not in found]
+        cause = causes.get((rest[0], first.k), "")
+        found |= dict.fromkeys(rest, hints.description(layer, others, cause))
+    return found
+
+
+def _slope_at_zero(attempt: Attempt, k: int) -> str:
+    """Say which of ReLU's valid slopes a submission takes."""
+    problem = attempt.prepared.problem
+    at_zero = problem.inputs[0] == 0
+    slopes = attempt.values[k][at_zero] / problem.cotangents[0][at_zero]
+    return f"the slope at 0 is {np.median(slopes):.3g}"
+
+
 def _value_hints(
-    layer: Layer, attempts: Sequence[Attempt], causes: Mapping[Place, str]
+    layer: Layer, attempts: Sequence[Attempt], causes: Mapping[Place, str], run: Run
 ) -> Iterator[tuple[Place, str]]:
     tensors: dict[int, dict[int, GradedTensor]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
@@ -69,9 +117,8 @@ def _value_hints(
         lost = [n for n, one in cases.items() if hints.overflows(one, list(cases.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
         rest = {number: one for number, one in cases.items() if number not in lost}
-        if failed := [number for number, one in rest.items() if not one.passed]:
-            hint = hints.hint_for(layer, list(rest.values()), causes.get((failed[0], k), ""))
-            yield from (((number, k), hint) for number in failed)
+        found = _hints_of_tensor(layer, rest, causes, run)
+        yield from (((number, k), hint) for number, hint in found.items())
 
 
 def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Place, str]]:
@@ -112,7 +159,7 @@ def graded_rows(
 ) -> Iterator[TaskRows]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
     causes = _causes(attempts, run)
-    found = dict([*_value_hints(layer, attempts, causes), *_error_hints(layer, attempts)])
+    found = dict([*_value_hints(layer, attempts, causes, run), *_error_hints(layer, attempts)])
     row_builder = RowBuilder(KnownFindings())
     for number, attempt in enumerate(attempts):
         prepared, judgements, given = attempt.prepared, {}, {}
@@ -129,6 +176,8 @@ def graded_rows(
                 given[k] = hint
                 detail = where if said else f"{where}: {judgement.message}"
                 judgement = replace(judgement, text=hinted(hint, detail))
+            elif judgement.verdict is Verdict.SUBGRADIENT and layer.op == "relu":
+                judgement = replace(judgement, text=_slope_at_zero(attempt, k))
             elif judgement.verdict in PASSES and prepared.task.case.params.get("training"):
                 judgement = replace(judgement, text=notes.get(prepared.problem.tensors[k], ""))
             judgements[k] = judgement
