@@ -29,7 +29,7 @@ jobs:
       # Compiled code suits only the kind of CPU that it was compiled on.
       - id: cpu
         run: echo "flags=$(grep -m1 flags /proc/cpuinfo | sha256sum | cut -c-12)" >> "$GITHUB_OUTPUT"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: |
             ~/.cache/xgrad/compiled
@@ -37,7 +37,7 @@ jobs:
           key: compiled-${{ matrix.shard }}-${{ steps.cpu.outputs.flags }}-${{ hashFiles('constraints.txt', 'specs/**', 'adapters/**') }}
           restore-keys: compiled-${{ matrix.shard }}-${{ steps.cpu.outputs.flags }}-
       - run: make nightly-shard-${{ matrix.shard }} SHARDS=${{ strategy.job-total }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: part-${{ matrix.shard }}
@@ -51,7 +51,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
       - run: make nightly-bench
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: part-bench
           path: reports/nightly/parts
@@ -75,13 +75,13 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: part-*
           path: reports/nightly/parts
           merge-multiple: true
       - name: Fetch the last whole night
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: |
             reports/nightly/latest
@@ -93,14 +93,14 @@ jobs:
       - if: ${{ !cancelled() }}
         run: cat reports/nightly/latest/summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Keep this night for the next
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         if: ${{ !cancelled() && hashFiles('reports/nightly/latest/whole') != '' }}
         with:
           path: |
             reports/nightly/latest
             reports/nightly/previous
           key: night-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report
@@ -109,7 +109,7 @@ jobs:
       - if: ${{ !cancelled() && vars.PAGES == 'true' }}
         run: install -D reports/nightly/latest/report.html reports/site/index.html
       - id: page
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         if: ${{ !cancelled() && vars.PAGES == 'true' }}
         with:
           path: reports/site
@@ -126,7 +126,7 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   gpu:
     if: ${{ vars.GPU_RUNNER != '' }}
@@ -139,7 +139,7 @@ jobs:
       - run: make nightly-gpu
       - if: ${{ !cancelled() }}
         run: cat reports/nightly/gpu/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report-gpu

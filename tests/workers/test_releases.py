@@ -11,6 +11,7 @@ import pytest
 
 import xgrad
 from xgrad._workers import environments
+from xgrad.adapter import Backend
 
 OLD = {"jax": "0.4.30", "mxnet": "1.8.0.post0"}
 X86_LINUX = os.uname().machine == "x86_64" and sys.platform == "linux"
@@ -71,6 +72,19 @@ def test_a_named_interpreter_is_checked(tmp_path):
     ]:
         with pytest.raises(xgrad.UsageError, match=message):
             xgrad.compare("relu", backend=backend, family="ties")
+
+
+def test_an_install_ignores_the_uv_settings_of_the_current_project(tmp_path, monkeypatch):
+    pins = '[project]\nname = "a"\nversion = "1"\n[tool.uv]\nconstraint-dependencies = ["six<1"]\n'
+    (tmp_path / "pyproject.toml").write_text(pins)
+    (tmp_path / "pins.txt").write_text("six<1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XGRAD_CACHE", "cache")
+    monkeypatch.setenv("UV_CONSTRAINT", str(tmp_path / "pins.txt"))
+    backend = Backend("six", adapter="", module="six", requirements=lambda _: ["six==1.17.0"])
+    python = environments.install(backend, None, lambda _: None)
+    line = [python, "-c", "import six; print(six.__version__)"]
+    assert subprocess.check_output(line, text=True) == "1.17.0\n"
 
 
 @pytest.mark.sweep

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
@@ -21,6 +22,8 @@ from ..adapter import Backend
 VERSION = re.compile(r"\d[\w.+!-]*")
 # Written last and removed first, so that half an environment does not count.
 _MARKER = "installed"
+# These pin the versions of the user's project, or lead uv back to it.
+_PROJECT_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_PROJECT", "UV_WORKING_DIR")
 
 
 def cache() -> Path:
@@ -83,13 +86,23 @@ def using(name: str) -> Iterator[None]:
 
 
 def _uv(lock: IO[bytes], *arguments: str | Path) -> None:
+    """Run uv with the user's own settings, but not with those of the project that they are in."""
     from uv import find_uv_bin
 
     command = [find_uv_bin(), "--quiet", "--color=never", *map(str, arguments)]
-    # If xgrad is killed, uv goes on writing, and must keep the next install waiting.
-    done = subprocess.run(
-        command, capture_output=True, text=True, check=False, pass_fds=[lock.fileno()]
-    )
+    variables = {k: v for k, v in os.environ.items() if k not in _PROJECT_VARIABLES}
+    with tempfile.TemporaryDirectory() as empty:
+        Path(empty, "uv.toml").touch()  # uv looks for a project's settings no further up.
+        done = subprocess.run(
+            command,
+            cwd=empty,
+            env=variables,
+            capture_output=True,
+            text=True,
+            check=False,
+            # If xgrad is killed, uv goes on writing, and must keep the next install waiting.
+            pass_fds=[lock.fileno()],
+        )
     if done.returncode:
         raise UsageError(f"uv {' '.join(command[3:])} failed:\n{done.stderr.strip()}")
 
