@@ -9,6 +9,7 @@ import io
 import linecache
 import os
 import pkgutil
+import shutil
 import sys
 import traceback
 from collections.abc import Callable
@@ -93,10 +94,12 @@ def decoded(data: bytes) -> str:
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Write a file so that a reader, or a crash, sees it whole or not at all."""
+    """Write a file so that a reader, or a crash, sees it whole or not at all. It keeps its mode."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         write(temporary)
+        if path.exists():
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -37,11 +37,11 @@ class Reason(StrEnum):
     )
     KEEP_RATE = "keep_rate", "keeps {0} of {1} elements, where about {2} are due"
     # Valid slopes at kinks and ties.
-    TIE_FIRST = "tie_first", "the first of the tied takes all"
-    TIE_LAST = "tie_last", "the last of the tied takes all"
-    TIE_EVEN = "tie_even", "the tied share evenly"
-    TIE_AS_WRITTEN = "tie_as_written", "the side that the spec writes"
-    TIE_OTHER = "tie_other", "the tied share in no common way"
+    TIE_FIRST = "tie_first", "of several equal values, the first gets the whole gradient"
+    TIE_LAST = "tie_last", "of several equal values, the last gets the whole gradient"
+    TIE_EVEN = "tie_even", "equal values get equal shares of the gradient"
+    TIE_AS_WRITTEN = "tie_as_written", "equal values split the gradient as in the spec's formula"
+    TIE_OTHER = "tie_other", "equal values split the gradient in an unusual but valid way"
     NEAR_JUMP = "near_jump", "the reference jumps as far beside this input"
     BESIDE_KINKS = "beside_kinks", "right beside its kinks; not judged on them"
     # Errors that are no fault, or that cannot be judged.
@@ -159,6 +159,14 @@ class Reason(StrEnum):
         return self.wording.format(*details, element=element)
 
 
+# A kink, as in relu, is a tie with a constant, but nobody thinks of it so.
+AT_A_KINK = {
+    Reason.TIE_FIRST: "at a kink, it takes the slope of one side",
+    Reason.TIE_LAST: "at a kink, it takes the slope of one side",
+    Reason.TIE_AS_WRITTEN: "at a kink, it takes the slope that the spec's formula gives",
+    Reason.TIE_EVEN: "at a kink, it takes the mean of the two slopes",
+    Reason.TIE_OTHER: "at a kink, it takes a slope between those of the two sides",
+}
 EXCEPTIONS = frozenset({Reason.EXCEPTION, Reason.EXCEPTION_ON_NONFINITE, Reason.EXCEPTION_ON_FORM})
 CRASHES = frozenset({Reason.SIGNAL, Reason.EXIT, Reason.DISCONNECTED, Reason.NO_RESTART})
 NOT_RUN = frozenset({Reason.GIVEN_UP, Reason.CUT_OFF, Reason.TOO_LATE})

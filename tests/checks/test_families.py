@@ -97,7 +97,7 @@ def test_a_declared_refusal_is_counted_and_any_other_exception_fails():
     }
     run = xgrad.check(picky, randn(4, 6), refuses=AssertionError, **options)
     assert run.ok
-    assert "refused 3" in repr(run)
+    assert "3 unsupported" in repr(run)
     assert not xgrad.check(picky, randn(4, 6), refuses=AssertionError, strict=True, **options).ok
 
 

@@ -101,7 +101,7 @@ def test_that_holds_for_frameworks_and_for_each_block_of_a_matrix(outcome, needs
 def test_a_partial_kernel_says_how_much_was_judged(outcome):
     status, line = outcome("compare", "tanh", impl="k.py:partial")
     rows = xgrad.load("run").results.query("backend == 'partial'")
-    share = f"judged on {len(rows) // 2} of {len(rows)} tensors, and refused {len(rows) // 2}"
+    share = f"judged on {len(rows) // 2} of {len(rows)} tensors, with {len(rows) // 2} unsupported"
     assert (status, share in line) == (0, True)
     assert share in ElementTree.parse("run/junit.xml").find(".//skipped").get("message")
     assert outcome("compare", "tanh", impl="k.py:partial", strict=True)[0] == 1

@@ -54,6 +54,19 @@ def test_entries_are_narrow_and_the_user_s_own_text_stays(night, xg, tmp_path):
     assert night("second", "bad", baseline=path).ok
 
 
+@pytest.mark.parametrize("ending", [b"\r\n", b"\n"])
+def test_a_baseline_keeps_its_line_endings_and_its_mode(night, xg, tmp_path, ending):
+    path = tmp_path / "ours.toml"
+    path.write_bytes(b"# Ours" + ending + b"format = 2")
+    path.chmod(0o660)
+    night("first", "bad")
+    xg("accept", "first", "--baseline", path)
+    lines = path.read_bytes().splitlines(keepends=True)
+    assert b"[[entry]]" + ending in lines
+    assert {line[len(line.rstrip(b"\r\n")) :] for line in lines} == {ending}
+    assert path.stat().st_mode & 0o777 == 0o660
+
+
 def test_a_utf_16_baseline_takes_a_reason_with_control_characters(night, xg, tmp_path):
     path, reason = tmp_path / "ours.toml", "\x1b[1m é \x7f"
     path.write_bytes("# Café\n".encode("utf-16"))

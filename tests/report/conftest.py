@@ -59,7 +59,7 @@ def visit(browser, tmp_path):
     """Open a report, or a record's. Any error, policy violation or request fails the test."""
     contexts, problems, numbers = [], [], itertools.count()
 
-    def visit(report, **options):
+    def visit(report, address="", **options):
         if not isinstance(report, os.PathLike):
             text, report = render(report), tmp_path / f"{next(numbers)}.html"
             report.write_text(text, "utf-8")
@@ -67,14 +67,19 @@ def visit(browser, tmp_path):
         page = contexts[-1].new_page()
         page.on("pageerror", problems.append)
         page.on("console", lambda message: problems.append(message.text))
-        page.on("request", lambda r: r.url == report.as_uri() or problems.append(r.url))
-        page.goto(report.as_uri())
+        page.on("request", lambda r: r.url.startswith(report.as_uri()) or problems.append(r.url))
+        page.goto(report.as_uri() + address)
         return page
 
     yield visit
     for context in contexts:
         context.close()
     assert not problems
+
+
+@pytest.fixture
+def page(visit, faulty_folder):
+    return visit(faulty_folder / "report.html")
 
 
 @pytest.fixture(scope="session")

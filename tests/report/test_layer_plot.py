@@ -119,7 +119,7 @@ def test_a_layer_s_name_stays_text(visit, wrong):
     rows.loc[rows["layer"] == "1.act", list(names)] = list(names.values())
     page = visit(with_results(wrong, rows))
     page.get_by_role("link", name="Open the layer").first.click()
-    for part in ("h1", ".first", ".readout", ".statements", "#cell-title", "#cell-body"):
+    for part in ("h1", ".first", ".readout", ".statements", "#panel-title", "#panel-body"):
         expect(page.locator(part)).to_contain_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)
 

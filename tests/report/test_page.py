@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from report_pages import cell, change, opened, renamed, with_manifest
 
 from xgrad._engine.evidence import evidence
 from xgrad._oracle.judgement import Comparison
@@ -20,32 +21,6 @@ from xgrad._results.data import RunData, merge
 from xgrad._results.rows import DECADES, Evidence
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'<!--{{ 1 }}"
-
-
-@pytest.fixture
-def page(visit, faulty_folder):
-    return visit(faulty_folder / "report.html")
-
-
-def cell(page, column, op="softmax"):
-    return page.get_by_role("button", name=f"{op} on {column}:")
-
-
-def opened(page, column, op="softmax"):
-    cell(page, column, op).click()
-    return page.get_by_role("dialog")
-
-
-def change(record, where, **values):
-    record.results.loc[record.results.eval(where), list(values)] = list(values.values())
-
-
-def with_manifest(record, **fields):
-    return RunData(dataclasses.replace(record.manifest, **fields), record.tables)
-
-
-def renamed(record, op):
-    return RunData(record.manifest, {k: table.assign(op=op) for k, table in record.tables.items()})
 
 
 def stored(proof):
@@ -71,7 +46,7 @@ def test_a_failing_cell_leads_to_the_evidence(page, faulty):
     finding, dialog = faulty.findings[0], opened(page, "bad")
     proof = finding.evidence
     expect(dialog.locator("summary").first).to_contain_text(wording.headline(finding))
-    expect(dialog).to_contain_text(wording.setting(finding))
+    expect(dialog).to_contain_text(wording.setting(finding.row))
     expect(dialog.locator(".scale > span")).to_have_count(len(DECADES) + 1)
     element, expected, actual, budget, _ = dialog.locator(".worst dd").all_inner_texts()
     assert json.loads(element) == proof.index
@@ -159,10 +134,11 @@ def test_a_known_finding_gives_its_cause(visit, faulty):
 def test_a_passing_cell_says_how_closely_it_was_checked(page, faulty):
     dialog = opened(page, "torch")
     rows = faulty.results.query("backend == 'torch'")
-    expect(dialog).to_contain_text(f"{len(rows)} tensors passed in {rows['case'].nunique()} cases")
+    expect(dialog).to_contain_text(f"{len(rows)} tensors passed: output and grad:input")
     rows = rows.query("dtype == 'float32'")
     ratios = rows["excess"].max(), rows.query("resolution < 1")["error_ratio"].median()
-    figures = [str(len(rows)), *map("{:.2f}".format, ratios), f"{rows['resolution'].median():.1e}"]
+    counts = str(rows["case"].nunique()), str(len(rows))
+    figures = [*counts, *map("{:.2f}".format, ratios), f"{rows['resolution'].median():.1e}"]
     expect(dialog.get_by_role("row", name="float32").locator("td")).to_have_text(figures)
 
 
@@ -173,15 +149,25 @@ def test_refusals_give_their_reason_and_composed_results_are_marked(visit, fault
     page = visit(faulty)
     expect(cell(page, "torch")).to_contain_text("composed")
     page.get_by_label("Dtype", exact=True).select_option("float64")
-    expect(cell(page, "torch")).to_contain_text("refused")
+    expect(cell(page, "torch")).to_contain_text("unsupported")
     expect(opened(page, "torch").get_by_role("listitem")).to_contain_text("no doubles here")
 
 
-def test_findings_of_stock_ops_are_marked_as_not_deciding(visit, faulty):
-    change(faulty, "backend == 'torch'", verdict="error")
-    summaries = visit(faulty).locator("#entries summary")
-    expect(summaries.filter(has_text="on torch").first).to_contain_text("does not decide")
-    expect(summaries.filter(has_text="on bad").first).not_to_contain_text("does not decide")
+def test_findings_that_the_conclusion_does_not_count_stand_apart(visit, faulty):
+    change(faulty, "backend == 'torch'", verdict="overflow")
+    page = visit(faulty)
+    expect(page.locator("h1")).to_have_text("Failed: 1 new failure.")
+    expect(page.locator("#entries :is(h3, summary)")).to_contain_text(
+        [
+            "1 new failure",
+            "on bad",
+            "For comparison only, and not counted above: 1 warning",
+            "torch",
+        ]
+    )
+    expect(page.locator("#grid thead th")).to_contain_text(
+        ["Op", "tests the reference", "for comparison only", "bad"]
+    )
 
 
 def test_a_cell_has_only_the_findings_of_its_own_mode(visit, faulty):
@@ -223,7 +209,7 @@ def test_timings_are_bars_to_scale(visit, faulty):
     chart = visit(faulty).locator(".chart").first
     numpy, torch = (chart.get_by_role("row", name=name) for name in ("numpy", "torch"))
     expect(numpy.locator(".bar")).to_have_count(1)
-    expect(torch.locator("td")).to_have_text(["", "1.0 ms", "3.0 ms"])
+    expect(torch.locator("td")).to_have_text(["", "1.0 ms", "3.0 ms", "4.0 ms"])
     forward, backward = (bar.bounding_box()["width"] for bar in torch.locator(".bar").all())
     assert backward / forward == pytest.approx(3, rel=0.02)
 
@@ -238,11 +224,11 @@ def test_filters_narrow_the_page_and_say_when_nothing_is_left(visit, faulty):
         page.get_by_role("searchbox").fill(text)
         expect(ops).to_have_text([left])
     page.get_by_role("button", name="Clear filters").click()
-    page.get_by_label("Standing").select_option("failure")
+    page.get_by_label("Outcome").select_option("failure")
     expect(ops).to_have_text(["softmax"])
     page.get_by_label("Backend", exact=True).select_option("torch")
     expect(page.get_by_text("Nothing matches these filters.")).to_be_visible()
-    page.get_by_label("Standing").select_option("")
+    page.get_by_label("Outcome").select_option("")
     expect(page.locator("#grid button")).to_have_count(2)
     expect(page.locator("#entries")).to_have_text("No finding matches these filters.")
 
@@ -301,7 +287,7 @@ def test_it_fits_a_phone(visit, faulty):
     overflow = "node => node.scrollWidth - node.clientWidth"
     assert page.locator("html").evaluate(overflow) == 0
     page.set_viewport_size({"width": 260, "height": 740})
-    expect(page.get_by_text("Scroll the grid sideways")).to_be_visible()
+    expect(page.get_by_text("Scroll the table sideways").first).to_be_visible()
     page.set_viewport_size({"width": 360, "height": 740})
     dialog = opened(page, "bad", op)
     expect(dialog.locator(".heat")).to_be_visible()
@@ -309,7 +295,7 @@ def test_it_fits_a_phone(visit, faulty):
 
 
 def test_the_keyboard_reaches_a_cell_and_comes_back(page):
-    page.get_by_label("Standing").focus()
+    page.get_by_label("Verdict").focus()
     for key in ("Tab", "ArrowRight", "ArrowUp", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("dialog")).to_be_visible()
@@ -340,7 +326,7 @@ def test_its_size_does_not_grow_with_the_rows(faulty):
     def size(copies):
         results = pd.concat([faulty.results] * copies, ignore_index=True)
         labels = results.index.astype(str)
-        results["case"] = labels
+        results["seed"] = results.index
         results["message"] = results["message"].mask(results["backend"] == "numpy", labels)
         return len(render(RunData(faulty.manifest, {**faulty.tables, "results": results})))
 
@@ -357,7 +343,7 @@ def test_many_findings_are_drawn_only_when_asked_for(visit, faulty):
     expect(page.locator(".heat")).to_have_count(2)
 
 
-def test_changes_stand_first_and_lead_to_their_op(visit, faulty):
+def test_changes_stand_first(visit, faulty):
     passed = faulty.results.assign(verdict="agree", evidence="")
     earlier = RunData(faulty.manifest, {**faulty.tables, "results": passed})
     page = visit(changes.after(faulty, changes.after(earlier, earlier)))
@@ -365,8 +351,6 @@ def test_changes_stand_first_and_lead_to_their_op(visit, faulty):
     assert "softmax on bad: agree → mismatch" in line
     assert page.locator("#changes").bounding_box()["y"] < page.locator("#grid").bounding_box()["y"]
     assert page.locator("#trend svg").first.get_attribute("aria-label").endswith("0, 0, 1")
-    page.locator("#changes a").click()
-    assert page.locator("#text").input_value() == "softmax"
 
 
 def test_a_benchmark_s_chart_shows_its_noise_and_marks_a_wrong_kernel(visit, faulty):

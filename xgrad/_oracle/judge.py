@@ -11,7 +11,7 @@ import numpy as np
 
 from .._dtypes import Array, as_judged, shape_text
 from .._observation import Failure, Observation, Observed
-from .._reasons import CRASHES, NOT_RUN, Reason
+from .._reasons import AT_A_KINK, CRASHES, NOT_RUN, Reason
 from .budget import SIGMAS, Budget, Fault, difference, signed
 from .coarser import coarser_precisions, is_widespread
 from .extra_calls import ExtraCallJudge, Refer
@@ -249,10 +249,10 @@ def _compared(reference: Reference, k: int, actual: Array, ties: TieResolution |
     elif ties:
         verdict, reason = Verdict.SUBGRADIENT, ties.reason
     found = _measured(reference, k, verdict, reason, details, comparison)
-    near = ties and ties.near and found.verdict is Verdict.SUBGRADIENT
-    return (
-        replace(found, notes=("a computed value is within rounding of a kink",)) if near else found
-    )
+    if not ties or found.verdict is not Verdict.SUBGRADIENT:
+        return found
+    notes = ("a computed value is within rounding of a kink",) if ties.near else ()
+    return replace(found, notes=notes, wording=AT_A_KINK[ties.reason] if ties.kinks else "")
 
 
 def _verdict(reference: Reference, k: int, budget: Budget, errors: Array) -> tuple[Verdict, Fault]:

@@ -97,6 +97,7 @@ class Judgement:
     """A verdict on one tensor. Its figures are the columns of the same names.
 
     ``details`` fill in the reason's wording, ``notes`` follow it, and ``text`` replaces both.
+    A ``wording`` replaces the reason's own.
     ``call`` is the first call that diverges, in a spec that is made of other specs.
     """
 
@@ -113,6 +114,7 @@ class Judgement:
     call: str = ""
     notes: tuple[str, ...] = ()
     text: str = ""
+    wording: str = ""
 
     @staticmethod
     def measured(
@@ -131,5 +133,5 @@ class Judgement:
     @property
     def message(self) -> str:
         element = self.comparison.element if self.comparison and self.reason else None
-        parts = [self.reason.worded(self.details, element), *self.notes]
+        parts = [self.wording or self.reason.worded(self.details, element), *self.notes]
         return self.text or "; ".join(filter(None, parts))

@@ -32,11 +32,12 @@ class TieResolution:
     """The true values and sigmas of some tensors, under one way of breaking the ties.
 
     ``undecided`` marks elements for which a better way may exist. ``near`` says that some
-    values are only within rounding of a tie.
+    values are only within rounding of a tie, and ``kinks`` that every tie is with a constant.
     """
 
     reason: Reason
     near: bool
+    kinks: bool
     values: Mapping[int, Array]
     sigmas: Mapping[int, Array]
     undecided: Mapping[int, Array]

@@ -107,6 +107,7 @@ class Subgradients:
         return TieResolution(
             reason,
             self._near,
+            self._ties.are_kinks,
             {k: np.where(free[k], chosen.values[k], reference.values[k]) for k in actual},
             {k: np.where(free[k], sigmas[k], reference.sigma(k)) for k in actual},
             {k: free[k] & (not final) for k in actual},

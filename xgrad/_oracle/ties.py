@@ -58,6 +58,15 @@ class Ties:
     def op(self, index: int) -> str:
         return self.program.nodes[index].op
 
+    @cached_property
+    def are_kinks(self) -> bool:
+        """Whether every tie is with a constant, as relu's is with 0."""
+        varies: list[bool] = []
+        for node in self.program.nodes:
+            varies.append(node.op == "input" or any(varies[arg] for arg in node.args))
+        nodes = (self.program.nodes[index] for index in self.places)
+        return all(n.op == "greater" and not all(varies[arg] for arg in n.args) for n in nodes)
+
     def masks(self, shares: Mapping[int, Array]) -> dict[int, Array]:
         """Return all masks, given a weight for each element of each tie."""
         masks = dict(self.written)

@@ -1,55 +1,58 @@
-"""A run's tables, summed up for the page. Their size does not grow with the number of rows."""
+"""A run's tables, summed up for the page. Their size grows with its cases, not with its rows."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from .._modes import COMPOSED
-from .._oracle.verdicts import SEVERITY, Verdict
-from .._results.data import RunData, count
+from .._modes import COMPOSED, NUMPY
+from .._oracle.verdicts import Verdict
 from .._results.frames import column_names
+from .._results.manifest import Manifest
 from . import wording
-from .tallies import tallies
-from .timing_tables import unranked
 
 # A refusal may quote the case, and then there are as many reasons as cases.
 _MOST_REASONS = 5
 _LONGEST_REASON = 300
-_PLACE = ["op", "column"]
+_PART = ["op", "column", "dtype"]
 
 
 @dataclass(frozen=True)
 class GridColumn:
+    """``role`` says in a few words why a column is special, and ``purpose`` in a sentence."""
+
     name: str
     backend: str
     version: str
     decides: bool
+    role: str
+    purpose: str
 
 
 @dataclass(frozen=True)
 class DtypeSummary:
     """One dtype of a cell. ``excess`` and ``resolution`` are over the rows that agree.
 
-    ``error_ratio`` is the median over those that pass.
+    ``error_ratio`` is the median over those that pass, whose tensors are named in ``passed``.
+    ``counts`` are standings and verdicts, each pair with its rows. ``refusals`` and
+    ``conventions`` are positions among the grid's texts, each with its rows.
     """
 
     dtype: str
-    counts: Mapping[str, int]
+    cases: int
+    counts: Sequence[tuple[str, str, int]]
     composed: int
     excess: str
     error_ratio: str
     resolution: str
-
-
-@dataclass(frozen=True)
-class MessageSummary:
-    text: str
-    extent: str
+    passed: Sequence[str]
+    refusals: Sequence[tuple[int, int]]
+    conventions: Sequence[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -57,15 +60,12 @@ class Cell:
     op: str
     column: str
     parts: Sequence[DtypeSummary]
-    passed: str
-    refusals: Sequence[MessageSummary]
-    conventions: Sequence[MessageSummary]
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Each of ``pairs`` is two columns, by position, their cases with this verdict, and how
-    many of those rest on a composed result.
+    """Each of ``pairs`` is two columns, by position, their comparisons with this verdict, and
+    how many of those rest on a composed result.
     """
 
     op: str
@@ -74,114 +74,97 @@ class Agreement:
     pairs: Sequence[tuple[int, int, int, int]]
 
 
-@dataclass(frozen=True)
-class Bar:
-    """``whiskers`` span its noise. ``note`` is why it does not count, or its speed-up."""
-
-    column: str
-    composed: bool
-    seconds: Sequence[float]
-    labels: Sequence[str]
-    whiskers: Sequence[float]
-    note: str
-    wrong: bool
+def _role(backend: str, manifest: Manifest) -> tuple[str, str]:
+    if backend == NUMPY and not manifest.layers:
+        return "tests the reference", wording.NUMPY_PURPOSE
+    if backend not in manifest.deciding:
+        return "for comparison only", "This backend is here for comparison. It cannot fail the run."
+    return "", ""
 
 
-@dataclass(frozen=True)
-class Chart:
-    """One timed case. Each bar has a forward and a backward part."""
-
-    op: str
-    dtype: str
-    setting: str
-    alone: bool
-    bars: Sequence[Bar]
-
-
-def columns(rows: pd.DataFrame, record: RunData) -> list[GridColumn]:
+def columns(rows: pd.DataFrame, manifest: Manifest) -> list[GridColumn]:
     """Return the columns of classified rows, with those of one backend side by side."""
     seen = rows[["column", "backend", "version"]].drop_duplicates()
     return [
         GridColumn(
-            name=str(name),
-            backend=str(backend),
-            version=", ".join(its["version"]),
-            decides=backend in record.manifest.deciding,
+            str(name),
+            str(backend),
+            ", ".join(its["version"]),
+            backend in manifest.deciding,
+            *_role(str(backend), manifest),
         )
         for backend, group in seen.groupby("backend", sort=False)
         for name, its in group.groupby("column", sort=False)
     ]
 
 
-def _parts(rows: pd.DataFrame) -> dict[tuple[str, ...], list[DtypeSummary]]:
-    keys, agree = [*_PLACE, "dtype"], rows["verdict"] == Verdict.AGREE
+def cases(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the ids of each op's cases."""
+    groups = rows[["op", "case"]].drop_duplicates().groupby("op", sort=False)
+    return {str(op): [*its] for op, its in groups["case"]}
+
+
+def _sizes(rows: pd.DataFrame, by: Sequence[str]) -> dict[tuple[str, ...], list[Any]]:
+    """Count the rows of each dtype of each cell, by their values in some more columns."""
+    found = defaultdict(list)
+    for line in rows.groupby([*_PART, *by], sort=False).size().reset_index().to_numpy(object):
+        found[tuple(line[: len(_PART)])].append(tuple(line[len(_PART) :]))
+    return found
+
+
+def _commonest(sizes: Sequence[tuple[str, int]], texts: dict[str, int]) -> list[tuple[int, int]]:
+    """Return the commonest messages by their positions among the texts, to which they are added."""
+    ranked = sorted(sizes, key=lambda pair: -pair[1])
+    shown = [(wording.clipped(text, _LONGEST_REASON), n) for text, n in ranked[:_MOST_REASONS]]
+    if rest := sum(n for _, n in ranked[_MOST_REASONS:]):
+        shown.append(("other reasons, which are in results.csv", rest))
+    return [(texts.setdefault(text, len(texts)), n) for text, n in shown]
+
+
+def cells(rows: pd.DataFrame) -> tuple[list[Cell], list[str]]:
+    """Sum up classified rows by op and column. Also return the texts that the cells refer to."""
+    agree = rows["verdict"] == Verdict.AGREE
     figures = (
-        rows[keys]
+        rows[[*_PART, "case", "passing_ratio"]]
         .assign(
-            composed=(rows["binding"] == "composed") & (rows["standing"] != "unsupported"),
+            composed=(rows["binding"] == COMPOSED) & (rows["standing"] != "unsupported"),
             excess=rows["excess"].where(agree),
             resolution=rows["resolution"].where(agree),
         )
-        .groupby(keys, sort=False)
-        .agg({"composed": "sum", "excess": "max", "resolution": "median"})
+        .groupby(_PART, sort=False)
+        .agg(
+            cases=("case", "nunique"),
+            composed=("composed", "sum"),
+            excess=("excess", "max"),
+            ratio=("passing_ratio", "median"),
+            resolution=("resolution", "median"),
+        )
         .reset_index()
     )
-    counted = tallies(rows, keys)
-    parts: dict[tuple[str, ...], list[DtypeSummary]] = defaultdict(list)
-    for op, column, dtype, composed, excess, resolution in figures.itertuples(index=False):
-        finest = f"{resolution:.1e}" if math.isfinite(resolution) else "-"
-        tally = counted[op, column, dtype]
-        ratios = wording.ratio(excess), wording.ratio(tally.error_ratio)
-        parts[op, column].append(DtypeSummary(dtype, tally.counts, composed, *ratios, finest))
-    return parts
-
-
-def _passed(rows: pd.DataFrame) -> dict[tuple[str, ...], str]:
-    passes = rows.loc[rows["standing"] == "pass", [*_PLACE, "tensor", "case"]]
-    tensors = defaultdict(list)
-    for op, column, tensor in passes[[*_PLACE, "tensor"]].drop_duplicates().itertuples(index=False):
-        tensors[op, column].append(tensor)
-    sizes = passes.groupby(_PLACE)["case"].agg(["size", "nunique"]).reset_index()
-    return {
-        (op, column): f"{count(size, 'tensor')} passed in {count(cases, 'case')}: "
-        f"{wording.listed(tensors[op, column], most=12)}."
-        for op, column, size, cases in sizes.itertuples(index=False)
-    }
-
-
-def _reasons(rows: pd.DataFrame, verdict: Verdict) -> dict[tuple[str, ...], list[MessageSummary]]:
-    """Return each cell's commonest messages among the rows with a verdict."""
-    keys = [*_PLACE, "message", "dtype"]
-    sizes = rows.loc[rows["verdict"] == verdict, keys].groupby(keys, sort=False).size()
-    found: dict[tuple[str, ...], dict[str, dict[str, int]]] = defaultdict(dict)
-    for op, column, message, dtype, size in sizes.reset_index().itertuples(index=False):
-        found[op, column].setdefault(message, {})[dtype] = size
-    reasons = {}
-    for place, messages in found.items():
-        ranked = sorted(messages.items(), key=lambda item: -sum(item[1].values()))
-        reasons[place] = [
-            MessageSummary(
-                wording.clipped(message, _LONGEST_REASON),
-                f"{count(sum(dtypes.values()), 'tensor')} in {wording.listed(list(dtypes))}",
-            )
-            for message, dtypes in ranked[:_MOST_REASONS]
-        ]
-        if rest := len(ranked[_MOST_REASONS:]):
-            reasons[place].append(
-                MessageSummary(f"And {count(rest, 'other reason')}", "see results.csv")
-            )
-    return reasons
-
-
-def cells(rows: pd.DataFrame) -> list[Cell]:
-    """Sum up classified rows by op and column."""
-    passed = _passed(rows)
-    refusals = _reasons(rows, Verdict.UNSUPPORTED)
-    conventions = _reasons(rows, Verdict.SUBGRADIENT)
-    return [
-        Cell(at[0], at[1], parts, passed.get(at, ""), refusals.get(at, ()), conventions.get(at, ()))
-        for at, parts in _parts(rows).items()
-    ]
+    counts = _sizes(rows, ["standing", "verdict"])
+    passed = _sizes(rows.loc[rows["standing"] == "pass", [*_PART, "tensor"]], ["tensor"])
+    refusals, conventions = (
+        _sizes(rows[rows["verdict"] == verdict], ["message"])
+        for verdict in (Verdict.UNSUPPORTED, Verdict.SUBGRADIENT)
+    )
+    texts: dict[str, int] = {}
+    parts: dict[tuple[str, str], list[DtypeSummary]] = defaultdict(list)
+    for one in figures.to_dict("records"):
+        at = op, column, dtype = tuple(one[key] for key in _PART)
+        summary = DtypeSummary(
+            dtype=dtype,
+            cases=one["cases"],
+            counts=counts[at],
+            composed=one["composed"],
+            excess=wording.ratio(one["excess"]),
+            error_ratio=wording.ratio(one["ratio"]),
+            resolution=f"{one['resolution']:.1e}" if math.isfinite(one["resolution"]) else "-",
+            passed=[tensor for tensor, _ in passed[at]],
+            refusals=_commonest(refusals[at], texts),
+            conventions=_commonest(conventions[at], texts),
+        )
+        parts[op, column].append(summary)
+    return [Cell(*at, its) for at, its in parts.items()], [*texts]
 
 
 def agreements(pairs: pd.DataFrame, names: Sequence[str]) -> list[Agreement]:
@@ -197,50 +180,3 @@ def agreements(pairs: pd.DataFrame, names: Sequence[str]) -> list[Agreement]:
     for op, dtype, verdict, one, other, size, composed in sizes.itertuples(index=False):
         found[op, dtype, verdict].append((numbers[one], numbers[other], size, composed))
     return [Agreement(op, dtype, verdict, its) for (op, dtype, verdict), its in found.items()]
-
-
-def charts(timings: pd.DataFrame) -> list[Chart]:
-    """Return one chart per timed case. A case timed with several seeds shows their median."""
-    case = ["op", "dtype", "alone", "shapes", "params", "derivative"]
-    figures = {"forward": "median", "backward": "median", "low": "min", "high": "max"}
-    medians = (
-        timings.assign(column=column_names(timings), severity=timings["verdict"].map(SEVERITY))
-        .sort_values("alone", ascending=False, kind="stable")
-        .groupby([*case, "column", "binding"], sort=False)
-        .agg({**figures, "speedup": "median", "severity": "max"})
-        .reset_index()
-    )
-    bars = defaultdict(list)
-    for (
-        *key,
-        column,
-        binding,
-        forward,
-        backward,
-        low,
-        high,
-        speedup,
-        severity,
-    ) in medians.itertuples(index=False):
-        seconds = [
-            0 if math.isnan(t) else float(f"{t:.3g}") for t in (forward, backward, low, high)
-        ]
-        labels = [wording.duration(time) for time in (forward, backward)]
-        barred = unranked(list(Verdict)[severity])
-        note = barred or ("" if math.isnan(speedup) else f"{speedup:.2g}× the CPU's speed")
-        whiskers = seconds[2:] if key[2] else []
-        bars[tuple(key)].append(
-            Bar(
-                column,
-                binding == "composed",
-                seconds[:2],
-                labels,
-                whiskers,
-                note,
-                barred == "wrong",
-            )
-        )
-    return [
-        Chart(op, dtype, ", ".join(p for p in setting if p not in ("", "reverse")), alone, its)
-        for (op, dtype, alone, *setting), its in bars.items()
-    ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,17 +27,28 @@ _LABELS = {
 # A backend that is lost in more ops than this is one line.
 _MOST_OPS_APART = 3
 _LONGEST_DETAIL = 300
-TREND_TITLES = ("started", "judged", "failures", "known", "warnings", "versions")
+TREND_TITLES = (
+    "started",
+    "tensors judged",
+    "new failures",
+    "known findings",
+    "warnings",
+    "versions",
+)
 
 
 @dataclass(frozen=True)
 class Line:
+    """The changes of one op and backend. ``row`` is the one that stands for the others."""
+
     label: str
     standing: str
     op: str
     backend: str
     sentence: str
     detail: str
+    dtypes: Sequence[str]
+    row: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,16 +64,15 @@ def _shown(change: str, rows: pd.DataFrame) -> pd.Series[Any]:
         return rows.iloc[0]
     # Show the commonest change of verdict, but a failure before any other.
     rows = rows.assign(share=rows.groupby(["before", "after"])["op"].transform("size"))
-    grave = rows.assign(grave=rows["after"].isin(FAILURES)).sort_values(
-        ["grave", "share"], ascending=False, kind="stable"
-    )
-    return grave.iloc[0]
+    rows = rows.assign(failing=rows["after"].isin(FAILURES))
+    return rows.sort_values(["failing", "share"], ascending=False, kind="stable").iloc[0]
 
 
 def _line(change: str, rows: pd.DataFrame) -> Line:
+    rows = rows.assign(column=column_names(rows))
     first, (label, standing) = _shown(change, rows), _LABELS[change]
     ops, cases = list(rows["op"].unique()), len(rows[["op", "case"]].drop_duplicates())
-    place = f"{wording.listed(ops)} on {wording.listed(list(column_names(rows).unique()))}"
+    place = f"{wording.listed(ops)} on {wording.listed(list(rows['column'].unique()))}"
     extent = [wording.listed([*filter(None, rows[name].unique())]) for name in ("tensor", "dtype")]
     transition = (
         f"{first['before']} → {first['after']}"
@@ -79,7 +89,8 @@ def _line(change: str, rows: pd.DataFrame) -> Line:
     elif change == NEW and first["after"].startswith("known"):
         standing = "known"
     detail = wording.clipped(first["message"], _LONGEST_DETAIL)
-    return Line(label, standing, first["op"], first["backend"], sentence, detail)
+    dtypes, row = [*rows["dtype"].unique()], {str(k): v for k, v in first.items()}
+    return Line(label, standing, first["op"], first["backend"], sentence, detail, dtypes, row)
 
 
 def _lines(changes: pd.DataFrame) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-// Heat maps, histograms, timings and the agreement matrix.
+// Heat maps, histograms and timings.
 
 const HEAT = { width: 480, height: 200, largestCell: 40, leastHeight: 20 };
 
@@ -63,12 +63,12 @@ function whisker([low, high], longest) {
 function timingChart({ op, dtype, setting, alone, bars }) {
   const passes = ["forward", "backward"];
   const longest = Math.max(...bars.flatMap(({ seconds, whiskers }) => [sum(seconds), ...whiskers]));
-  const rows = bars.map(({ column, composed, seconds, labels, whiskers, note, wrong }) => {
+  const rows = bars.map(({ column, composed, seconds, labels, whiskers, note, wrong, fastest }) => {
     const name = composed ? `${column} (composed)` : column;
     const parts = seconds.map((time, k) => time && bar(passes[k], time / longest));
     return el(
-      wrong ? "tr.wrong.failure" : "tr",
-      el("th", { scope: "row", title: name }, name, note && el("small", note)),
+      wrong ? "tr.wrong.failure" : fastest ? "tr.fastest.pass" : "tr",
+      el("th", { scope: "row" }, name, note && el("small", note)),
       el("td", el("div.stack", parts, whiskers.length && whisker(whiskers, longest))),
       labels.map((label) => el("td", label)),
     );
@@ -77,51 +77,6 @@ function timingChart({ op, dtype, setting, alone, bars }) {
   return el(
     "figure.card.chart",
     el("figcaption", op, el("span.tag", dtype), alone && el("span.tag", "benchmark"), el("small", setting)),
-    el("table", el("tr", el("td"), el("td"), keys), rows),
-  );
-}
-
-function matrixCell(cell) {
-  if (!cell) return el("td", el("span.absent", "–"));
-  const { verdicts, composed } = cell;
-  const { differ = 0, convention = 0 } = verdicts;
-  const total = sum(Object.values(verdicts));
-  // Rounded down, so that 100% means every case.
-  const share = `${Math.floor((1000 * (total - differ)) / total) / 10}%`;
-  const node = el(
-    differ ? "span.apart" : "span.pass",
-    differ ? share : signed("pass", share),
-    el("small", differ ? `${number(differ)} of ${number(total)} differ` : count(total, "case")),
-    convention && el("small", `${number(convention)} by convention`),
-    composed && el("small", `${number(composed)} with a composed result`),
-  );
-  // The root keeps a few cases in a thousand visible.
-  node.style.setProperty("--apart", Math.sqrt(differ / total));
-  return el("td", node);
-}
-
-/** Show each of `columns` against every column that it was compared with. */
-function matrix(agreements, columns) {
-  const table = run.columns.map(() => []);
-  for (const { verdict, pairs } of agreements) {
-    for (const [one, other, cases, composed] of pairs) {
-      const cell = (table[one][other] = table[other][one] ??= { verdicts: {}, composed: 0 });
-      cell.verdicts[verdict] = (cell.verdicts[verdict] ?? 0) + cases;
-      cell.composed += composed;
-    }
-  }
-  const compared = [...table.keys()].filter((k) => table[k].length);
-  const shown = compared.filter((k) => columns.includes(run.columns[k]));
-  if (!shown.length) return el("p.empty", "No two backends gave values for the same case.");
-  const heading = (scope) => (k) => el("th", { scope }, run.columns[k].name);
-  const row = (k) => el("tr", heading("row")(k), compared.map((j) => matrixCell(table[k][j])));
-  return el(
-    "div.frame",
-    { tabindex: 0, role: "group", "aria-label": "Agreement matrix" },
-    el(
-      "table",
-      el("thead", el("tr", el("th", "Backend"), compared.map(heading("col")))),
-      el("tbody", shown.map(row)),
-    ),
+    el("table", el("tr", el("td"), el("td"), keys, el("th", "total")), rows),
   );
 }

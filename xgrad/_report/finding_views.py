@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from .._results.findings import Finding
 from .._results.rows import DECADES, Evidence
@@ -32,24 +35,45 @@ class Values:
 
 
 @dataclass(frozen=True)
-class FindingView:
-    op: str
-    backend: str
-    columns: Sequence[str]
-    dtypes: Sequence[str]
+class Example:
+    """A finding's rows in one column and dtype that have one verdict, and the plainest of them.
+
+    ``cases`` are positions among the op's cases. The finding's script is for the one ``scripted``.
+    """
+
+    column: str
+    dtype: str
     standing: str
     verdict: str
-    decides: bool
-    headline: str
+    cases: Sequence[int]
+    tensors: Sequence[str]
+    families: str
+    subject: str
+    case: str
     message: str
+    setting: str
+    rerun: str
+    scripted: bool
+    values: Values | None
+
+
+@dataclass(frozen=True)
+class FindingView:
+    """The first of the ``examples`` is the most worth showing."""
+
+    id: str
+    op: str
+    backend: str
+    standing: str
+    decides: bool
+    of_cases: int
+    tensors: Sequence[str]
+    dtypes: Sequence[str]
     cause: str
     region: str
     script: str
     script_path: str
-    setting: str
-    families: str
-    rerun: str
-    values: Values | None
+    examples: Sequence[Example]
 
 
 @dataclass(frozen=True)
@@ -117,26 +141,67 @@ def values_of(evidence: Evidence) -> Values | None:
     )
 
 
-def finding_views(findings: Sequence[Finding]) -> list[FindingView]:
+def members_of(findings: Sequence[Finding], rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of some findings, each with its ``finding``'s id."""
+    ids = [id for f in findings for id in [f.id] * len(f.members)]
+    return rows.loc[[index for f in findings for index in f.members]].assign(finding=ids)
+
+
+def _examples(
+    members: pd.DataFrame, cases: Mapping[str, Sequence[str]], layers: Mapping[str, str]
+) -> dict[str, list[Example]]:
+    keys = ["finding", "column", "dtype", "verdict"]
+    groups = members.groupby(keys, sort=False).indices
+    spread = {name: members[name].to_numpy(object) for name in ("case", "tensor", "family")}
+    positions = {op: {id: k for k, id in enumerate(ids)} for op, ids in cases.items()}
+    found: dict[str, list[Example]] = defaultdict(list)
+    for row in members.drop_duplicates(keys).to_dict("records"):
+        its = groups[tuple(row[key] for key in keys)]
+        ids, tensors, families = ([*dict.fromkeys(values[its])] for values in spread.values())
+        evidence = Evidence.parse(row["evidence"])
+        example = Example(
+            column=row["column"],
+            dtype=row["dtype"],
+            standing=row["standing"],
+            verdict=row["verdict"],
+            cases=[positions[row["op"]][id] for id in ids],
+            tensors=tensors,
+            families=wording.inputs_of(families, most=8),
+            subject=wording.subject(row, layers.get(row["op"], "")),
+            case=row["case"],
+            message=wording.clipped(f"{row['tensor']}: {row['message']}", LONGEST_MESSAGE),
+            setting=wording.setting(row),
+            rerun=evidence.rerun,
+            scripted=bool(evidence.script),
+            values=values_of(evidence),
+        )
+        found[row["finding"]].append(example)
+    return found
+
+
+def finding_views(
+    findings: Sequence[Finding],
+    members: pd.DataFrame,
+    cases: Mapping[str, Sequence[str]],
+    layers: Mapping[str, str],
+) -> list[FindingView]:
+    """``cases`` are each op's ids, and ``layers`` its class's name in a run that grades."""
+    examples = _examples(members, cases, layers)
     return [
         FindingView(
+            id=f.id,
             op=f.op,
             backend=f.backend,
-            columns=f.columns,
-            dtypes=f.dtypes,
             standing=f.standing,
-            verdict=f.verdict,
             decides=f.decides,
-            headline=wording.headline(f),
-            message=wording.clipped(f"{f.row['tensor']}: {f.row['message']}", LONGEST_MESSAGE),
+            of_cases=f.of_cases,
+            tensors=f.tensors,
+            dtypes=f.dtypes,
             cause=f.explanation or f.cause,
             region=f.region,
             script=f.evidence.script,
             script_path=f.script_path,
-            setting=wording.setting(f),
-            families=wording.listed(f.families, most=8),
-            rerun=f.evidence.rerun,
-            values=values_of(f.evidence),
+            examples=examples[f.id],
         )
         for f in findings
     ]

@@ -1,34 +1,25 @@
-// A finding, and all there is to say about one cell of the grid.
+// Findings. Each is shown by its plainest case among those that the filters leave.
 
 const ENTRIES_PER_PAGE = 20;
-const COPIED_MILLISECONDS = 1500;
-
-function copyButton(code) {
-  const text = code.textContent;
-  const button = el("button", { type: "button", "aria-live": "polite" }, "Copy");
-  button.onclick = async () => {
-    try {
-      await navigator.clipboard.writeText(text);
-      button.textContent = "Copied";
-    } catch {
-      // A page served over plain HTTP has no clipboard.
-      getSelection().selectAllChildren(code);
-      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-    }
-    setTimeout(() => (button.textContent = "Copy"), COPIED_MILLISECONDS);
-  };
-  return button;
-}
 
 function command(text) {
   const code = el("code", text);
   return el("div.command", code, copyButton(code));
 }
 
-function script(entry) {
+/** A script was written for one example. That of a known finding stands for them all. */
+function script(entry, example) {
+  if (!entry.script) return null;
+  const known = entry.standing === "known";
+  if (!known && !example.scripted) {
+    return el("p.note", `${entry.script_path} reproduces a case of this finding that is not shown here.`);
+  }
   const code = el("code", entry.script);
   const head = el("header", el("span", entry.script_path), copyButton(code));
-  return el("div.script", head, el("pre", { tabindex: 0 }, code));
+  const purpose = known
+    ? "This script was recorded with the known finding. It has inputs of its own."
+    : "This script shows the fault without xgrad. Its case is the smallest that was found, so its numbers may differ from those above.";
+  return el("div", el("p.note", purpose), el("div.script", head, el("pre", { tabindex: 0 }, code)));
 }
 
 function worstElement(values) {
@@ -43,100 +34,85 @@ function worstElement(values) {
 }
 
 /** What is said about a finding is a line of its facts; what is drawn follows them. */
-function findingBody(entry) {
-  const { values } = entry;
+function findingBody(entry, typed) {
+  const wanted = typedCase(typed, entry.op);
+  const example = entry.examples.find((one) => one.case === wanted) ?? entry.examples[0];
+  const { values } = example;
+  const columns = [...new Set(entry.examples.map((one) => one.column))];
+  const instead = wanted && wanted !== example.case && `Case ${wanted} has this finding too. This one is plainer.`;
+  const view = filteredView({ finding: entry.id });
   const said = facts([
-    ["Verdict", el("span.message", `${entry.verdict} in ${entry.message}`)],
+    ["Verdict", el("span.message", `${example.verdict} in ${example.message}`)],
     [entry.standing === "known" ? "Known cause" : "Cause", entry.cause],
-    ["Region", entry.region],
-    ["Case", entry.setting],
-    ["Families", entry.families],
-    ["Seen on", entry.columns.some((name) => name !== entry.backend) && entry.columns.join(", ")],
-    ["Rerun", entry.rerun && command(entry.rerun)],
+    ["Fails where", entry.region],
+    ["Case", [example.setting, el("span.tag", example.case), instead && el("small", instead)]],
+    ["Seen with", [example.families, el("span.note", ` (in ${example.dtype})`)]],
+    ["Seen on", columns.some((name) => name !== entry.backend) && columns.join(", ")],
+    ["Rerun", example.rerun && command(example.rerun)],
+    ["Share", el("div.share", el("a", { href: hashOf(view) }, "This finding's address"), copyButton(urlOf(view)))],
   ]);
   const drawn = values && [worstElement(values), el("div.plots", heatMap(values), histogram(values))];
-  return el("div.body", el("dl.facts", said), drawn, entry.script && script(entry));
+  return el("div.body", el("dl.facts", said), drawn, script(entry, example));
 }
 
-function finding(entry, open) {
-  const { standing } = entry;
-  const [sentence, extent] = entry.headline.split(/(?= \([^(]*\)$)/);
-  const aside = !entry.decides && [" ", el("span.tag", "does not decide")];
+/** Say how widespread a finding is, within one dtype or one column if those are given. */
+function findingExtent(entry, dtype, column) {
+  const seen = (key) => new Set(entry.examples.flatMap((one) => one[key]));
+  const among = (names, key) => listed(names.filter((name) => seen(key).has(name)));
+  const cases = seen("cases").size;
+  const parts = () =>
+    run.cells
+      .filter((cell) => cell.op === entry.op && seen("column").has(cell.column))
+      .flatMap((cell) => cell.parts.filter((part) => !dtype || part.dtype === dtype));
+  const total = dtype || column ? Math.max(cases, ...parts().map((part) => part.cases)) : entry.of_cases;
+  return [` in ${cases} of ${count(total, "case")}`, ` (${among(entry.tensors, "tensors")}; ${among(entry.dtypes, "dtype")})`];
+}
+
+function finding(entry, chosen, open, column) {
+  const { standing, examples } = entry;
+  const [cases, tensorsAndDtypes] = findingExtent(entry, chosen.dtype, column);
+  const milder = examples[0].standing !== standing && [" ", el("span.tag", "its milder cases")];
   const summary = el(
     "summary",
     el(`span.badge.${standing}`, signed(standing, run.standings[standing].name)),
-    el("span", sentence, el("span.note", extent), aside),
+    el("span", examples[0].subject, cases, el("span.note", tensorsAndDtypes), milder),
   );
-  const node = el("details.entry", summary);
-  node.ontoggle = () => {
-    if (node.open && node.lastChild === summary) node.append(findingBody(entry));
+  const node = el("details.entry", { "data-finding": entry.id }, summary);
+  const fill = () => {
+    if (node.open && node.lastChild === summary) node.append(findingBody(entry, chosen.text));
   };
+  summary.onclick = () => {
+    if (!node.open) amend({ finding: entry.id, at: "" });
+    else if (address().finding === entry.id) amend({ finding: "" });
+  };
+  node.ontoggle = fill;
   node.open = open;
+  fill();
   return node;
 }
 
-function findingList(entries, openFirst) {
-  const draw = (entry) => finding(entry, openFirst && entry === entries[0]);
-  return paged(el("div"), entries, draw, ENTRIES_PER_PAGE);
+/** List findings, as far as the one whose id is `opened` at least. */
+function findingList(entries, chosen, opened, column) {
+  const draw = (entry) => finding(entry, chosen, entry.id === opened, column);
+  return paged(el("div"), entries, draw, ENTRIES_PER_PAGE, entries.findIndex(({ id }) => id === opened));
 }
 
-function partsTable(parts) {
-  const present = Object.keys(run.standings).filter((s) => parts.some((part) => part.counts[s]));
-  const composed = parts.some((part) => part.composed);
-  const titles = [
-    "dtype",
-    ...present.map((standing) => run.standings[standing].counted),
-    composed && "composed",
-    "worst error over budget",
-    "median error over best",
-    "median resolution",
+/** Count findings as the conclusion does. */
+function tally(entries) {
+  const nouns = { failure: run.is_class ? "failure" : "new failure", known: "known finding", warning: "warning" };
+  const counts = Object.entries(nouns).map(([standing, noun]) => [entries.filter((e) => e.standing === standing).length, noun]);
+  return counts.filter(([n]) => n).map(([n, noun]) => count(n, noun)).join(", ");
+}
+
+/** The findings that the conclusion counts come first, and apart from the others. */
+function drawFindings(chosen, selected) {
+  const [counted, others] = [true, false].map((side) => chosen.entries.filter((e) => e.decides === side));
+  const opened = selected ?? (counted[0]?.standing === "failure" && counted[0].id);
+  const none = run.entries.some((e) => e.decides) ? "No finding matches these filters." : "No findings.";
+  const list = (entries, title) => entries.length && [el("h3", title), findingList(entries, chosen, opened)];
+  const lists = [
+    list(counted, tally(counted)) || el("p.empty", none),
+    list(others, `For comparison only, and not counted above: ${tally(others)}`),
   ];
-  const row = (part) => {
-    const figures = [
-      ...present.map((standing) => number(part.counts[standing] ?? 0)),
-      composed && number(part.composed),
-      part.excess,
-      part.error_ratio,
-      part.resolution,
-    ];
-    return el("tr", el("th", { scope: "row" }, part.dtype), figures.map((f) => f && el("td", f)));
-  };
-  return el(
-    "div.card.wide",
-    { tabindex: 0, role: "group", "aria-label": "Tensors by dtype" },
-    el("table.plain.figures", el("tr", titles.map((t) => t && el("th", t))), parts.map(row)),
-  );
-}
-
-function reasons(title, list) {
-  const items = list.map(({ text, extent }) => el("li", text, el("small", extent)));
-  return list.length && el("section", el("h3", title), el("ul.card", items));
-}
-
-function showCell(cell, column, entries) {
-  const version = column.version && el("span.tag", column.version);
-  byId("cell-title").replaceChildren(el("span", `${cell.op} on ${column.name} `, version));
-  const composed = sum(cell.parts.map((part) => part.composed));
-  const sections = [
-    !column.decides && el("p.note", "This backend is here for comparison. It does not decide the result."),
-    entries.length && el("section", el("h3", count(entries.length, "finding")), findingList(entries, true)),
-    el(
-      "section",
-      el("h3", "Tensors"),
-      el("p", cell.passed || "No tensor passed."),
-      partsTable(cell.parts),
-      el(
-        "p.note",
-        "The last three columns cover tensors that pass. ",
-        "The best error is that of the true values, rounded once. ",
-        "Resolution is the smallest relative error that would have been caught. ",
-        composed && "Composed results test the framework's primitives, not a native op.",
-      ),
-    ),
-    reasons("Unsupported, with the backend's reason", cell.refusals),
-    reasons("Conventions at kinks and ties", cell.conventions),
-  ];
-  byId("cell-body").replaceChildren(...sections.filter(Boolean));
-  byId("cell").showModal();
-  byId("cell").scrollTop = 0;
+  byId("entries").replaceChildren(...lists.flat().filter(Boolean));
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from xml.etree import ElementTree
 
 import pandas as pd
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
@@ -30,7 +31,7 @@ def _xml(text: str) -> str:
 def _story(finding: Finding) -> str:
     lines = [
         f"{wording.headline(finding)}.",
-        f"With {wording.setting(finding)}: {finding.row['tensor']}: {finding.row['message']}",
+        f"With {wording.setting(finding.row)}: {finding.row['tensor']}: {finding.row['message']}",
         finding.explanation and f"Cause: {finding.explanation}",
         finding.script_path and f"Reproduce: python {finding.script_path}",
         finding.evidence.rerun,
@@ -81,7 +82,7 @@ def _cases(record: RunData) -> Iterator[TestCase]:
 def _refusals(op: str, column: str, share: Share, rows: pd.DataFrame, strict: bool) -> TestCase:
     """Return a test that stands for the tensors that a user's function refused."""
     reason = rows.loc[rows["verdict"] == Verdict.UNSUPPORTED, "message"].mode()[0]
-    case = TestCase(_xml(f"{column}: refused tensors"), _xml(f"xgrad.{op}"))
+    case = TestCase(_xml(f"{column}: unsupported tensors"), _xml(f"xgrad.{op}"))
     case.result = [(Failure if strict else Skipped)(_xml(f"{column} {share}: {reason}"))]
     return case
 
@@ -95,4 +96,6 @@ def render(record: RunData) -> str:
     suite.add_testcases([run, *_cases(record)])
     document.add_testsuite(suite)
     document.update_statistics()
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{document.tostring().decode()}\n'
+    root = ElementTree.fromstring(document.tostring())
+    del root.attrib["skipped"]  # Jenkins's schema allows it on a suite, but not on the whole.
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

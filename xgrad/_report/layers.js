@@ -1,12 +1,11 @@
-// Choosing a layer of a model in its plot, and opening it. An open layer has an address.
+// Choosing a layer of a model in its plot, and opening it.
 
-const LAYER_ADDRESS = /^#model-(\d+)-layer-(\d+)$/;
 const LAYER_STEPS = {
   ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1,
   PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity,
 };
-
-const layerAddress = (model, place) => `#model-${model + 1}-layer-${place + 1}`;
+// For each model, the function that chooses a layer in its plot.
+const layerChoosers = [];
 
 function layerInWords({ name, type, output, gradient }) {
   const sides = [output && `Output: ${output.words}.`, gradient && `Gradient: ${gradient.words}.`];
@@ -32,7 +31,7 @@ function modelFigure(figure, model, index) {
     plot.setAttribute("aria-valuetext", readout.textContent);
     plot.querySelector(".cursor")?.setAttribute("x", layout.x(chosen) - Math.max(layout.step, 3) / 2);
   };
-  const open = () => (location.hash = layerAddress(index, chosen));
+  const open = () => visit(filteredView({ model: index + 1, layer: chosen + 1 }));
   plot.onpointermove = ({ clientX, clientY }) => {
     const { left, top } = plot.getBoundingClientRect();
     choose(placeAt(layout, layers.length, clientX - left, clientY - top));
@@ -89,53 +88,39 @@ function tensorCard({ name, standing, verdict, excess, relative, resolution, mes
   );
 }
 
-function showLayer(index, place) {
-  const { layers } = run.models[index];
+/** Return whether the report has that layer. */
+function showLayer(view) {
+  const [index, place] = [view.model - 1, view.layer - 1];
+  const layers = run.models[index]?.layers;
+  if (!layers?.[place]) return false;
   const { name, type, tensors } = layers[place];
-  const focused = document.activeElement.id;
   const neighbour = (id, words, to) => {
     const button = el("button", { id, type: "button" }, words);
     button.disabled = !layers[to];
     // Stepping adds nothing to the history, so that Back returns to the plot.
-    button.onclick = () => location.replace(layerAddress(index, to));
+    button.onclick = () => {
+      amend({ layer: to + 1 });
+      showLayer(address());
+    };
     return button;
   };
-  byId("cell-title").replaceChildren(el("span", `${name} `, el("span.tag", type)));
-  byId("cell-body").replaceChildren(
-    el(
-      "div.neighbours",
-      neighbour("previous", "Previous layer", place - 1),
-      el("span.note", `Place ${number(place + 1)} of ${number(layers.length)}`),
-      neighbour("next", "Next layer", place + 1),
-    ),
-    ...tensors.map(tensorCard),
+  layerChoosers[index](place);
+  showPanel(
+    [`${name} `, el("span.tag", type)],
+    [
+      el(
+        "div.neighbours",
+        neighbour("previous", "Previous layer", place - 1),
+        el("span.note", `Place ${number(place + 1)} of ${number(layers.length)}`),
+        neighbour("next", "Next layer", place + 1),
+      ),
+      ...tensors.map(tensorCard),
+    ],
   );
-  if (byId("cell").open) byId(focused)?.focus();
-  else byId("cell").showModal();
-  byId("cell").scrollTop = 0;
+  return true;
 }
 
-function showModels() {
+function drawModels() {
   const figures = document.querySelectorAll(".model > figure");
-  const choosers = run.models.map((model, k) => modelFigure(figures[k], model, k));
-  for (const code of document.querySelectorAll(".statements code")) code.after(copyButton(code));
-  let [showing, cameFromPage] = [false, false];
-  const follow = (event) => {
-    const [index, place] = LAYER_ADDRESS.exec(location.hash)?.slice(1).map((n) => n - 1) ?? [];
-    const wasShowing = showing;
-    showing = Boolean(run.models[index]?.layers[place]);
-    if (showing) {
-      if (!wasShowing) cameFromPage = Boolean(event);
-      choosers[index](place);
-      showLayer(index, place);
-    } else if (wasShowing) byId("cell").close();
-  };
-  byId("cell").addEventListener("close", () => {
-    if (!showing || byId("cell").open) return;
-    showing = false;
-    if (cameFromPage) history.back();
-    else history.replaceState(null, "", location.href.split("#")[0]);
-  });
-  addEventListener("hashchange", follow);
-  follow();
+  layerChoosers.push(...run.models.map((model, k) => modelFigure(figures[k], model, k)));
 }

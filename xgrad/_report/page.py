@@ -13,13 +13,18 @@ from importlib import resources
 
 import jinja2
 
+from .._oracle.verdicts import Verdict
 from .._results import grades
 from .._results.data import RunData, Status, count
-from . import aggregates, changes, finding_views, layer_views, wording
+from . import aggregates, changes, finding_views, layer_views, timing_charts, wording
+from .addresses import Addresses
 from .tallies import classified
 
 # They run as one module, in this order.
-_SCRIPTS = ("elements.js", "charts.js", "details.js", "layer_plot.js", "layers.js", "page.js")
+_SCRIPTS = (
+    *("elements.js", "address.js", "filters.js", "charts.js", "findings.js", "grid.js"),
+    *("agreement.js", "layer_plot.js", "layers.js", "page.js"),
+)
 _STYLES = ("page.css", "layers.css")
 
 
@@ -38,7 +43,7 @@ _STANDINGS = {
     "known": _Standing("◆", "known", "known"),
     "warning": _Standing("▲", "warning", "warned"),
     "pass": _Standing("✓", "pass", "passed"),
-    "unsupported": _Standing("○", "unsupported", "refused"),
+    "unsupported": _Standing("○", "unsupported", "unsupported"),
 }
 
 
@@ -66,7 +71,9 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(zip=zip, count=count, passed=grades.passed)
+    environment.globals.update(
+        zip=zip, count=count, passed=grades.passed, headline=wording.headline
+    )
     environment.filters.update(
         listed=wording.listed, duration=wording.duration, moment=wording.moment
     )
@@ -82,7 +89,10 @@ def render(record: RunData) -> str:
     ops = record.without_models
     models = [layer_views.section(comparison, record.manifest) for comparison in record.models]
     rows = classified(ops.results)
-    columns = aggregates.columns(rows, record)
+    columns, cases = aggregates.columns(rows, record.manifest), aggregates.cases(rows)
+    cells, texts = aggregates.cells(rows)
+    members, layers = finding_views.members_of(ops.findings, rows), record.manifest.layers
+    addresses = Addresses(rows, members, [model.op for model in models])
     status, conclusion = record.conclusion
     style, script = ("\n".join(map(_source, names)) for names in (_STYLES, _SCRIPTS))
     page = _template().render(
@@ -94,6 +104,7 @@ def render(record: RunData) -> str:
         scope=wording.scope(record),
         manifest=record.manifest,
         change_summaries=changes.change_summaries(record),
+        address_of=addresses.of_change,
         nights=changes.nights(record),
         trend=changes.trend_lines(record),
         trend_titles=changes.TREND_TITLES,
@@ -106,16 +117,22 @@ def render(record: RunData) -> str:
         standings=_STANDINGS,
         models=models,
         backends=list(dict.fromkeys(column.backend for column in columns)),
+        verdicts=sorted(rows["verdict"].unique(), key=list(Verdict).index, reverse=True),
+        failures=[f for f in ops.findings if f.decides and f.standing == "failure"],
         data={
+            "is_class": bool(layers),
+            "layers": layers,
             "standings": _STANDINGS,
             "levels": finding_views.levels(),
             "dtypes": list(rows["dtype"].unique()),
             "columns": columns,
-            "cells": aggregates.cells(rows),
-            "entries": finding_views.finding_views(ops.findings),
+            "cases": cases,
+            "cells": cells,
+            "texts": texts,
+            "entries": finding_views.finding_views(ops.findings, members, cases, layers),
             "models": [model.view for model in models],
             "agreements": aggregates.agreements(record.tables["pairs"], [c.name for c in columns]),
-            "charts": aggregates.charts(record.tables["timings"]),
+            "charts": timing_charts.charts(record.tables["timings"]),
         },
     )
     # A command line may hold a lone surrogate, which no file can.

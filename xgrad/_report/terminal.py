@@ -47,9 +47,11 @@ def _grid(record: RunData) -> Table:
     rows, times = classified(record.results), _times(record.tables["timings"])
     sides = tallies(rows, ["column", "side"])
     versions = rows.groupby("column")["version"].first()
-    derivatives = "gradients" if (rows["derivative"] == "reverse").all() else "derivatives"
+    derivatives = "gradient" if (rows["derivative"] == "reverse").all() else "derivative"
     figures = [*wording.FIGURE_TITLES, *(["time"] if times else [])]
-    table = screen.table(["backend", "version", "outputs", derivatives, *figures], figures)
+    table = screen.table(
+        ["backend", "version", "output tensors", f"{derivatives} tensors", *figures], figures
+    )
     for (column,), tally in tallies(rows, ["column"]).items():
         table.add_row(
             text(column),
@@ -81,7 +83,7 @@ def _statistics(record: RunData) -> Iterator[Table]:
 def _failure(finding: Finding, folder: Path | None) -> Iterator[Item]:
     row = finding.row
     yield labelled("failure", f"{wording.headline(finding)}.")
-    detail = f"With {wording.setting(finding)}: {row['tensor']}: {row['message']}"
+    detail = f"With {wording.setting(row)}: {row['tensor']}: {row['message']}"
     yield indented(detail)
     yield from _diagnosis(finding, folder, 6)
 
@@ -92,6 +94,7 @@ def _diagnosis(finding: Finding, folder: Path | None, indent: int) -> Iterator[I
             yield indented(f"{label}: {words}.", indent)
     if folder and finding.script_path:
         script = shlex.quote(str(folder / finding.script_path))
+        yield indented("The script shows it without xgrad, on the smallest case found.", indent)
         yield " " * indent + f"Reproduce: python {printable(script)}"
     if finding.evidence.rerun:
         yield " " * indent + printable(finding.evidence.rerun)
@@ -129,7 +132,9 @@ def _notes(record: RunData) -> Iterator[Item]:
     for finding in record.findings:
         if not finding.decides and finding.standing != "warning":
             why = finding.explanation or finding.row["message"]
-            yield labelled("note", f"Not counted: {wording.headline(finding)}: {why}")
+            yield labelled("note", f"For comparison only: {wording.headline(finding)}: {why}")
+    if (results["backend"] == NUMPY).any():
+        yield labelled("note", wording.NUMPY_PURPOSE)
     outputs_only = results["reason"] == Reason.OUTPUTS_ONLY
     for name in results.loc[outputs_only, "backend"].unique():
         yield labelled("note", f"{name} computes outputs only, so no derivative is asked of it.")
@@ -138,7 +143,8 @@ def _notes(record: RunData) -> Iterator[Item]:
         reasons = rows["message"].value_counts()
         others = f" (and {count(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""
         composed = ((results["backend"] == backend) & (results["binding"] == "composed")).any()
-        sentence = f"{backend} refuses {count(len(rows), 'tensor')}: {reasons.index[0].rstrip('.')}"
+        why = reasons.index[0].rstrip(".")
+        sentence = f"Unsupported on {backend}, in {count(len(rows), 'tensor')}: {why}"
         instead = " Where it can, it is judged as composed from primitives." if composed else ""
         yield labelled("note", f"{sentence}{others}.{instead}")
 

@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from .._oracle.approximation import BINS
-from .._oracle.verdicts import Verdict
+from .._oracle.verdicts import CONCLUSIVE, Verdict
+from .._reasons import Reason
 from .._results import layers
 from .._results.data import RunData, count
 from .._results.findings import Finding
 from .._results.frames import column_names
-from .._specs.families import GIVEN
+from .._specs.families import FAMILIES, GIVEN
 from .tallies import STANDINGS, classified
 
 VERBS: dict[str, str] = {
     Verdict.MISMATCH: "is wrong",
     Verdict.IMPRECISE: "is imprecise",
-    Verdict.OVERFLOW: "is lost to overflow",
-    Verdict.NONFINITE: "differs on NaN or infinity",
+    Verdict.OVERFLOW: "overflows in an intermediate step",
+    Verdict.NONFINITE: "handles NaN or infinite inputs differently",
     Verdict.INCONCLUSIVE: "cannot be judged",
     Verdict.ERROR: "fails with an error",
     Verdict.CRASH: "crashes the process",
     Verdict.TIMEOUT: "times out",
 }
+NUMPY_PURPOSE = (
+    "The numpy backend tests the reference itself: it runs the spec as plain NumPy, and checks "
+    "the derivatives against finite differences."
+)
 # By the class of a tensor's true values. One that has both NaNs and infinities is of class nan.
 _AS_IT_SHOULD_BE = {
     "zero": "zero",
@@ -40,6 +46,16 @@ def listed(words: Sequence[str], most: int = 4) -> str:
         list(words) if len(words) <= most else [*words[: most - 1], f"{len(words) - most + 1} more"]
     )
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def inputs_of(families: Sequence[str], most: int = 4) -> str:
+    """Put the names of input families into words."""
+    shown = families if len(families) <= most else families[: most - 1]
+    phrases = {name: FAMILIES[name].phrase if name in FAMILIES else "" for name in shown}
+    plain = [name for name, phrase in phrases.items() if not phrase]
+    rest = [count(len(families) - len(shown), "other kind")] if len(shown) < len(families) else []
+    first = [f"{listed(plain, most)} inputs"] if plain else []
+    return ", ".join([*first, *filter(None, phrases.values()), *rest])
 
 
 def clipped(text: str, most: int) -> str:
@@ -113,17 +129,33 @@ def scope(record: RunData) -> str:
         first = results.iloc[0]
         redrawn = results[results["family"] != GIVEN.name]["case"].nunique()
         more = f", as given and in {count(redrawn, 'redrawn case')}" if redrawn else ""
-        subject = f"{first['op']} on {first['backend']}"
-        return f"{subject}, judged in {first['dtype']}: {first['shapes']}{more}"
+        checked = f"{first['op']} on {first['backend']}"
+        return f"{checked}, judged in {first['dtype']}: {first['shapes']}{more}"
     ops, seeds = list(results["op"].unique()), [str(s) for s in results["seed"].unique()]
     seeded = f"seed{'s' if len(seeds) > 1 else ''} {listed(seeds)}"
-    judged = int((results["verdict"] != Verdict.UNSUPPORTED).sum())
+    judged = int(results["verdict"].isin(CONCLUSIVE).sum())
+    covered = listed(ops) if len(ops) <= 4 else count(len(ops), "op")
+    if classes := record.manifest.layers:
+        submissions = count(len(record.manifest.deciding), "submission")
+        covered = f"{submissions} of {count(len(classes), 'layer')}"
     return (
-        f"{listed(ops) if len(ops) <= 4 else count(len(ops), 'op')}: "
+        f"{covered}: "
         f"{count(len(results[['op', 'case']].drop_duplicates()), 'case')} "
         f"in {listed(list(results['dtype'].unique()))}, "
         f"{seeded if len(seeds) <= 4 else count(len(seeds), 'seed')}; "
         f"{count(judged, 'tensor')} judged"
+    )
+
+
+def subject(row: Mapping[Any, Any], layer: str = "") -> str:
+    """Say what goes wrong where. In a run that grades, ``layer`` is the name of the op's class."""
+    verb = VERBS[row["verdict"]]
+    if row["reason"] == Reason.EXCEPTION_ON_FORM:
+        verb = "raises an exception for an unusual call"
+    return (
+        f"{layer} of {row['backend']} {verb}"
+        if layer
+        else f"{row['op']} {verb} on {row['backend']}"
     )
 
 
@@ -132,21 +164,19 @@ def headline(finding: Finding) -> str:
     if finding.in_model:
         layer = f"{layer_and_type(finding.row)} of " if finding.row["layer"] else ""
         return (
-            f"{layer}{finding.op} {VERBS[finding.verdict]} on {finding.backend} "
-            f"({listed(finding.tensors)}; {listed(finding.dtypes)})"
+            f"{layer}{subject(finding.row)} ({listed(finding.tensors)}; {listed(finding.dtypes)})"
         )
     return (
-        f"{finding.op} {VERBS[finding.verdict]} on {finding.backend} in {finding.cases} of "
+        f"{subject(finding.row)} in {finding.cases} of "
         f"{count(finding.of_cases, 'case')} ({listed(finding.tensors)}; {listed(finding.dtypes)})"
     )
 
 
-def setting(finding: Finding) -> str:
-    """Describe the case that is shown."""
-    row = finding.row
+def setting(row: Mapping[Any, Any]) -> str:
+    """Describe a row's case."""
     usual = ("cpu", "eager", "reverse", "native")
     unusual = [row[k] for k in ("device", "mode", "derivative", "binding") if row[k] not in usual]
-    parts = [row["shapes"], row["params"], row["dtype"], f"{row['family']} inputs", *unusual]
+    parts = [row["shapes"], row["params"], row["dtype"], inputs_of([row["family"]]), *unusual]
     return ", ".join(filter(None, parts))
 
 
@@ -176,8 +206,8 @@ def tensor_lines(record: RunData) -> list[tuple[str, list[str]]]:
     groups.sort(key=lambda its: STANDINGS.index(its["standing"].iloc[0]))
     shown = rows[rows["family"] == GIVEN.name].to_dict("records")
     for its in groups:
-        first, families = its.to_dict("records")[0], listed([*its["family"].unique()], 6)
-        shown.append({**first, "message": f"on {families} inputs: {first['message']}"})
+        first, families = its.to_dict("records")[0], inputs_of([*its["family"].unique()], 6)
+        shown.append({**first, "message": f"on {families}: {first['message']}"})
     for row in shown:
         words, passes = [row["message"]], row["standing"] == "pass"
         if passes and record.tables["statistics"].empty:
@@ -199,7 +229,7 @@ def causes(record: RunData) -> list[str]:
     sentences = []
     for explanation, its in rows.groupby("explanation", sort=False):
         families = [*its["family"].unique()]
-        where = "" if GIVEN.name in families else f", on {listed(families)} inputs"
+        where = "" if GIVEN.name in families else f", on {inputs_of(families)}"
         sentences.append(f"{listed([*its['tensor'].unique()])}{where}: {explanation}.")
     return sentences
 

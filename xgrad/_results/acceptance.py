@@ -133,11 +133,12 @@ def accept(
 
 
 def _append(baseline: Baseline, text: str) -> None:
-    """Add text after what a baseline holds, and save it as UTF-8, as TOML requires."""
+    """Add text to the end of a baseline, with its line endings, and in UTF-8 as TOML requires."""
     path = baseline.path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    before = path.read_bytes() if path.exists() else HEADING.encode()
-    after = (decoded(before).removesuffix("\n") + "\n" + text).encode()
+    before = decoded(path.read_bytes()) if path.exists() else HEADING
+    added = ("" if before.endswith("\n") else "\n") + text
+    after = (before + added.replace("\n", "\r\n" if "\r\n" in before else "\n")).encode()
 
     def write(temporary: Path) -> None:
         temporary.write_bytes(after)

@@ -49,7 +49,7 @@ class Share:
         return Share(sum(verdicts.values()), judged, verdicts.get(Verdict.UNSUPPORTED, 0))
 
     def __str__(self) -> str:
-        refused = f", and refused {self.refused:,}" if self.refused else ""
+        refused = f", with {self.refused:,} unsupported" if self.refused else ""
         return f"was judged on {self.judged:,} of {self.total:,} tensors{refused}"
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._oracle.verdicts import CONCLUSIVE, FAILURES, WARNINGS, Verdict
 from .._reasons import Reason
-from . import frames, layers
+from . import frames, grades, layers
 from .coverage import Coverage, Gap, Share, forward_only_advice, shares
 from .findings import Finding, findings_in
 from .manifest import Manifest, RunSummary, merged
@@ -111,6 +111,8 @@ class RunData:
                 Status.BAD_USAGE,
                 f"Not tested: {_some([g.sentence for g in gaps])}.{advice}{also}",
             )
+        if manifest.layers:
+            return self._marks(fails=bool(new or (manifest.strict and rest)))
         partial = {k: v for k, v in self._shares.items() if v.judged < v.total}
         extent = f" {_some([f'{k} {v}' for k, v in partial.items()])}." if partial else ""
         if new or lost:
@@ -122,6 +124,18 @@ class RunData:
             return Status.FAILED, f"Failed under --strict: {found}.{extent}"
         extent += self._layers_not_compared()
         return Status.PASSED, f"Passed: {found}.{extent}{self._without_derivatives()}"
+
+    def _marks(self, *, fails: bool) -> tuple[Status, str]:
+        """Conclude a run that grades submissions."""
+        book, strict = grades.grades(self.results, self.manifest).values(), self.manifest.strict
+        passed = [grades.passed(its, strict) for its in book]
+        whole = passed.count(len(self.manifest.layers))
+        found = f"{whole:,} of {count(len(book), 'submission')} passed every layer"
+        if len(book) == 1:
+            found = f"{passed[0]} of {count(len(self.manifest.layers), 'layer')} passed"
+        return (
+            (Status.FAILED, f"Failed: {found}.") if fails else (Status.PASSED, f"Passed: {found}.")
+        )
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -144,7 +158,7 @@ class RunData:
             return f"missing shard{'s' if len(absent) > 1 else ''} {', '.join(absent)}"
         done = len(self.results.drop_duplicates(frames.TASK))
         total = f" of {manifest.tasks:,}" if manifest.tasks >= done else ""  # A search has none.
-        return f"{done:,}{total} cases"
+        return f"{done:,}{total} tasks"
 
     def _first_mistakes(self) -> str:
         """Name the layer of each model's first new failure, unless that is a crash or the like."""

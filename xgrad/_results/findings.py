@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 from collections import Counter
@@ -21,6 +22,7 @@ from .rows import Evidence
 # Errors whose messages start alike, numbers aside, are taken to have one cause.
 _COMPARED_CHARACTERS = 60
 _FIGURES = re.compile(r"0x[0-9a-f]+\b|scalar|[\d.x]*\d")
+_KEYS = ["op", "backend", "kind", "layer"]
 _SPREAD = ("case", "column", "tensor", "dtype", "family", "explanation")
 
 
@@ -31,6 +33,7 @@ class Finding:
     ``row`` is the one shown: the one diagnosed, or the plainest with the most severe verdict.
     In a model it is the earliest with that verdict, and ``row["position"]`` is its index.
     ``explanation`` is the cause of a known finding, or what was found out about a new one.
+    ``members`` are the indices of all its rows, those most worth showing first.
     """
 
     op: str
@@ -48,7 +51,14 @@ class Finding:
     families: Sequence[str]
     row: Mapping[str, Any]
     evidence: Evidence
+    members: Sequence[int]
     script_path: str = ""
+
+    @property
+    def id(self) -> str:
+        """A digest of what tells it from the others, which is the same in a later run."""
+        key = repr([self.row[name] for name in _KEYS])
+        return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:8]
 
     @property
     def region(self) -> str:
@@ -121,15 +131,14 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
     ).sort_values(
         ["severity", "shown", "plain", "first", "precedence"], ascending=False, kind="stable"
     )
-    keys = ["op", "backend", "kind", "layer"]
-    shown = rows.drop_duplicates(keys).to_dict("records")
-    rows = rows.sort_index()
-    groups = rows.groupby(keys, sort=False).indices
+    shown, positions = rows.drop_duplicates(_KEYS).to_dict("records"), rows.index.to_numpy()
+    groups = rows.groupby(_KEYS, sort=False).indices
     values = {name: rows[name].to_numpy(object) for name in _SPREAD}
     findings = []
     for record in shown:
         row = {str(k): v for k, v in record.items()}
-        members = groups[tuple(row[key] for key in keys)]
+        ranked = groups[tuple(row[key] for key in _KEYS)]
+        members = ranked[positions[ranked].argsort()]
         spread = {name: list(dict.fromkeys(values[name][members])) for name in _SPREAD}
         if row["layer_type"]:  # Any of a layer's tensors may be the one that shows the cause.
             row["explanation"] = next(
@@ -152,6 +161,7 @@ def findings_in(results: pd.DataFrame, manifest: Manifest) -> list[Finding]:
                 families=spread["family"],
                 row=row,
                 evidence=Evidence.parse(row["evidence"]),
+                members=positions[ranked].tolist(),
             )
         )
     findings.sort(key=_rank)

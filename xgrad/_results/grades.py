@@ -75,7 +75,7 @@ def _grade(layer: str, rows: Sequence[Any]) -> Grade:
             hints.setdefault(text, Hint(text, f"{row.shapes}: {row.message}"))
     checks = {"shape": _shape(rows), **{k: _standing(its) for k, its in verdicts.items()}}
     notes = (
-        row.message if row.verdict == Verdict.AGREE else f"at kinks and ties, {row.message}"
+        row.message
         for row in rows
         if row.verdict in PASSES and row.message and checks[row.tensor] != FAILURE
     )

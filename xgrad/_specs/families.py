@@ -42,13 +42,17 @@ class Draw:
 
 @dataclass(frozen=True)
 class Family:
-    """A kind of input. It is tried with every parameter value if ``crossed``, else with a few."""
+    """A kind of input. It is tried with every parameter value if ``crossed``, else with a few.
+
+    ``phrase`` puts it into words, where its name with the word "inputs" would not do.
+    """
 
     name: str
     values: Callable[[Draw], Array] = Draw.normal
     crossed: bool = True
     layout: str = "contiguous"
     loss: str | None = None
+    phrase: str = ""
 
 
 def _small(draw: Draw) -> Array:
@@ -118,15 +122,21 @@ VALUE_FAMILIES = (
     Family("small", _small),
     Family("huge", _huge, crossed=False),
     Family("tiny", _tiny, crossed=False),
-    Family("zeros", lambda draw: np.where(draw.chance(0.4), 0.0, draw.normal())),
-    Family("ties", lambda draw: np.asarray(np.round(draw.normal()) + 0.0)),
-    Family("landmarks", _landmarks),
-    Family("constant", _constant, crossed=False),
-    Family("repeated", _repeated, crossed=False),
+    Family(
+        "zeros",
+        lambda draw: np.where(draw.chance(0.4), 0.0, draw.normal()),
+        phrase="inputs with zeros",
+    ),
+    Family(
+        "ties", lambda draw: np.asarray(np.round(draw.normal()) + 0.0), phrase="inputs with ties"
+    ),
+    Family("landmarks", _landmarks, phrase="inputs at landmarks such as 0 and 1"),
+    Family("constant", _constant, crossed=False, phrase="constant rows"),
+    Family("repeated", _repeated, crossed=False, phrase="repeated rows"),
     Family("negative", lambda draw: -0.1 - abs(draw.normal())),
     Family("positive", lambda draw: 0.1 + abs(draw.normal()), crossed=False, loss="ones"),
     Family("offset", _offset),
-    Family("outlier", _outlier, crossed=False),
+    Family("outlier", _outlier, crossed=False, phrase="inputs with an outlier"),
     Family("nonfinite", _nonfinite, crossed=False),
     Family("transposed", layout="transposed"),
     Family("strided", crossed=False, layout="strided"),
@@ -134,10 +144,10 @@ VALUE_FAMILIES = (
     Family("broadcast", _broadcast, crossed=False, layout="broadcast"),
 )
 SIZE_FAMILIES = (
-    Family("one"),
-    Family("block"),
-    Family("long", _same_sign, loss="ones"),
-    Family("longest", _same_sign, loss="ones"),
+    Family("one", phrase="axes of size one"),
+    Family("block", phrase="axes that end inside a block"),
+    Family("long", _same_sign, loss="ones", phrase="long axes"),
+    Family("longest", _same_sign, loss="ones", phrase="the longest axes"),
 )
 EDGE_FAMILIES = (Family("empty"), Family("scalar"))  # Only for specs that ask for them.
 GIVEN = Family("given")  # The user's own arrays.
