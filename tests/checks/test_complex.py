@@ -83,6 +83,12 @@ def test_a_slope_on_a_branch_cut_is_that_of_one_side(name):
     assert xgrad.check(getattr(torch, name), z, reference=getattr(np, name)).ok
 
 
+def test_the_slope_of_a_power_of_a_tiny_base_has_the_rounding_of_its_logarithm():
+    random = torch.Generator().manual_seed(0)
+    z, w = 1e-160 * torch.randn(2, 200, dtype=torch.complex128, generator=random)
+    assert xgrad.check(torch.pow, z, w, reference=np.power).ok
+
+
 def test_a_large_frequency_may_round_the_points_where_it_is_zero():
     z = normal(8, 16)
     z[:, 3] += 1e4j

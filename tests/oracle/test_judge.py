@@ -11,6 +11,7 @@ from xgrad._oracle.problem import Problem
 from xgrad._oracle.traced_reference import TracedReference
 from xgrad._program.trace import trace
 from xgrad._tensors import TensorId
+from xgrad_specs.selection import cummax, median
 
 X = np.random.RandomState(0).standard_normal((8, 16))
 G = np.random.RandomState(1).standard_normal((8, 16))
@@ -208,6 +209,20 @@ def test_any_order_of_a_sorts_ties_is_no_mismatch():
     reference = reference_of(np.sort, x, cotangent)
     assert on_gradient(reference, rotated).verdict == "subgradient"
     assert on_gradient(reference, np.roll(rotated, 1)).verdict != "subgradient"
+
+
+def test_even_shares_of_a_median_are_valid_although_no_convention_gives_them():
+    x = np.r_[np.zeros(66), np.arange(1.0, 42), -np.arange(1.0, 59)]
+    reference = reference_of(median.function, x, np.ones(()), BFLOAT16)
+    assert on_gradient(reference, BFLOAT16.round((x == 0) / 66)).verdict == "subgradient"
+    assert on_gradient(reference, BFLOAT16.round((x == 0) / 33)).verdict != "subgradient"
+
+
+def test_the_last_of_many_tied_running_maxima_may_take_a_small_cotangent():
+    cotangent = BFLOAT16.round(np.r_[np.ones(31), 0.1])
+    reference = reference_of(lambda x: cummax(x, dim=0), np.zeros(32), cotangent, BFLOAT16)
+    assert on_gradient(reference, cotangent).verdict == "subgradient"
+    assert on_gradient(reference, 2 * cotangent).verdict == "mismatch"
 
 
 def test_a_derivative_of_a_lost_output_may_be_lost_too():

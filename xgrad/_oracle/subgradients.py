@@ -135,9 +135,10 @@ class Subgradients:
 
     def _fits(self, chosen: Evaluation, actual: Mapping[int, Array]) -> bool:
         def fits(k: int, x: Array) -> bool:
-            errors = finite(difference(x, chosen.values[k])) * (self._spans[k] > 0)
-            budget = self._reference.budget(k).with_sigma(self._sigma(chosen, k))
-            return budget.covers(signed(errors, x, chosen.values[k]))
+            values, sigma = chosen.values[k], self._sigma(chosen, k)
+            errors = finite(difference(x, values)) * (self._spans[k] > 0)
+            budget = replace(self._reference.budget(k), values=values, sigma=sigma)
+            return budget.covers(signed(errors, x, values))
 
         return all(fits(k, x) for k, x in actual.items())
 

@@ -44,6 +44,8 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Any, Any], Any]]]
     "tanh": (np.tanh, lambda y, z: 1 - y * y),
     "sqrt": (np.sqrt, lambda y, z: 0.5 / y),
     "log": (np.log, lambda y, z: 1 / z),
+    # Kernels take a power's slope as w * exp((w - 1) * log(z)), with the rounding of that log.
+    "log_of_base": (np.log, lambda y, z: np.exp(-y)),
     "log1p": (_log1p, lambda y, z: 1 / (1 + z)),
     "arcsin": (np.arcsin, lambda y, z: _arcsin_slope(z)),
     "arccos": (np.arccos, lambda y, z: -_arcsin_slope(z)),
@@ -51,7 +53,7 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Any, Any], Any]]]
     "arctanh": (np.arctanh, lambda y, z: 1 / (1 - z * z)),
 }
 # These have a branch cut on the real axis. Their primitive is the function above that axis.
-WITH_CUTS = frozenset({"sqrt", "log", "log1p", "arcsin", "arccos", "arccosh", "arctanh"})
+WITH_CUTS = frozenset({"sqrt", "log", "log_of_base", "log1p", "arcsin", "arccos", "arccosh", "arctanh"})
 
 
 def joined(real: Array, imaginary: Array) -> Array:

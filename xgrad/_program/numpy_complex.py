@@ -185,7 +185,7 @@ def _power(base: Any, exponent: Any) -> Any:
         return np.exp(exponent * np.log(np.asarray(base, complex)))
     z = Complex(*_filled(base))
     is_zero = (z.real == 0) & (z.imag == 0)
-    found = np.exp(exponent * np.log(np.where(is_zero, 1, z)))
+    found = np.exp(exponent * _library("log_of_base", np.where(is_zero, 1, z)))
     real, imag = _filled(exponent)
     # At 0, the slope is 0 beyond the first power. Below that there is none, as for a root.
     at_zero = np.where(real > 1, 0j, np.where(real > 0, np.sqrt(z), z * complex(np.nan, np.nan)))
@@ -253,7 +253,7 @@ _COMPLEX: dict[Any, Callable[..., Any]] = {
         f: functools.partial(_bilinear, f)
         for f in (np.multiply, np.matmul, np.dot, np.outer, np.tensordot)
     },
-    **{getattr(np, k): functools.partial(_library, k) for k in FUNCTIONS},
+    **{getattr(np, k): functools.partial(_library, k) for k in FUNCTIONS if hasattr(np, k)},
     np.lib.stride_tricks.sliding_window_view: functools.partial(
         _linear, np.lib.stride_tricks.sliding_window_view
     ),
