@@ -219,8 +219,8 @@ def test_even_shares_of_a_median_are_valid_although_no_convention_gives_them():
 
 
 def test_the_last_of_many_tied_running_maxima_may_take_a_small_cotangent():
-    cotangent = BFLOAT16.round(np.r_[np.ones(31), 0.1])
-    reference = reference_of(lambda x: cummax(x, dim=0), np.zeros(32), cotangent, BFLOAT16)
+    cotangent = BFLOAT16.round(np.tile([3.0, 1.5, 3.0, 1.5, 3.0, 1.5, 3.0, 0.3], (40, 1)))
+    reference = reference_of(lambda x: cummax(x, dim=1), 0 * cotangent, cotangent, BFLOAT16)
     assert on_gradient(reference, cotangent).verdict == "subgradient"
     assert on_gradient(reference, 2 * cotangent).verdict == "mismatch"
 

@@ -20,8 +20,9 @@ from .replies import TargetJudgements, WorkerReply, judged
 from .task import Task
 from .worker_queue import WorkerConfig, WorkerQueue
 
-# How far fast backends may run ahead of the slowest: in tasks, and in their elements.
-_MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 24, 20_000_000
+# How far fast backends may run ahead of the slowest: in tasks, and in their elements. Each op has
+# another slowest backend, so a lead of a few ops keeps the cores busy.
+_MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 500, 20_000_000
 # In the inputs and true values of the tasks that wait for the workers to start.
 _MOST_ELEMENTS_PREPARED = 4_000_000
 
