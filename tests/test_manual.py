@@ -4,6 +4,7 @@ import importlib
 import re
 import runpy
 import shlex
+import sys
 import tomllib
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def pages_with(language):
 @pytest.fixture(autouse=True)
 def beside_the_examples(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for name, text in re.findall(r"^# (\w+\.py)\n(.*?)^```", PAGES[0].read_text(), re.M | re.S):
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "kernel", raising=False)
     monkeypatch.chdir(tmp_path)
 
 
@@ -59,7 +64,7 @@ def test_the_commands_run(page, needs, tmp_path, steady_fuzzer):
             COMMANDS[name].make_context(name, words)
         else:
             status = app([name, *narrowed(name, words)], standalone_mode=False) or 0
-            assert status == bool(re.search(r"examples/(kernel|grading/faulty)\.py", line)), line
+            assert status == bool(re.search(r"\b(kernel|faulty)\.py", line)), line
 
 
 @pages_with("python")
