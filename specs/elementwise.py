@@ -216,7 +216,8 @@ def log(input: Array) -> Array:
 @unary(inputs={"input": Real(ANY, low=-1)}, complex=True)
 def log1p(input: Array) -> Array:
     """log(1 + x), accurate near zero."""
-    return np.log1p(input)
+    # NumPy's complex log1p adds 1 first, and so loses a small real part.
+    return special.log1p(input) if np.iscomplexobj(input) else np.log1p(input)
 
 
 @unary()

@@ -151,7 +151,9 @@ def is_exact(array: Array) -> bool:
 
 def as_judged(values: Array) -> Array:
     """Return a result in float64, unless it is large and float32 holds it in half the memory."""
-    return np.asarray(values, np.float32 if values.size > 2**20 and values.itemsize <= 4 else float)
+    narrow = values.size > 2**20 and values.itemsize <= 4
+    with np.errstate(invalid="ignore"):  # Unwritten memory may hold a signalling NaN.
+        return np.asarray(values, np.float32 if narrow else float)
 
 
 def is_real(value: object) -> bool:

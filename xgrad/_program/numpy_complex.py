@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from scipy import special
 
 from .._dtypes import Array, Shape
 from .holomorphic import FUNCTIONS, WITH_CUTS, joined
@@ -257,6 +258,7 @@ _COMPLEX: dict[Any, Callable[..., Any]] = {
     np.lib.stride_tricks.sliding_window_view: functools.partial(
         _linear, np.lib.stride_tricks.sliding_window_view
     ),
+    special.log1p: functools.partial(_library, "log1p"),
     np.einsum: _einsum,
     np.add: _add,
     np.subtract: lambda x, y: x + -y,
