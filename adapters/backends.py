@@ -52,6 +52,7 @@ JAX = Backend(
     install="pip install jax",
     aliases=("jaxlib", "flax"),
     variables={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    compiles_eagerly=True,
 )
 MXNET = Backend(
     "mxnet",

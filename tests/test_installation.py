@@ -91,7 +91,9 @@ def test_the_examples_of_the_readme_run_as_printed(home, source, needs, tmp_path
         return " ".join(done.stdout.split())
 
     assert run(python, "-c", "import xgrad; print(xgrad.__file__)").startswith(str(packages))
-    _, *examples = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    _, *examples = re.findall(
+        r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S
+    )
     printed = ""
     for language, text in examples:
         if name := re.match(r"# (\w+\.py)\n", text):

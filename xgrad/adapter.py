@@ -70,6 +70,8 @@ class Backend:
             dependencies are ignored.
         outputs_only: Whether it only runs models. It is then never asked for a derivative,
             and a file that imports it is not taken to be written in it.
+        compiles_eagerly: Whether it compiles for each shape even in eager mode. It then gets
+            more workers while it is behind and cores are idle.
     """
 
     name: str
@@ -82,6 +84,7 @@ class Backend:
     variables: Mapping[str, str] = field(default_factory=dict)
     resolve: bool = True
     outputs_only: bool = False
+    compiles_eagerly: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,8 +56,11 @@ class WorkerPool:
     def __enter__(self) -> Self:
         configs = self.backends.configs
         threads = self._alone or max(1, cores() // max(1, len(configs)))
+        # A GPU's memory would not hold more workers, and a timing would suffer from them.
+        alone, may_grow = bool(self._alone), {*self.backends.devices} == {"cpu"} and not self._alone
         self.queues = [
-            WorkerQueue(one, threads, self._timeout, bool(self._alone)) for one in configs
+            WorkerQueue(one, threads, self._timeout, alone=alone, may_grow=may_grow)
+            for one in configs
         ]
         return self
 
@@ -74,7 +77,7 @@ class WorkerPool:
         return ([NUMPY] if self.numpy else []) + [queue.config.label for queue in self.queues]
 
     def logs(self) -> dict[str, str]:
-        return {queue.config.label: queue.worker.log() for queue in self.queues}
+        return {queue.config.label: queue.workers.log() for queue in self.queues}
 
     def prepare(self, tasks: Iterable[Task]) -> None:
         """Work out the first references for as long as a framework is still loading."""

@@ -1,4 +1,4 @@
-"""A backend at work: its worker, and the thread that feeds it."""
+"""A backend at work: the calls that its workers get for each task."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,7 @@ from ..adapter import Options
 from .prepared_task import PreparedTask
 from .replies import TargetJudgements, WorkerReply, judged
 from .task import Target, Task
+from .worker_threads import WorkerThreads
 
 # An op whose calls have all crashed or hung is given up after this many, since each is slow.
 _MOST_CRASHES = 5
@@ -49,10 +50,19 @@ def _refusals(observation: Observation) -> int:
 
 
 class WorkerQueue:
-    """Feeds one worker, which starts at once in the background. One ``alone`` is being timed."""
+    """Feeds a backend, which starts at once in the background.
+
+    One that is ``alone`` is being timed. One that ``may_grow`` may have several workers.
+    """
 
     def __init__(
-        self, config: WorkerConfig, threads: int, timeout: float, alone: bool = False
+        self,
+        config: WorkerConfig,
+        threads: int,
+        timeout: float,
+        *,
+        alone: bool = False,
+        may_grow: bool = False,
     ) -> None:
         installation = config.installation
         self.config, self.threads, self.timeout = config, threads, timeout
@@ -63,13 +73,14 @@ class WorkerQueue:
         backend = installation.backend
         modules = [backend.module, *backend.aliases]
         start = Start(backend.adapter, options, config.implementation, alone, modules)
-        self.worker = Worker(installation, start)
-        self._thread = ThreadPoolExecutor(1, f"xgrad-{config.label}")
-        self._ready = self._thread.submit(self.worker.start)
+        may_grow = may_grow and backend.compiles_eagerly and not config.implementation
+        self.workers = WorkerThreads(
+            lambda: Worker(installation, start), config.label, may_grow=may_grow
+        )
+        self._ready = self.workers.first.ready
         # Both by op, device and mode.
         self._crashes: Counter[tuple[str, str, str]] = Counter()
         self._alive: set[tuple[str, str, str]] = set()
-        self._op = ""
 
     @property
     def ready(self) -> Ready:
@@ -120,11 +131,19 @@ class WorkerQueue:
 
     def submit(self, prepared: PreparedTask, devices: Sequence[str]) -> Future[list[WorkerReply]]:
         targets = self.targets(prepared.task, devices)
-        return self._thread.submit(lambda: [r for c in targets for r in self._replies(prepared, c)])
+        return self._submit(prepared, targets)
+
+    def _submit(
+        self, prepared: PreparedTask, targets: Sequence[Target]
+    ) -> Future[list[WorkerReply]]:
+        def replies(worker: Worker) -> list[WorkerReply]:
+            return [one for target in targets for one in self._replies(worker, prepared, target)]
+
+        return self.workers.submit(replies, prepared.task.op)
 
     def replies(self, prepared: PreparedTask, target: Target) -> list[WorkerReply]:
         """Run one task, and wait for its replies."""
-        return result_of(self._thread.submit(lambda: list(self._replies(prepared, target))))
+        return result_of(self._submit(prepared, [target]))
 
     def answer(self, prepared: PreparedTask, target: Target) -> TargetJudgements:
         """Run one task, and judge the reply with the fewest refusals."""
@@ -132,18 +151,20 @@ class WorkerQueue:
 
     def ask(self, request: object) -> Any:
         """Send the worker any other message, and wait for its answer."""
-        return result_of(self._thread.submit(self._in_time, request))
+        return result_of(self.workers.submit(lambda worker: self._in_time(worker, request)))
 
-    def _in_time(self, request: object) -> Any:
+    def _in_time(self, worker: Worker, request: object) -> Any:
         left = self.deadline - time.monotonic()
         if left <= 0:
             return Failure(Reason.TOO_LATE)
-        answer = self.worker.call(request, min(self.timeout, left))
+        answer = worker.call(request, min(self.timeout, left))
         if isinstance(answer, Failure) and answer.reason is Reason.TIMEOUT and left < self.timeout:
             return Failure(Reason.CUT_OFF)
         return answer
 
-    def _replies(self, prepared: PreparedTask, target: Target) -> Iterator[WorkerReply]:
+    def _replies(
+        self, worker: Worker, prepared: PreparedTask, target: Target
+    ) -> Iterator[WorkerReply]:
         """Yield the native reply, and a composed one where it can do more."""
         spec, refused = prepared.task.case.spec, 3
         # Real primitives would say nothing of a framework's complex numbers.
@@ -154,22 +175,21 @@ class WorkerQueue:
             yield WorkerReply(target, NATIVE, Observation.failed(refusal))
             return
         if not composable or is_bound:
-            native = self._call(prepared, target, None)
+            native = self._call(worker, prepared, target, None)
             yield WorkerReply(target, NATIVE, native)
             if not composable or not (refused := _refusals(native)):
                 return
         replies = []
         for program in filter(None, (prepared.with_calls, prepared.forward)):
-            replies.append(self._call(prepared, target, program))
+            replies.append(self._call(worker, prepared, target, program))
             if not _refusals(replies[-1]):
                 break
         if _refusals(best := min(replies, key=_refusals)) < refused:
             yield WorkerReply(target, COMPOSED, best)
 
-    def _call(self, prepared: PreparedTask, target: Target, program: Program | None) -> Observation:
-        if prepared.task.op != self._op:
-            self._op = prepared.task.op
-            self.worker.restart_if_large()
+    def _call(
+        self, worker: Worker, prepared: PreparedTask, target: Target, program: Program | None
+    ) -> Observation:
         key = prepared.task.op, target.device, target.mode
         if self._crashes[key] >= _MOST_CRASHES and key not in self._alive:
             return Observation.failed(Failure(Reason.GIVEN_UP, (str(_MOST_CRASHES),)))
@@ -183,7 +203,7 @@ class WorkerQueue:
             call = replace(call, function=pickled(spec.function), in_place=spec.inputs)
         if self.config.installation.backend.outputs_only:
             call = replace(call, derivative=Derivative.NONE, cotangents=(), tangents=(), members=())
-        answer = self._in_time(call)
+        answer = self._in_time(worker, call)
         observation: Observation = (
             Observation.failed(answer) if isinstance(answer, Failure) else answer
         )
@@ -196,6 +216,4 @@ class WorkerQueue:
         return observation
 
     def close(self) -> None:
-        self.worker.interrupt()
-        self._thread.shutdown(cancel_futures=True)
-        self.worker.close()
+        self.workers.close()

@@ -79,7 +79,7 @@ def _hints_of_tensor(
     first, tensors = cases[failed[0]], [*cases.values()]
     if hint := hints.named_mistake(layer, tensors) or _ignores_input(layer, first, run):
         return dict.fromkeys(failed, hint)
-    found = {}
+    found: dict[int, str] = {}
     for training in {hints.is_training(cases[number]) for number in failed}:
         its = {n: one for n, one in cases.items() if hints.is_training(one) == training}
         if len(its) < len(cases) and (hint := hints.named_mistake(layer, [*its.values()])):

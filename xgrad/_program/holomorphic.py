@@ -53,7 +53,9 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Any, Any], Any]]]
     "arctanh": (np.arctanh, lambda y, z: 1 / (1 - z * z)),
 }
 # These have a branch cut on the real axis. Their primitive is the function above that axis.
-WITH_CUTS = frozenset({"sqrt", "log", "log_of_base", "log1p", "arcsin", "arccos", "arccosh", "arctanh"})
+WITH_CUTS = frozenset(
+    {"sqrt", "log", "log_of_base", "log1p", "arcsin", "arccos", "arccosh", "arctanh"}
+)
 
 
 def joined(real: Array, imaginary: Array) -> Array:

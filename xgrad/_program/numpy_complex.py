@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy import special
 
 from .._dtypes import Array, Shape
 from .holomorphic import FUNCTIONS, WITH_CUTS, joined
@@ -186,7 +185,7 @@ def _power(base: Any, exponent: Any) -> Any:
         return np.exp(exponent * np.log(np.asarray(base, complex)))
     z = Complex(*_filled(base))
     is_zero = (z.real == 0) & (z.imag == 0)
-    found = np.exp(exponent * _library("log_of_base", np.where(is_zero, 1, z)))
+    found = np.exp(exponent * _library("log_of_base", _where(is_zero, 1, z)))
     real, imag = _filled(exponent)
     # At 0, the slope is 0 beyond the first power. Below that there is none, as for a root.
     at_zero = np.where(real > 1, 0j, np.where(real > 0, np.sqrt(z), z * complex(np.nan, np.nan)))
