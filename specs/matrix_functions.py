@@ -96,8 +96,17 @@ def _between_reflections(A: Array) -> Array:
     return inverse
 
 
+def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:
+    """Otherwise the result depends on a cut-off, which each framework puts elsewhere."""
+    finite = matrices[np.isfinite(matrices).all((-2, -1))].astype(np.float32)
+    ranks = np.linalg.matrix_rank(finite) if finite.size else np.inf
+    require(np.all(ranks >= min(matrices.shape[-2:])), "A must have full rank")
+
+
 @xgrad.spec(
-    inputs={"A": Real(["... n+k n", "n n+k", "n n"], transform=_dominant)},
+    inputs={
+        "A": Real(["... n+k n", "n n+k", "n n"], transform=_dominant, validate=_require_full_rank)
+    },
     sizes={**_SIZES, "k": [2]},
     spellings=[_between_reflections],
 )

@@ -37,6 +37,7 @@ _REFUSALS = (
     "callbacks do not support JVP",
     "cannot be differentiated. You can use `jax.custom_jvp`",  # A call through the FFI.
 )
+_REFUSED_DTYPE = re.compile(r"\.dtype=(\w+) is not supported")
 _NEED_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -166,9 +167,13 @@ class Jax(Adapter):
         jax.block_until_ready(tensors)
 
     def refusal(self, error: Exception) -> str | None:
-        if any(words in str(error) for words in _REFUSALS):
+        if any(words in str(error) for words in _REFUSALS) or self.refused_dtype(error):
             return str(error)
         return super().refusal(error)
+
+    def refused_dtype(self, error: Exception) -> str | None:
+        found = _REFUSED_DTYPE.search(str(error)) if isinstance(error, TypeError) else None
+        return found[1] if found else None
 
     def adopt(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if self._shares_context:  # A user's kernel may load dialects of its own.

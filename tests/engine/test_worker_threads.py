@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 
 import pytest
 
@@ -34,3 +35,6 @@ def test_only_idle_cores_give_the_next_op_another_worker(needs, monkeypatch, loa
             release.set()
         assert len({future.result() for future in slow}) == 1
         assert len({slow[0].result(), other.result()}) == workers
+        reply = weakref.ref(threads.submit(lambda worker: threading.Event()).result())
+        threads.submit(lambda worker: None).result()
+        assert reply() is None, "a reply is kept after it was taken"

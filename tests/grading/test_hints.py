@@ -62,6 +62,8 @@ FAULTS = {
         (CONV_DX, CONV_OVERWRITING, "overwrites where windows overlap"),
         ("dy, self.patches)", "dy[..., -1:, -1:], self.patches[:, :, -1:, -1:])", "last window"),
         (CONV_RETURN, "return dx, dw, dy.sum() + 0 * self.bias", "sum of the whole cotangent"),
+        (CONV_RETURN, "return dx, dw, dy.mean((2, 3)).sum(0)", "averaged over the positions"),
+        ("p : height - p, p : width - p", "p:-p, p:-p", "is empty without padding"),
     ],
     "Linear": [
         (LINEAR_RETURN, LINEAR_RETURN.replace("self.x.T @ dy", "dy.T @ self.x"), "transposed"),
@@ -96,6 +98,7 @@ FAULTS = {
         (POOL_SHARES, "shares = 0 * self.winners + 1", "every element of a window"),
         (POOL_SHARES, "shares = 0 * self.winners; shares[..., 0, 0] = 1", "top left element"),
         (POOL_SHARES, POOL_SHARES + "; shares = shares.swapaxes(4, 5)", "swaps the row and the"),
+        ("self.shape, self.stride)", "self.shape, 1)", "backward ignores the stride"),
     ],
     "ReLU": [
         (RELU_RETURN, "return self.positive", "ignores its argument"),
@@ -110,6 +113,9 @@ FAULTS = {
         ("= x > 0", "= np.maximum(x, 0)", "multiplies by the output"),
         ("= x > 0", "= np.sign(x)", "sign of the input"),
         ("return np.maximum(x, 0)", "return abs(x)", "the absolute value"),
+        ("return np.maximum(x, 0)", "return np.max(x, 0)", "the maximum over the batch"),
+        ("= x > 0", "= np.where(x > 0, 1, 0.01)", "as a leaky ReLU does"),
+        ("= x > 0", "= np.where(x > 0, 1, 0.3)", "on input 4x7, given positive inputs"),
     ],
     "BatchNorm1d": [
         (STATISTICS, "x.mean(0), x.var(0)", "evaluation mode uses the batch's statistics"),
@@ -149,6 +155,9 @@ FAULTS = {
         (NORM_DX, "(dz - self.z * (dz * self.z).mean(0))", "the batch's mean as a constant"),
         ("(dy * self.z).sum(0)", "(dy * self.z * self.std).sum(0)", "by the centred input"),
         (NEW_MEAN, "mean", "r_mean is replaced by the batch's value"),
+        (NEW_MEAN, "self.momentum * self.r_mean + mean", "the two weights must total 1"),
+        (NORM_DX, NORM_DX.replace("mean", "sum"), "sums over the batch where it must average"),
+        ("(dy * self.z).sum(0)", "(dz * self.z).sum(0)", "from the cotangent times gamma"),
         (
             "if train:\n",
             "assert not train\n        self.r_mean = self.r_mean + 0.1 * x.mean(0)\n"
@@ -178,6 +187,7 @@ FAULTS = {
         (LOSS_DX, "(self.softmax - self.one_hot.max(0)) * dy[:, None]", "the whole column"),
         (LOSS_DX, "(self.softmax - 1) * self.one_hot * dy[:, None]", "each row's label alone"),
         (LOSS_DX, "-self.one_hot / self.softmax * dy[:, None]", "stops at the probabilities"),
+        (LOSS_DX, LOSS_DX + " / self.softmax.shape[1]", "divided by the number of classes"),
     ],
 }
 PLANTED = [(layer, k) for layer, faults in FAULTS.items() for k in range(len(faults))]
@@ -214,6 +224,18 @@ def test_only_the_wrong_tensor_fails(book):
 def test_a_valid_slope_at_zero_is_given_as_a_number(graded, edited, mask, slope):
     grade = graded(edited("kink", ("= x > 0", f"= {mask}")))["kink"]["ReLU"]
     assert (grade.standing, grade.notes) == ("pass", [f"the slope at 0 is {slope}"])
+
+
+def test_a_hint_blames_neither_one_cases_factor_nor_a_forward_passes_cotangent(graded, edited):
+    edits = [
+        (LINEAR_RETURN, LINEAR_RETURN + " / self.x.shape[1]"),
+        ("self.bias[:, None, None]", "self.bias"),
+    ]
+    grades = graded(edited("vague", *edits))["vague"]
+    assert [hint.text for hint in grades["Linear"].hints] == [
+        "the gradient of bias is wrong wherever it was compared"
+    ]
+    assert not any("cotangent" in hint.text for hint in grades["Conv2d"].hints)
 
 
 def test_shapes_are_given_in_the_layout_of_the_class(book):

@@ -68,7 +68,14 @@ def test_a_cell_that_was_sent_closes_onto_the_grid(visit, faulty):
     page = visit(faulty, "#dtype=float32&op=softmax&column=bad")
     page.keyboard.press("Escape")
     expect(page).to_have_url(re.compile("#dtype=float32$"))
-    expect(cell(page, "bad")).to_be_visible()
+    expect(cell(page, "bad")).to_be_focused()
+
+
+def test_the_milder_cases_of_a_failure_are_not_counted_as_failures(visit, faulty):
+    change(faulty, "backend == 'bad' and tensor != 'output'", verdict="imprecise")
+    page = visit(faulty, "#standing=warning")
+    expect(page.locator("#entries h3")).to_have_text("the milder cases of 1 failure")
+    expect(page.locator("#entries .badge")).to_contain_text("warning")
 
 
 def test_a_finding_far_down_the_list_has_an_address(visit, faulty):
@@ -88,6 +95,8 @@ def test_an_address_of_what_the_run_lacks_says_so(visit, faulty):
     page = visit(faulty, "#backend=mxnet&finding=0&op=pow&column=mxnet&at=%")
     expect(page.locator("#stale")).to_contain_text('"mxnet", the cell and the finding')
     expect(page.locator("#grid button")).to_have_count(3)
+    page = visit(faulty, f"#backend=numpy&finding={faulty.findings[0].id}")
+    expect(page.locator("#stale")).to_contain_text("The filters hide the finding")
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

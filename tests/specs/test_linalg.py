@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from scipy.linalg import invpascal, pascal
 
+import xgrad
 from xgrad._dtypes import DTYPES
 from xgrad._specs.cases import default_cases
 from xgrad_specs import linalg
@@ -62,3 +63,11 @@ def test_generated_matrices_are_inside_the_domain(dtype):
     for matrices in generated(linalg.cholesky, dtype):
         assert np.array_equal(matrices, matrices.mT)
         assert np.all(np.linalg.eigvalsh(matrices) > 0)
+
+
+def test_pinv_refuses_your_matrix_unless_it_has_full_rank(tmp_path):
+    np.save(tmp_path / "full.npy", np.eye(3, 5))
+    np.save(tmp_path / "lacking.npy", np.ones((3, 5)))
+    assert xgrad.compare("pinv", backend="numpy", inputs=tmp_path / "full.npy").ok
+    with pytest.raises(xgrad.UsageError, match="must have full rank"):
+        xgrad.compare("pinv", backend="numpy", inputs=tmp_path / "lacking.npy")

@@ -43,11 +43,12 @@ def judge_numpy_backend(prepared: PreparedTask) -> TargetJudgements:
     dtype, problem = prepared.task.case.computed_in(prepared.task.dtype), prepared.problem
     # NumPy has no bfloat16, and sums float16 in float16 along most axes.
     inputs, seconds = [x.astype(dtype.accumulator.name) for x in prepared.reals.values()], []
+    backward = 0.0 if problem.derivative is Derivative.NONE else math.nan  # It has none to time.
     try:
         for _ in range(1 + prepared.task.repeats):
             started = time.perf_counter()
             outputs = prepared.plain(inputs)
-            seconds.append((time.perf_counter() - started, math.nan))
+            seconds.append((time.perf_counter() - started, backward))
     except MemoryError:
         raise
     except Exception as error:

@@ -7,10 +7,9 @@ run waiting, so it gets more while the machine has cores to spare.
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .._limits import cores, memory
 from .._workers.worker import Worker
@@ -27,25 +26,25 @@ class WorkerThread:
     def __init__(self, worker: Worker, name: str) -> None:
         self.worker, self._executor = worker, ThreadPoolExecutor(1, f"xgrad-{name}")
         self.ready = self._executor.submit(worker.start)
-        self._waiting: deque[Future[Any]] = deque()
+        self._submitted = self._finished = 0  # Each is written by one thread only.
         self._op = ""
 
     @property
     def backlog(self) -> int:
-        while self._waiting and self._waiting[0].done():
-            self._waiting.popleft()
-        return len(self._waiting)
+        return self._submitted - self._finished
 
     def submit(self, work: Callable[[Worker], T], op: str = "") -> Future[T]:
         def run() -> T:
             if op and op != self._op:
                 self._op = op
                 self.worker.restart_if_large()
-            return work(self.worker)
+            try:
+                return work(self.worker)
+            finally:
+                self._finished += 1
 
-        future = self._executor.submit(run)
-        self._waiting.append(future)
-        return future
+        self._submitted += 1
+        return self._executor.submit(run)
 
     def close(self) -> None:
         self.worker.interrupt()

@@ -185,8 +185,11 @@ def _fits(layer: Layer, case: Case) -> bool:
     )
 
 
-def traits(case: Case) -> Iterator[str]:
-    """Yield what sets a case apart, in words that follow "with"."""
+def traits(case: Case, *, forward: bool) -> Iterator[str]:
+    """Yield what sets a case apart, in words that follow "with". The last is the input's kind.
+
+    A ``forward`` pass never sees the cotangent.
+    """
     shape, given = case.shapes[INPUT], sizes(case)
     if "training" in case.params:
         yield "training mode" if case.params["training"] else "evaluation mode"
@@ -207,7 +210,7 @@ def traits(case: Case) -> Iterator[str]:
     elif len(shape) > 2:
         yield "an input of more than two axes"
     yield "a batch of one" if shape[0] == 1 else "a batch of several"
-    if case.loss != "ones":
+    if case.loss != "ones" and not forward:
         yield "a cotangent that is not all ones"
     if case.example and case.example.prepare is _narrow:
         yield "a variance as small as eps"
@@ -215,7 +218,7 @@ def traits(case: Case) -> Iterator[str]:
 
 
 _FAMILY_TRAITS = {
-    "positive": "positive inputs and a cotangent of ones",
+    "positive": "positive inputs",
     "negative": "negative inputs",
     "ties": "tied inputs",
     "zeros": "inputs that are exactly zero",

@@ -106,6 +106,11 @@ def _cropped(one: GradedTensor) -> Array:
     return one.values[..., pad:-pad, pad:-pad] if pad and one.values.ndim > 1 else one.values
 
 
+def _emptied(one: GradedTensor) -> bool:
+    padding = one.prepared.task.case.params.get("padding")
+    return one.passed if padding else padding == 0 and not one.values.size
+
+
 def _reshaped(one: GradedTensor) -> Array:
     shape = one.problem.shapes[one.k]
     return one.values.reshape(shape) if one.values.size == math.prod(shape) else one.values
@@ -149,6 +154,8 @@ def _hypotheses(layer: Layer, first: GradedTensor) -> Hypotheses:
             yield Hypothesis("mistake", mistake.hint, passes=functools.partial(_made, mistake))
     yield patterns.transposed(first, k, 0, 1)
     yield _undone("reshaped", "has the right values in the wrong shape", _reshaped)
+    text = "{tensor} is empty without padding: the slice [p:-p] holds nothing when p is 0"
+    yield Hypothesis("emptied", text, passes=_emptied)
     yield _undone("padded", "still has the padding around it; cut that off", _cropped)
     if of_parameter:
         text = "{tensor} is not summed over every axis that the parameter lacks"
@@ -158,7 +165,12 @@ def _hypotheses(layer: Layer, first: GradedTensor) -> Hypotheses:
     yield _undone("batch_mean", text, lambda one: one.values * _batch(one))
     text = "is too large by a factor of the batch size"
     yield _undone("batch_sum", text, lambda one: one.values / _batch(one))
+    if layer.op == "cross_entropy":
+        text = "is divided by the number of classes; the loss has no such factor"
+        yield _undone("classes", text, lambda one: one.values * one.problem.inputs[0].shape[1])
     if of_parameter:
+        text = "is averaged over the positions; it must be summed"
+        yield _undone("positions", text, lambda one: one.values * _terms(one) / _batch(one))
         text = "is averaged over the batch and the positions; it must be summed"
         yield _undone("averaged", text, lambda one: one.values * _terms(one))
     yield from (one for one in factors if one.id == "factor" and f"{one.value:.4g}" != "1")
@@ -222,18 +234,27 @@ def description(layer: Layer, cases: Sequence[GradedTensor], cause: str) -> str:
     what = "is wrong"
     if not others and not (shaped and finite):
         what = "holds NaN or infinity" if shaped else "has the wrong shape"
-    where = extent(layer, [w.prepared for w in wrong], [r.prepared for r in right], "passes")
+    failed, passed = ([one.prepared for one in side] for side in (wrong, right))
+    where = extent(layer, failed, passed, "passes", forward=tensor.is_output)
     why = f". In these cases, {cause}" if cause else ""
     return f"{layer.called(tensor)} {what} {where}{why}"
 
 
 def extent(
-    layer: Layer, failed: Sequence[PreparedTask], passed: Sequence[PreparedTask], verb: str
+    layer: Layer,
+    failed: Sequence[PreparedTask],
+    passed: Sequence[PreparedTask],
+    verb: str,
+    *,
+    forward: bool,
 ) -> str:
     """Say in which cases something fails, by the trait that best tells them from the rest."""
     if not passed:
         return "wherever it was compared"
-    bad, good = ([list(exercises.traits(t.task.case)) for t in side] for side in (failed, passed))
+    bad, good = (
+        [list(exercises.traits(t.task.case, forward=forward)) for t in side]
+        for side in (failed, passed)
+    )
     shared = [trait for trait in bad[0] if all(trait in traits for traits in bad)]
     survivors = {trait: sum(trait in traits for traits in good) for trait in shared}
     telling = [trait for trait in shared if survivors[trait] < len(good)]
@@ -242,7 +263,7 @@ def extent(
     share = f"in {len(failed)} of {len(failed) + len(passed)} cases"
     if telling:
         return f"{share}, all with {min(telling, key=survivors.__getitem__)}"
-    return f"{share}; it {verb} with {setting(layer, passed[0])}"
+    return f"{share}; it {verb} with {setting(layer, passed[0])}, given {good[0][-1]}"
 
 
 def setting(layer: Layer, prepared: PreparedTask) -> str:

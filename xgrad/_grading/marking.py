@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,32 +25,55 @@ from .._results.known import KnownFindings
 from .._results.rows import TaskRows
 from . import exercises, hints
 from .hints import GradedTensor
-from .layers import Layer
+from .layers import INPUT, Layer
 from .submission_worker import Attempt, arranged, arranged_shape
 
 # The number of an attempt, and of a tensor in it.
 Place = tuple[int, int]
 Run = Callable[[Task], Attempt]
+CauseOf = Callable[[int, int], str]
+
+
+def _is_wrong(attempt: Attempt, k: int) -> bool:
+    judgement = attempt.answer.judgements[k]
+    return judgement.verdict is Verdict.MISMATCH and judgement.comparison is not None
+
+
+def _cause(attempt: Attempt, k: int, run: Run) -> str:
+    """Explain a tensor as ``compare`` and ``check`` would, or return nothing."""
+    task = attempt.prepared.task
+    again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
+    alive = itertools.takewhile(lambda one: one.values, again)
+    fresh = remembered(failing_case(one.prepared, one.values) for one in alive)
+    cause = explain(failing_case(attempt.prepared, attempt.values), k, fresh)
+    return cause.text if cause.fault else ""
 
 
 def _causes(attempts: Sequence[Attempt], run: Run) -> dict[Place, str]:
-    """Explain each tensor's first failure, as ``compare`` and ``check`` would.
-
-    An unknown cause is left out, since the hint may well name it.
-    """
+    """Explain each tensor's first failure. An unknown cause is left out, as a hint may name it."""
     causes, seen = {}, set[int]()
     for number, attempt in enumerate(attempts):
-        for k, judgement in attempt.answer.judgements.items():
-            if judgement.verdict is Verdict.MISMATCH and judgement.comparison and k not in seen:
+        for k in attempt.answer.judgements:
+            if k not in seen and _is_wrong(attempt, k):
                 seen.add(k)
-                task = attempt.prepared.task
-                again = (run(replace(task, seed=seed)) for seed in itertools.count(task.seed + 1))
-                alive = itertools.takewhile(lambda one: one.values, again)
-                fresh = remembered(failing_case(one.prepared, one.values) for one in alive)
-                causes[number, k] = explain(
-                    failing_case(attempt.prepared, attempt.values), k, fresh
-                )
-    return {place: cause.text for place, cause in causes.items() if cause.fault}
+                causes[number, k] = _cause(attempt, k, run)
+    return {place: cause for place, cause in causes.items() if cause}
+
+
+def _general_cause(
+    attempts: Sequence[Attempt], causes: Mapping[Place, str], run: Run, number: int, k: int
+) -> str:
+    """Return a failure's cause if it holds for the most unlike one too: a factor may be a size."""
+    if not (cause := causes.get((number, k), "")):
+        return ""
+
+    def unlikeness(one: Attempt) -> int:
+        shapes = (it.prepared.task.case.shapes[INPUT] for it in (attempts[number], one))
+        return sum(a != b for a, b in itertools.zip_longest(*shapes))
+
+    wrong = (one for one in attempts if k in one.answer.judgements and _is_wrong(one, k))
+    other = max(wrong, key=unlikeness)
+    return cause if not unlikeness(other) or _cause(other, k, run) == cause else ""
 
 
 def _ignores_input(layer: Layer, one: GradedTensor, run: Run) -> str:
@@ -70,7 +94,7 @@ def _ignores_input(layer: Layer, one: GradedTensor, run: Run) -> str:
 
 
 def _hints_of_tensor(
-    layer: Layer, cases: Mapping[int, GradedTensor], causes: Mapping[Place, str], run: Run
+    layer: Layer, cases: Mapping[int, GradedTensor], cause_of: CauseOf, run: Run
 ) -> dict[int, str]:
     """Return the hint for each failing case. Training and evaluation may have a mistake each."""
     failed = [number for number, one in cases.items() if not one.passed]
@@ -86,7 +110,7 @@ def _hints_of_tensor(
             found |= {number: hint for number in failed if number in its}
     if rest := [number for number in failed if number not in found]:
         others = [one for number, one in cases.items() if number not in found]
-        cause = causes.get((rest[0], first.k), "")
+        cause = cause_of(rest[0], first.k)
         found |= dict.fromkeys(rest, hints.description(layer, others, cause))
     return found
 
@@ -100,7 +124,7 @@ def _slope_at_zero(attempt: Attempt, k: int) -> str:
 
 
 def _value_hints(
-    layer: Layer, attempts: Sequence[Attempt], causes: Mapping[Place, str], run: Run
+    layer: Layer, attempts: Sequence[Attempt], cause_of: CauseOf, run: Run
 ) -> Iterator[tuple[Place, str]]:
     tensors: dict[int, dict[int, GradedTensor]] = defaultdict(dict)
     for number, attempt in enumerate(attempts):
@@ -117,7 +141,7 @@ def _value_hints(
         lost = [n for n, one in cases.items() if hints.overflows(one, list(cases.values()))]
         yield from (((number, k), hints.OVERFLOW) for number in lost)
         rest = {number: one for number, one in cases.items() if number not in lost}
-        found = _hints_of_tensor(layer, rest, causes, run)
+        found = _hints_of_tensor(layer, rest, cause_of, run)
         yield from (((number, k), hint) for number, hint in found.items())
 
 
@@ -135,7 +159,7 @@ def _error_hints(layer: Layer, attempts: Sequence[Attempt]) -> Iterator[tuple[Pl
         ran = [a.prepared for a in attempts if (0 if shared else k) in a.values]
         if ran:
             failed = [attempts[number].prepared for number in numbers]
-            first += f". That happens {hints.extent(layer, failed, ran, 'runs')}"
+            first += f". That happens {hints.extent(layer, failed, ran, 'runs', forward=shared)}"
         yield from (((number, k), first) for number in numbers)
 
 
@@ -159,7 +183,8 @@ def graded_rows(
 ) -> Iterator[TaskRows]:
     """Yield each case's rows. ``notes`` are said of the tensors that pass."""
     causes = _causes(attempts, run)
-    found = dict([*_value_hints(layer, attempts, causes, run), *_error_hints(layer, attempts)])
+    general = functools.partial(_general_cause, attempts, causes, run)
+    found = dict([*_value_hints(layer, attempts, general, run), *_error_hints(layer, attempts)])
     row_builder = RowBuilder(KnownFindings())
     for number, attempt in enumerate(attempts):
         prepared, judgements, given = attempt.prepared, {}, {}

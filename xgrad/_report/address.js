@@ -49,6 +49,7 @@ function followAddress() {
   };
   panel.onclose = () => {
     if (panel.open || !hasPanel(address())) return;
+    if (!document.activeElement.closest("main")) focusCell(address());
     if (history.state?.panels) history.go(-history.state.panels);
     else amend(only({}, [...PANEL, "finding"]));
   };

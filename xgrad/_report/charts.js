@@ -36,9 +36,10 @@ function heatMap({ heat, worst, axes }) {
   );
 }
 
+const beyondBudget = (counts) => sum(counts.filter((_, k) => run.levels[k].beyond));
+
 function histogram({ histogram: counts }) {
-  const beyond = sum(counts.filter((_, k) => run.levels[k].beyond));
-  const share = `${number(beyond)} of ${count(sum(counts), "element")} beyond the budget`;
+  const share = `${number(beyondBudget(counts))} of ${count(sum(counts), "element")} beyond the budget`;
   const rows = run.levels.map((level, k) =>
     el(
       level.beyond ? "tr.beyond" : "tr.within",

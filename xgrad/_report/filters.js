@@ -5,7 +5,7 @@ const STANDINGS = Object.keys(run.standings);
 const SHORTEST_ID = 6;
 const OPS = new Set(run.cells.map((cell) => cell.op));
 const lower = (names) => new Set(names.map((name) => name.toLowerCase()));
-const NAMES = lower([...OPS, ...run.dtypes, ...run.columns.map((column) => column.backend)]);
+const NAMES = lower([...OPS, "known", ...run.dtypes, ...run.columns.map((column) => column.backend)]);
 
 const place = (op, column) => JSON.stringify([op, column]);
 
@@ -61,9 +61,9 @@ function selection(view) {
       (!standing || one.standing === standing) &&
       (!verdict || one.verdict === verdict) &&
       holds(
-        [entry.op, one.column, one.dtype],
+        [entry.op, one.column, one.dtype, one.standing],
         one.cases.map((k) => run.cases[entry.op][k]),
-        [one.subject, one.standing, one.verdict, one.message, one.setting, one.families, entry.cause],
+        [one.subject, one.verdict, one.message, one.setting, one.families, entry.cause],
       ),
   );
   const found = new Set(entries.flatMap((e) => e.examples.map((one) => place(e.op, one.column))));
@@ -80,17 +80,17 @@ function selection(view) {
         .map(([k, n]) => ({ text: run.texts[k], n, op: cell.op, column: cell.column, dtype: part.dtype })),
     );
     refusals.push(...refused);
-    const named = parts.some(
-      (part) => tensors([part], standing, verdict) && holds(names(part), run.cases[cell.op], []),
-    );
+    const has = (ids) => parts.some((part) => tensors([part], standing, verdict) && holds(names(part), ids, []));
+    // A case's id finds its op, but only a finding says how a backend did on that case.
+    const [named, hasCase] = [has([]), has(run.cases[cell.op])];
     const hasFinding = found.has(place(cell.op, cell.column));
     const matches = named || hasFinding || refused.length > 0;
     // A cell that matches only by a reason of its refusals shows their number.
     const shows = matches && !named && !hasFinding ? "unsupported" : standing;
     if (!rows.has(cell.op)) rows.set(cell.op, new Map());
-    rows.get(cell.op).set(column, { cell, parts, matches, shows });
+    rows.get(cell.op).set(column, { cell, parts, matches, shows, hasCase });
   }
-  for (const [op, row] of rows) if (![...row.values()].some((at) => at.matches)) rows.delete(op);
+  for (const [op, row] of rows) if (![...row.values()].some((at) => at.matches || at.hasCase)) rows.delete(op);
   const agreements = run.agreements.filter((a) => rows.has(a.op) && (!dtype || a.dtype === dtype));
   return { ...filters, rows, columns, entries, refusals, agreements };
 }

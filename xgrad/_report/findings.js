@@ -1,6 +1,11 @@
 // Findings. Each is shown by its plainest case among those that the filters leave.
 
 const ENTRIES_PER_PAGE = 20;
+const JOINTLY =
+  "Each element is within its own budget, but together they are not: rounding errors scatter, and these lean one way or are large throughout.";
+
+/** Say whether the filters leave only cases that are milder than their finding. */
+const isMilder = (entry) => entry.examples[0].standing !== entry.standing;
 
 function command(text) {
   const code = el("code", text);
@@ -51,7 +56,8 @@ function findingBody(entry, typed) {
     ["Rerun", example.rerun && command(example.rerun)],
     ["Share", el("div.share", el("a", { href: hashOf(view) }, "This finding's address"), copyButton(urlOf(view)))],
   ]);
-  const drawn = values && [worstElement(values), el("div.plots", heatMap(values), histogram(values))];
+  const jointly = example.verdict === "mismatch" && values && !beyondBudget(values.histogram) && el("p", JOINTLY);
+  const drawn = values && [jointly, worstElement(values), el("div.plots", heatMap(values), histogram(values))];
   return el("div.body", el("dl.facts", said), drawn, script(entry, example));
 }
 
@@ -69,9 +75,10 @@ function findingExtent(entry, dtype, column) {
 }
 
 function finding(entry, chosen, open, column) {
-  const { standing, examples } = entry;
+  const { examples } = entry;
+  const { standing } = examples[0];
   const [cases, tensorsAndDtypes] = findingExtent(entry, chosen.dtype, column);
-  const milder = examples[0].standing !== standing && [" ", el("span.tag", "its milder cases")];
+  const milder = isMilder(entry) && [" ", el("span.tag", "part of a failure")];
   const summary = el(
     "summary",
     el(`span.badge.${standing}`, signed(standing, run.standings[standing].name)),
@@ -100,14 +107,16 @@ function findingList(entries, chosen, opened, column) {
 /** Count findings as the conclusion does. */
 function tally(entries) {
   const nouns = { failure: run.is_class ? "failure" : "new failure", known: "known finding", warning: "warning" };
-  const counts = Object.entries(nouns).map(([standing, noun]) => [entries.filter((e) => e.standing === standing).length, noun]);
-  return counts.filter(([n]) => n).map(([n, noun]) => count(n, noun)).join(", ");
+  const whole = (standing) => entries.filter((e) => e.standing === standing && !isMilder(e)).length;
+  const counts = Object.entries(nouns).map(([standing, noun]) => whole(standing) && count(whole(standing), noun));
+  const milder = entries.filter(isMilder).length;
+  return [...counts, milder && `the milder cases of ${count(milder, "failure")}`].filter(Boolean).join(", ");
 }
 
 /** The findings that the conclusion counts come first, and apart from the others. */
 function drawFindings(chosen, selected) {
   const [counted, others] = [true, false].map((side) => chosen.entries.filter((e) => e.decides === side));
-  const opened = selected ?? (counted[0]?.standing === "failure" && counted[0].id);
+  const opened = selected ?? (counted[0]?.examples[0].standing === "failure" && counted[0].id);
   const none = run.entries.some((e) => e.decides) ? "No finding matches these filters." : "No findings.";
   const list = (entries, title) => entries.length && [el("h3", title), findingList(entries, chosen, opened)];
   const lists = [

@@ -18,7 +18,7 @@ function gridCell({ cell, parts, matches, shows }, column, chosen) {
   const label = `${cell.op} on ${column.name}: ${said.join(", ")}`;
   const button = el(
     `button.${standing}.${matches && column.decides ? "" : "aside"}`,
-    { type: "button", tabindex: -1, "aria-haspopup": "dialog", "aria-label": label, title: label },
+    { type: "button", tabindex: -1, "aria-haspopup": "dialog", "aria-label": label, title: label, "data-place": place(cell.op, column.name) },
     el("span", signed(standing, number(n)), el("span.word", ` ${counted}`)),
     el("small", `of ${number(total)}`, el("span.word", total === 1 ? " tensor" : " tensors")),
     unsupported && el("small", signed("unsupported", number(refused)), el("span.word", " unsupported")),
@@ -69,6 +69,12 @@ function navigateGrid(grid) {
   };
 }
 
+/** A panel that its address opened has no button that the focus could return to by itself. */
+function focusCell({ op, column }) {
+  const buttons = [...document.querySelectorAll("#grid button")];
+  buttons.find((button) => button.dataset.place === place(op, column))?.focus();
+}
+
 function partsTable(parts) {
   const present = STANDINGS.filter((standing) => tensors(parts, standing));
   const composed = parts.some((part) => part.composed);
@@ -78,7 +84,7 @@ function partsTable(parts) {
     ...present.map((standing) => `tensors ${run.standings[standing].counted}`),
     composed && "tensors composed",
     "worst error over budget",
-    "typical error over best",
+    "typical error/best",
     "typical resolution",
   ];
   const row = (part) => {
@@ -119,7 +125,7 @@ function filterNote(cell, chosen, hidden) {
   const used = [chosen.text && `"${chosen.text}"`, chosen.dtype, chosen.standing, chosen.verdict].filter(Boolean);
   const more = hidden ? ` That hides ${count(hidden, "finding")}.` : "";
   const link = el("a", { href: hashOf({ op: cell.op, column: cell.column }) }, "Show the whole cell");
-  return used.length && el("p.note", `Filtered by ${listed([...new Set(used)])}.${more} `, link);
+  return used.length && el("p.note", `The findings are filtered by ${listed([...new Set(used)])}.${more} `, link);
 }
 
 /** Return whether the report has that cell. */

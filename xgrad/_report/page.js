@@ -26,6 +26,10 @@ function draw(view) {
   const ops = count(OPS.size, run.is_class ? "layer" : "op");
   byId("shown").textContent = filtered ? `${number(chosen.rows.size)} of ${ops}` : ops;
   byId("clear").hidden = !filtered;
+  const typed = [...chosen.rows.keys()].map((op) => typedCase(chosen.text, op)).find(Boolean);
+  byId("about-case").textContent = typed
+    ? `Only the findings of case ${typed} are listed, and their cells are coloured. A cell still counts all its cases.`
+    : "";
   byId("nothing").hidden = chosen.rows.size > 0;
   byId("views").hidden = !chosen.rows.size;
   drawFindings(chosen, view.finding);
@@ -71,10 +75,15 @@ function showAddress({ scroll }) {
     byId("panel").close();
   }
   const selected = view.finding && chosen && findingNode(address());
-  if (view.finding && !selected) lacking.push("the finding");
-  byId("stale").textContent = lacking.length ? `This report lacks ${listed(lacking)} that the address names.` : "";
+  const exists = run.entries.some(({ id }) => id === view.finding);
+  if (view.finding && !exists) lacking.push("the finding");
+  const problems = [
+    lacking.length && `This report lacks ${listed(lacking)} that the address names.`,
+    exists && !selected && "The filters hide the finding that the address names.",
+  ].filter(Boolean);
+  byId("stale").textContent = problems.join(" ");
   if (selected) selected.open = true;
-  const target = lacking.length ? byId("stale") : selected || byId(view.at);
+  const target = problems.length ? byId("stale") : selected || byId(view.at);
   if (scroll && target) reveal(target);
 }
 

@@ -117,7 +117,9 @@ def render(record: RunData) -> str:
         standings=_STANDINGS,
         models=models,
         backends=list(dict.fromkeys(column.backend for column in columns)),
-        verdicts=sorted(rows["verdict"].unique(), key=list(Verdict).index, reverse=True),
+        verdicts=sorted(
+            (members if layers else rows)["verdict"].unique(), key=list(Verdict).index, reverse=True
+        ),
         failures=[f for f in ops.findings if f.decides and f.standing == "failure"],
         data={
             "is_class": bool(layers),

@@ -55,7 +55,9 @@ def _bar(row: Mapping[Any, Any], *, fastest: bool) -> Bar:
         column=row["column"],
         composed=row["binding"] == COMPOSED,
         seconds=_rounded(row["forward"], row["backward"]),
-        labels=[wording.duration(row[name]) for name in ("forward", "backward", "total")],
+        labels=[
+            wording.duration(row[name] or math.nan) for name in ("forward", "backward", "total")
+        ],
         whiskers=_rounded(row["low"], row["high"]) if row["alone"] else [],
         note=row["unranked"] or ", ".join(filter(None, ["fastest" * fastest, speedup])),
         wrong=row["unranked"] == "wrong",

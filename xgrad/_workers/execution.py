@@ -295,7 +295,8 @@ class _Execution:
         checked = time.perf_counter()
         derivatives = backward()
         adapter.synchronize([d for d in derivatives if d is not None])
-        return outputs, derivatives, (forward - started, time.perf_counter() - checked)
+        second = 0.0 if call.derivative is Derivative.NONE else time.perf_counter() - checked
+        return outputs, derivatives, (forward - started, second)
 
     def _check(self, outputs: Sequence[Tensor]) -> None:
         """Stop before the framework complains, less clearly, about a cotangent."""

@@ -77,11 +77,20 @@ RELU = [
         "{backward} multiplies by the sign of the input; the slope is 0 where that was negative",
         _with_slopes(np.sign),
     ),
+    Mistake(
+        INPUT_GRADIENT,
+        "{backward} lets 1% of the cotangent through for negative inputs, as a leaky ReLU does",
+        _with_slopes(lambda x: np.where(x > 0, 1, 0.01)),
+        untied=True,
+    ),
     *(
-        Mistake(OUTPUT, f"{{forward}} returns {what}; it should return max(input, 0)", formula)
+        Mistake(
+            OUTPUT, f"{{forward}} returns {what}; it should return np.maximum(input, 0)", formula
+        )
         for what, formula in (
             ("the absolute value", lambda prepared, a: abs(a["input"])),
-            ("min(input, 0)", lambda prepared, a: np.minimum(a["input"], 0)),
+            ("np.max(input, 0), the maximum over the batch", lambda prepared, a: a["input"].max(0)),
+            ("np.minimum(input, 0)", lambda prepared, a: np.minimum(a["input"], 0)),
             ("the mask input > 0", lambda prepared, a: np.where(a["input"] > 0, 1.0, 0.0)),
         )
     ),

@@ -11,6 +11,7 @@ import numpy as np
 from ..._dtypes import Array
 from ..._engine.prepared_task import PreparedTask
 from .common import (
+    BIAS_GRADIENT,
     BIAS_OF_ALL,
     INPUT_GRADIENT,
     NO_BIAS,
@@ -148,6 +149,28 @@ def _without_mean_term(prepared: PreparedTask, a: dict[str, Any]) -> Any:
     return centred / np.sqrt(a["input"].var(0) + a["eps"]) * a["weight"] + a["bias"]
 
 
+def _summing(*, mean: bool, variance: bool) -> Formula:
+    """The input's gradient, with the mean's or the variance's term not divided by n."""
+
+    def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
+        if not a["training"]:
+            return right(prepared, a)
+        direct, extra = _frozen(mean=True)(prepared, a), len(a["input"]) - 1
+        of_mean = _frozen(mean=False)(prepared, a) - direct
+        of_variance = _without_mean_term(prepared, a) - direct
+        return right(prepared, a)[0] + extra * (mean * of_mean + variance * of_variance)
+
+    return formula
+
+
+def _unweighted(prepared: PreparedTask, a: dict[str, Any]) -> Any:
+    """Batch norm that adds the whole of the batch's statistics to the old value's share."""
+    if not a["training"]:
+        return right(prepared, a)
+    output, mean, variance = right(prepared, a, input=0 * a["input"])
+    return output, mean + a["input"].mean(0), variance + a["input"].var(0)
+
+
 _RUNNING_DEVIATION = "divides by the running deviation, from {running_var}"
 _RUNNING_INPUT = "the input normalized by the running statistics"
 BATCH_NORM = [
@@ -211,6 +234,22 @@ BATCH_NORM = [
         _STATE,
         "{tensor} is replaced by the batch's value; blend the two with {momentum}",
         _replacing,
+    ),
+    Mistake(
+        _STATE, "{tensor} adds the batch's value whole; the two weights must total 1", _unweighted
+    ),
+    Mistake(
+        WEIGHT_GRADIENT + BIAS_GRADIENT,
+        "{tensor} is taken from the cotangent times {weight}; only the input's has that factor",
+        lambda prepared, a: right(prepared, a)[0] * prepared.arguments["weight"],
+    ),
+    *(
+        Mistake(
+            INPUT_GRADIENT,
+            "{backward} sums over the batch where it must average; divide each sum by n",
+            _summing(mean=mean, variance=variance),
+        )
+        for mean, variance in ((True, True), (True, False), (False, True))
     ),
     *ONE_SAMPLE,
     BIAS_OF_ALL,

@@ -44,16 +44,16 @@ _STRIDES_AND_PADDING = [
 ]
 
 
-def _windows(prepared: PreparedTask, x: Any, fill: float) -> Any:
+def _windows(prepared: PreparedTask, x: Any, fill: float, stride: int = 0) -> Any:
     """Return a layer's windows: two axes of positions, then two within each."""
     given = sizes(prepared.task.case)
     kernel = tuple(np.broadcast_to(given["kernel_size"], 2).tolist())
-    pad, step = given["padding"], given["stride"]
+    pad, step = given["padding"], stride or given["stride"]
     x = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
     return sliding_window_view(x, kernel, (2, 3))[:, :, ::step, ::step]
 
 
-def _routed(choose: Callable[[Array, Array], Array]) -> Formula:
+def _routed(choose: Callable[[Array, Array], Array], stride: int = 0) -> Formula:
     """Send each window's cotangent to the elements chosen from its maxima and their places."""
 
     def formula(prepared: PreparedTask, a: dict[str, Any]) -> Any:
@@ -61,7 +61,10 @@ def _routed(choose: Callable[[Array, Array], Array]) -> Formula:
         values = _windows(prepared, x, -np.inf)
         places = _windows(prepared, np.arange(x.size).reshape(x.shape), -1)
         chosen = choose(values == values.max((4, 5), keepdims=True), places)
-        return np.where(chosen, _windows(prepared, a["input"], 0), 0).sum((4, 5))
+        windows = _windows(prepared, a["input"], 0, stride)[
+            :, :, : places.shape[2], : places.shape[3]
+        ]
+        return np.where(chosen, windows, 0).sum((4, 5))
 
     return formula
 
@@ -200,6 +203,7 @@ POOLING = [
         "(argmax), or share it out",
         _routed(lambda maxima, places: maxima),
     ),
+    Mistake(INPUT_GRADIENT, _STRIDE, _routed(lambda maxima, places: maxima, 1), untied=True),
     Mistake(INPUT_GRADIENT, _OVERWRITES, _routed(_last), untied=True),
     Mistake(
         INPUT_GRADIENT,
