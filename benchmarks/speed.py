@@ -1,7 +1,7 @@
 """Time xgrad beside its peers: ``python benchmarks/speed.py [WORK...] [--seed N] [--out DIR]``.
 
 WORK is check, compare, million, start or catalogue; the default is all but the last, which takes
-a quarter of an hour with warm caches. Each line ends with whether its target is met.
+twenty minutes with warm caches. Each line ends with whether its target is met.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import psutil
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # As installed, xgrad has its bytecode.
 XGRAD = [str(Path(sys.executable).with_name("xgrad"))]
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+SECONDS_PER_OP = 12 * 60 / 127  # What xgrad 0.1.0 took, with warm caches.
 # How to tell a worker by its libraries. TensorFlow may load JAX's too.
 LIBRARIES = {
     "libmxnet": "mxnet",
@@ -157,6 +158,7 @@ def catalogue(options):
     spent, owners, memory = {}, {}, []
     with tempfile.TemporaryDirectory() as folder:
         words = ["compare", "all", "--seed", options.seed, "--out", options.out or folder]
+        words += ["--backend", "numpy,torch,tensorflow,jax,mxnet"]
         started, run = time.perf_counter(), psutil.Popen([*XGRAD, *words])
         while run.poll() is None:
             with contextlib.suppress(psutil.Error, OSError):
@@ -176,8 +178,10 @@ def catalogue(options):
     for name, sizes in zip(("xgrad", "with its workers"), zip(*memory, strict=True), strict=True):
         tenths = (max(sizes[len(sizes) * k // 10 : len(sizes) * (k + 1) // 10]) for k in range(10))
         print(f"Peak MB in each tenth of the run, {name}:", *(f"{n / 1e6:.0f}" for n in tenths))
-    text = f"the catalogue {taken / 60:.1f} minutes on {psutil.cpu_count()} cores (target: 20)"
-    report(text, taken < 1200 and run.returncode in (0, 1))
+    ops = len(json.loads(subprocess.check_output([*XGRAD, "list", "--json"])))
+    text = f"{ops} ops in {taken / 60:.1f} minutes on {psutil.cpu_count()} cores, "
+    text += f"{taken / ops:.2f} s each (target: {SECONDS_PER_OP:.2f})"
+    report(text, taken / ops <= SECONDS_PER_OP and run.returncode in (0, 1))
 
 
 WORKS = {work.__name__: work for work in (check, compare, million, start, catalogue)}

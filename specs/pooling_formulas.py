@@ -130,8 +130,10 @@ def lp_pool(
     return np.where(zero, 0, np.where(zero, 1, total) ** (1 / p))
 
 
-def _adaptive_windows(x: Array, axes: int, output_size: OutputSize, fill: float) -> Array:
-    """Return the windows along a new last axis, filled up to one size.
+def _adaptive_windows(
+    x: Array, axes: int, output_size: OutputSize, fill: float
+) -> tuple[Array, tuple[int, ...]]:
+    """Return the windows, filled up to one size, and the axes that run within them.
 
     Of m windows over n elements, the i-th runs from floor(i n / m) to ceil((i + 1) n / m).
     """
@@ -146,12 +148,17 @@ def _adaptive_windows(x: Array, axes: int, output_size: OutputSize, fill: float)
         starts, stops = i * n // m, -(-(i + 1) * n // m)
         places = starts + np.arange((stops - starts).max())
         x = np.take(x, np.where(places < stops, places, n), axis - 1)
-    return _flat(np.moveaxis(x, tuple(within), tuple(range(-axes, 0))), axes)
+    return x, tuple(within)
+
+
+def _joined(windows: Array, within: Sequence[int]) -> Array:
+    return _flat(np.moveaxis(windows, within, tuple(range(-len(within), 0))), len(within))
 
 
 def adaptive_avg_pool(x: Array, axes: int, output_size: OutputSize) -> Array:
     def sums(values: Array) -> Array:
-        return _adaptive_windows(values, axes, output_size, 0.0).sum(-1)
+        windows, within = _adaptive_windows(values, axes, output_size, 0.0)
+        return windows.sum(within) if axes < 3 else _joined(windows, within).sum(-1)
 
     counts = sums(np.ones(spatial_sizes(x, axes)))
     return sums(x) / counts
@@ -159,7 +166,7 @@ def adaptive_avg_pool(x: Array, axes: int, output_size: OutputSize) -> Array:
 
 def adaptive_max_pool(x: Array, axes: int, output_size: OutputSize, return_indices: bool) -> Array:
     def windows_of(values: Array, fill: float) -> Array:
-        return _adaptive_windows(values, axes, output_size, fill)
+        return _joined(*_adaptive_windows(values, axes, output_size, fill))
 
     spatial_sizes(x, axes)
     return _largest(x, axes, windows_of, return_indices)

@@ -49,7 +49,7 @@ def test_a_class_gets_one_table_in_each_form(command, examples, tmp_path):
 
     page = (tmp_path / "run/report.html").read_text()
     assert 'href="#submission-2">=&lt;b&gt;</a>' in page
-    assert "<p>the gradient of the input is all zeros." in page
+    assert "BatchNorm1d: the gradient of the input is all zeros." in page
 
     run = xgrad.load(tmp_path / "run")
     assert list(run.results["op"].unique()) == OPS

@@ -68,7 +68,7 @@ def test_junit_fails_where_the_run_does(night, xg, tmp_path, fault, failures):
     ]
     assert failed == ["mine"] * failures
     refusals = int(fault == "refuse")  # Refused tensors are one more test, which is skipped.
-    counts = [int(root.get(name)) for name in ("tests", "failures", "skipped")]
+    counts = [int(root[0].get(name)) for name in ("tests", "failures", "skipped")]
     assert counts == [3 + refusals, failures, refusals]
 
 

@@ -62,7 +62,11 @@ def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
 
 def test_each_shipped_entry_on_values_is_bounded():
     for entry in shipped().entries:
-        if entry.verdict in ("error", "crash") or entry.reasons in (["keep_rate"], ["shape"]):
+        if entry.verdict in ("error", "crash") or entry.reasons in (
+            ["keep_rate"],
+            ["shape"],
+            ["dtype"],
+        ):
             continue
         budget = max(SIGMAS * TASK_DTYPES[name].noise for name in entry.dtypes)
         ceiling = max(entry.relative, entry.excess * budget)

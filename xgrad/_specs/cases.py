@@ -13,9 +13,13 @@ from .families import GIVEN, VALUE_FAMILIES
 from .inputs import Example, InvalidCase
 from .pins import Pins
 from .registry import catalogue
+from .shapes import WrongRank, WrongShape
 from .space import Choice, Space
 from .spec import Spec
 from .stretching import stretched_cases
+
+# A shape that does not fit may only mean that another form was meant, so any other reason wins.
+_MISFITS: dict[type, int] = {WrongShape: 1, WrongRank: 2}
 
 
 def default_cases(spec: Spec, pins: Pins | None = None) -> list[Case]:
@@ -87,7 +91,7 @@ def _distinct(cases: Sequence[Case]) -> list[Case]:
 
 def covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
     """Return a spec's space and rows that hold every valid pair of levels, or raise UsageError."""
-    reasons: list[str] = []
+    reasons: list[tuple[int, str]] = []
     for solve_params in (False, True):
         space = Space(spec, pins, solve_params=solve_params)
 
@@ -95,20 +99,19 @@ def covered(spec: Spec, pins: Pins) -> tuple[Space, list[covering.Row]]:
             try:
                 space.traced(space.choice(row))
             except InvalidCase as error:
-                reasons.append(str(error))
+                reasons.append((_MISFITS.get(type(error), 0), str(error)))
                 return False
             return True
 
         if rows := covering.pairwise([len(factor.levels) for factor in space.factors], valid):
             return space, rows
-    # A wrong rank may only mean that another form was meant, so prefer any other reason.
-    specific = [reason for reason in reasons if "it needs" not in reason] or reasons
+    _, reason = min(reasons, key=lambda pair: pair[0])
     forms = dict.fromkeys(
         ", ".join(f"{name}: {one.shape or 'scalar'}" for name, one in form.items())
         for form in spec.forms
     )
     patterns = "\nIts shapes are " + "\n  or ".join(forms) if pins.shapes else ""
-    raise UsageError(f"{spec.name} has no such case: {specific[0]}.{patterns}")
+    raise UsageError(f"{spec.name} has no such case: {reason}.{patterns}")
 
 
 def example_case(spec: Spec, example: Example) -> Case:

@@ -20,6 +20,14 @@ _ANY, _ANY_FILLED = "*", "n d"
 _LARGEST_SOLUTION = 2**31
 
 
+class WrongShape(InvalidCase):
+    """A shape does not fit its pattern."""
+
+
+class WrongRank(WrongShape):
+    """A shape has too many or too few axes for its pattern."""
+
+
 def words_of(pattern: str) -> list[str]:
     return (_ANY_FILLED if pattern == _ANY else pattern).split()
 
@@ -68,7 +76,7 @@ def match(
             values = ", ".join(f"{k} = {v}" for k, v in used.items())
             needed = f"cannot be {size}" if last else f"must be {actual}, not {size}"
             where = f" ({values})" if values and word not in used else ""
-            raise InvalidCase(f"{complaint}: {word} {needed}{where}")
+            raise WrongShape(f"{complaint}: {word} {needed}{where}")
     return {**defaults, **names}
 
 
@@ -79,11 +87,14 @@ def _axes(
     words = pattern.split()
     if BATCH in words:
         start, count = words.index(BATCH), len(shape) - len(words) + 1
-        require(count >= 0, f"{complaint}: it needs rank {len(words) - 1} or more")
+        if count < 0:
+            raise WrongRank(f"{complaint}: it needs rank {len(words) - 1} or more")
         batch = shape[start : start + count]
-        require(names.setdefault(BATCH, batch) == batch, f"{complaint}: its batch axes differ")
+        if names.setdefault(BATCH, batch) != batch:
+            raise WrongShape(f"{complaint}: its batch axes differ")
         words, shape = words[:start] + words[start + 1 :], shape[:start] + shape[start + count :]
-    require(len(words) == len(shape), f"{complaint}: it needs rank {len(words)}")
+    if len(words) != len(shape):
+        raise WrongRank(f"{complaint}: it needs rank {len(words)}")
     return list(zip(words, shape, strict=True))
 
 
