@@ -19,15 +19,16 @@ with {versions}. The NumPy backend runs every op.
 
 A cell says how gradients were judged: on the framework's `native` op, `composed` from its
 primitives, or `both`, where the native op refuses some cases. Dtypes that it could not run follow a
-minus sign; MXNet has no bfloat16 at all. ONNX Runtime has no gradients, so its cells are
-of outputs.
+minus sign; MXNet has no bfloat16 at all. For ONNX Runtime, and for ops that have no gradients,
+the cells are of outputs.
 
 | Op | PyTorch | TensorFlow | JAX | MXNet | ONNX Runtime |
 |---|---|---|---|---|---|"""
 
 
 def cell(rows: pd.DataFrame, backend: str) -> str:
-    tensors = "output" if backend == "onnxruntime" else "grad"
+    has_gradients = backend != "onnxruntime" and rows["tensor"].str.startswith("grad").any()
+    tensors = "grad" if has_gradients else "output"
     judged = rows[rows["tensor"].str.startswith(tensors) & (rows["verdict"] != "unsupported")]
     if judged.empty:
         return "no"

@@ -67,7 +67,7 @@ def url_of_repository(source, folder):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Add xgrad"]):
         subprocess.run(["git", *words], cwd=folder, check=True)
-    return f"xgrad @ git+{folder.as_uri()}"
+    return f"git+{folder.as_uri()}"
 
 
 @pytest.mark.sweep
