@@ -53,6 +53,7 @@ def narrowed(name, words):
 
 
 @pages_with("sh")
+@pytest.mark.sweep
 def test_the_commands_run(page, needs, tmp_path, steady_fuzzer):
     needs("torch")
     for text in blocks(page, "toml")[:1]:

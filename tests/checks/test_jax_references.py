@@ -169,6 +169,7 @@ def test_a_while_loop_is_followed_although_jax_cannot_reverse_it(reference):
     assert not captured(lambda x: x * factors * 2, x, reference=reference).ok
 
 
+@pytest.mark.sweep
 def test_a_scan_is_followed_in_reverse():
     def flipped(x, y):
         return recurrence(x[::-1], y)[::-1]

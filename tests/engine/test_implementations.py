@@ -60,6 +60,7 @@ def test_frameworks_that_agree_against_the_reference_put_the_spec_in_doubt(needs
     assert results["message"].str.endswith("so suspect the spec").all()
 
 
+@pytest.mark.sweep
 def test_the_printed_command_reruns_the_failing_case(write, command, needs, tmp_path):
     needs("torch")
     write("my kernel.py", "import torch\ndef soft(x, *, dim): return torch.softmax(x, dim) * 1.001")

@@ -32,6 +32,7 @@ def test_the_triton_kernel_passes_in_every_family(triton):
     assert "redrawn cases" in done.stdout
 
 
+@pytest.mark.sweep
 def test_a_wrong_load_in_the_triton_kernel_is_found_and_a_long_row_is_refused(
     triton, write, command
 ):

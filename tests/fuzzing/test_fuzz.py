@@ -103,6 +103,7 @@ def test_values_between_the_declared_ones_are_tried(fuzz):
     assert finding.region.startswith("only in float64, only where step == 3; outputs, not grad")
 
 
+@pytest.mark.sweep
 def test_two_causes_are_two_findings(fuzz):
     _, _, failures = fuzz("twice", 12)
     assert sorted(finding.region.partition(";")[0] for finding in failures) == [

@@ -193,15 +193,30 @@ FAULTS = {
 PLANTED = [(layer, k) for layer, faults in FAULTS.items() for k in range(len(faults))]
 
 
-@pytest.fixture(scope="module")
-def book(graded, edited):
-    """Submission k has each layer's k-th fault."""
-    rows = enumerate(itertools.zip_longest(*FAULTS.values()))
+# Submission k has each layer's k-th fault. The later ones are left to the sweeps.
+SUBMISSIONS, FIRST = list(enumerate(itertools.zip_longest(*FAULTS.values()))), 11
+
+
+def book_of(rows, graded, edited):
     return graded(*(edited(k, *(fault[:2] for fault in row if fault)) for k, row in rows))
 
 
-@pytest.mark.parametrize(("layer", "k"), PLANTED)
-def test_a_fault_gets_its_hint_and_no_other(book, layer, k):
+@pytest.fixture(scope="module")
+def book(graded, edited):
+    return book_of(SUBMISSIONS[:FIRST], graded, edited)
+
+
+@pytest.fixture(scope="module")
+def later_book(graded, edited):
+    return book_of(SUBMISSIONS[FIRST:], graded, edited)
+
+
+@pytest.mark.parametrize(
+    ("layer", "k"),
+    [pytest.param(layer, k, marks=[pytest.mark.sweep] * (k >= FIRST)) for layer, k in PLANTED],
+)
+def test_a_fault_gets_its_hint_and_no_other(request, layer, k):
+    book = request.getfixturevalue("book" if k < FIRST else "later_book")
     grade, due = book[str(k)][layer], FAULTS[layer][k][2:]
     hints = [hint.text for hint in grade.hints]
     assert grade.standing == "failure"

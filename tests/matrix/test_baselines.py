@@ -89,6 +89,7 @@ def test_a_case_that_is_no_longer_judged_fails_until_it_is_accepted(night, xg):
     assert night("third", "refuse").ok
 
 
+@pytest.mark.sweep
 def test_a_framework_that_stops_loading_fails_the_run(needs, xg, command, write, monkeypatch):
     needs("torch", "jax")
     for name in ("tensorflow", "keras"):  # Only to save its start.

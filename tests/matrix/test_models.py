@@ -130,6 +130,7 @@ def test_a_killed_run_leaves_no_process_and_resumes(xg, write, has_ended):
     assert list(xgrad.load("r").results["verdict"]) == ["crash", "error"]
 
 
+@pytest.mark.sweep
 def test_an_accepted_crash_is_fixed_once_the_model_runs(needs, xg, kernel, write, tmp_path):
     needs("torch")
     write("m.toml", model("a", "frail"))

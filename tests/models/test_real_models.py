@@ -9,6 +9,7 @@ transformers = pytest.importorskip("transformers")
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.sweep
 def test_resnet_18_passes_and_a_planted_mistake_is_located(tmp_path, wrong_layers):
     model = transformers.ResNetModel.from_pretrained("microsoft/resnet-18").eval()
     x, path = torch.randn(1, 3, 64, 64, generator=torch.manual_seed(0)), tmp_path / "resnet.onnx"

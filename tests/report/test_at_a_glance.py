@@ -142,6 +142,7 @@ def test_a_stopped_run_counts_its_tasks(visit, faulty):
     every_view_opens(page)
 
 
+@pytest.mark.sweep
 def test_a_shard_and_the_joined_shards_have_pages(visit, command, write, tmp_path):
     path = write("m.toml", 'ops = ["relu", "tanh"]\nbackends = ["numpy"]\nfamilies = ["normal"]')
     for k in (1, 2):

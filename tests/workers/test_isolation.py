@@ -62,6 +62,7 @@ def run(tmp_path_factory, needs):
     return run_of(ACTS, tmp_path_factory.mktemp("acts"))
 
 
+@pytest.mark.sweep
 def test_a_hang_costs_one_case_and_the_log_says_where(tmp_path, needs):
     """It has a run of its own, since the search for another failure's region would meet it."""
     needs("torch")
