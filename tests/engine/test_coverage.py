@@ -111,6 +111,7 @@ def test_running_out_of_memory_on_a_small_case_is_a_failure(outcome):
     assert outcome("compare", "tanh", impl="k.py:greedy")[0] == 1
 
 
+@pytest.mark.sweep
 def test_a_backward_that_trips_over_its_own_mask_is_an_error(outcome, needs, write):
     needs("torch")
     write(

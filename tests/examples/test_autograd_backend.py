@@ -58,6 +58,7 @@ def test_its_backend_and_its_spec_are_listed(installed):
     assert re.search(r"^squareplus +A smooth rectifier", installed("list"), re.MULTILINE)
 
 
+@pytest.mark.sweep
 def test_ops_pass_by_composition(installed, tmp_path):
     ops = {"conv2d", "softmax", "layer_norm", "squareplus"}
     options = "--backend autograd --dtype float32 --family normal,zeros,ties --out run"

@@ -55,6 +55,7 @@ def test_the_gradient_for_values_is_the_lattices_own(example, normalize):
     assert_close(np.vdot(backward(cotangent)[0], values), np.vdot(cotangent, output))
 
 
+@pytest.mark.sweep
 def test_it_runs_as_an_implementation_from_the_command(command, tmp_path):
     options = "--family normal --dtype float32 --shape values=1x2x12x12 --shape positions=1x2x12x12"
     done = command(

@@ -152,6 +152,7 @@ def test_a_reference_in_a_framework_still_gives_what_the_values_show(needs):
     assert "wrong sign" in found["grad:x"]
 
 
+@pytest.mark.sweep
 def test_compare_check_and_grade_give_one_explanation(write, command):
     kernel = write(
         "kernel.py",

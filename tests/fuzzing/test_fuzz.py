@@ -81,6 +81,7 @@ def test_a_search_leaves_only_its_run_folder(command, tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.iterdir()} - {"cache"} == {"reports"}
 
 
+@pytest.mark.sweep
 def test_a_fault_is_shrunk_mapped_explained_and_replayed(fuzz, tmp_path):
     done, run, (finding,) = fuzz("tail", 12, "--family", "block,normal")
     assert done.exit_code == 1

@@ -105,6 +105,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(
     until(lambda: not psutil.Process(survivor.pid).children())
 
 
+@pytest.mark.sweep
 def test_a_lost_scheduler_leaves_a_run_that_resumes_without_it(cluster, kernel, xg, tmp_path):
     cluster.workers([])
     (tmp_path / "hold").touch()
@@ -148,6 +149,7 @@ class Toy(Adapter):
 '''
 
 
+@pytest.mark.sweep
 def test_gpu_work_goes_to_the_workers_that_offer_one(cluster, xg, write, tmp_path, monkeypatch):
     (tmp_path / "toy-1.dist-info").mkdir()
     write("toy-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1\n")

@@ -123,6 +123,7 @@ def test_a_pooling_that_ignores_a_parameter_is_caught(op):
     ] == []
 
 
+@pytest.mark.sweep
 def test_a_max_pool2d_that_ignores_a_wide_windows_extra_columns_fails(write):
     kernel = """
 from xgrad_specs import pooling

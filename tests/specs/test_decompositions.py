@@ -32,6 +32,7 @@ def constant_vectors(A):
 """
 
 
+@pytest.mark.sweep
 def test_other_signs_pass_and_other_mistakes_fail(write):
     path = write("kernels.py", KERNELS)
     expected = {
