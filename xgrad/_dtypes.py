@@ -141,12 +141,11 @@ def is_exact(array: Array) -> bool:
     """Say whether an array is a mask or labels: only 0, 1, -1, infinities and one huge negative."""
 
     def holds(part: Array) -> bool:
-        fill = part.min(initial=0)
-        return bool(
-            np.all(np.isin(abs(part), (0, 1, np.inf)) | (part == fill) & (fill <= MASK_FILL))
-        )
+        size, fill = abs(part), part.min(initial=0)
+        plain = (size == 0) | (size == 1) | (size == np.inf)
+        return bool((plain | (part == fill) if fill <= MASK_FILL else plain).all())
 
-    return holds(array.flat[:16]) and holds(array)
+    return (array.size <= 16 or holds(array.flat[:16])) and holds(array)
 
 
 def as_judged(values: Array) -> Array:

@@ -120,10 +120,7 @@ class WorkerPool:
         pending: deque[
             tuple[PreparedTask, list[TargetJudgements], list[Future[list[WorkerReply]]]]
         ] = deque()
-
-        def must_wait() -> bool:
-            elements = sum(prepared.reference.program.elements for prepared, _, _ in pending)
-            return len(pending) > _MOST_TASKS_AHEAD or elements > _MOST_ELEMENTS_AHEAD
+        elements = 0
 
         for task in tasks:
             prepared, answers = (
@@ -133,7 +130,13 @@ class WorkerPool:
             pending.append(
                 (prepared, answers, [queue.submit(prepared, devices) for queue in self.queues])
             )
-            while pending and (must_wait() or all(future.done() for future in pending[0][2])):
+            elements += prepared.reference.program.elements
+            while pending and (
+                len(pending) > _MOST_TASKS_AHEAD
+                or elements > _MOST_ELEMENTS_AHEAD
+                or all(future.done() for future in pending[0][2])
+            ):
+                elements -= pending[0][0].reference.program.elements
                 yield self._answers(*pending.popleft())
         while pending:
             yield self._answers(*pending.popleft())

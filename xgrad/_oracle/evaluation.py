@@ -14,7 +14,7 @@ from .._program.composites import cancelling, composites
 from .._program.graph import BRANCHES, Node, Program
 from .._program.precision import node_dtypes
 from .._program.primitives import BLOCK, EXACT, PRIMITIVES, SUMS, compute
-from .._program.rounding import ROUNDING, Formats, Step, absorbed
+from .._program.rounding import ROUNDING, Formats, Step, absorbed, needs_no_rounding
 from .noise import draw, groups_of_equals, node_keys
 
 # Probes in a full estimate, and in the rough one that is enough for most passes.
@@ -24,6 +24,7 @@ _LEAST_NOISE = 2.0**-40
 _FROZEN = BRANCHES | {"equal", "floor", "frozen", "spacing"}
 # An input's noise stands for the steps that other algorithms take, and is its elements' own.
 _UNGROUPED = EXACT | {"input"}
+_UNROUNDED = EXACT - {"mirror"}
 
 Masks = Mapping[int, Array]
 Watcher = Callable[[int, Node, list[Array], Array], None]
@@ -154,6 +155,18 @@ class Evaluation:
     def cancelling(self) -> set[int]:
         return cancelling(self.program)
 
+    @cached_property
+    def _without_noise(self) -> Masks:
+        """The values that are the same in every probe."""
+        constants = {
+            index: compute(index, node, [])
+            for index, node in enumerate(self.program.nodes)
+            if node.op == "constant"
+            and index not in self._exact
+            and needs_no_rounding(node.attrs["value"])
+        }
+        return constants | self._exact | self.masks
+
     def probe(
         self,
         number: int,
@@ -165,14 +178,15 @@ class Evaluation:
 
         The ``wide`` nodes are rounded to the accumulator.
         """
+        fixed = self._without_noise
 
         def step(
             dtypes: Mapping[int, Dtype], index: int, node: Node, operands: list[Array]
         ) -> Array:
-            if index in self.masks:
-                value = self.masks[index]
-            elif index in self._exact:
-                value = self._exact[index]
+            if index in fixed:
+                value = fixed[index]
+            elif node.op in _UNROUNDED:
+                value = compute(index, node, operands)
             else:
                 is_wide = index in wide or (self._fused and node.op != "input")
                 dtype = dtypes[index].accumulator if is_wide else dtypes[index]
@@ -297,7 +311,7 @@ def norm(values: Array) -> float:
         if 1e-200 < squares < np.inf:
             return math.sqrt(squares)
     top = abs(values).max(initial=0)
-    return float(top * np.sqrt(np.sum(np.square(values / top))) if 0 < top < np.inf else top)
+    return float(top * np.sqrt(np.square(values / top).sum()) if 0 < top < np.inf else top)
 
 
 def slope(deviation: Array, values: Array) -> float:

@@ -28,6 +28,12 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
 
+@functools.lru_cache(2**16)  # An op's cases have the same keys.
+def _numbers(*names: object) -> Array:
+    """Return the pool, from a place that some names choose."""
+    return _pool()[_digest(" ".join(map(str, names))) % _RUN :]
+
+
 def node_keys(program: Program) -> list[str]:
     """Return a key for each node, made from the formula that it computes.
 
@@ -76,12 +82,16 @@ def draw(
 
     Equal values round alike, so half of a result's variance is common to each of its ``groups``.
     """
-    end, parts = first + math.prod(shape), []
-    for run in range(first - first % _RUN, max(end, first + 1), _RUN):
-        numbers = _pool()[_digest(f"{probe} {key} {purpose} {run}") % _RUN :][:_RUN]
-        parts.append(numbers[max(first - run, 0) : end - run])
-    noise = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    end, run = first + math.prod(shape), first - first % _RUN
+    if end <= run + _RUN:
+        noise = _numbers(probe, key, purpose, run)[first - run : end - run]
+    else:
+        noise = np.concatenate(
+            [
+                _numbers(probe, key, purpose, start)[max(first - start, 0) : min(end - start, _RUN)]
+                for start in range(run, end, _RUN)
+            ]
+        )
     if groups is not None and purpose in ("result", "sum"):
-        common = _pool()[_digest(f"{probe} {key} {purpose}") % _RUN :]
-        noise = (noise + common[groups[first:end]]) * math.sqrt(0.5)
+        noise = (noise + _numbers(probe, key, purpose)[groups[first:end]]) * math.sqrt(0.5)
     return noise.reshape(shape)

@@ -72,10 +72,10 @@ class Program:
         """
         given = dict(zip(self.inputs, inputs, strict=True))
         values: dict[int, T] = {}
-        for i, node in enumerate(self.nodes):
+        for i, (node, finished) in enumerate(zip(self.nodes, self.last_uses, strict=True)):
             operands = [given[i]] if i in given else [values[a] for a in node.args]
             values[i] = step(i, node, operands)
-            for arg in self.last_uses[i]:
+            for arg in finished:
                 del values[arg]
         return [values[i] for i in self.outputs]
 
