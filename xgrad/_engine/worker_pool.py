@@ -22,7 +22,7 @@ from .worker_queue import WorkerConfig, WorkerQueue
 
 # How far fast backends may run ahead of the slowest: in tasks, and in their elements. Each op has
 # another slowest backend, so a lead of a few ops keeps the cores busy.
-_MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 500, 20_000_000
+_MOST_TASKS_AHEAD, _MOST_ELEMENTS_AHEAD = 1500, 50_000_000
 # In the inputs and true values of the tasks that wait for the workers to start.
 _MOST_ELEMENTS_PREPARED = 4_000_000
 
