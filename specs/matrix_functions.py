@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Real, Variant, require
+from xgrad import Array, Real, Variant, detach, require
 
 # The series of this many terms, for a matrix halved this often, is exact up to this norm.
 _TERMS, _SQUARINGS, _LARGEST_NORM = 9, 10, 64
@@ -16,8 +16,6 @@ _TERMS, _SQUARINGS, _LARGEST_NORM = 9, 10, 64
 _GENERATED_NORM = 8
 # What kernels take for the generated norms, also in a backward pass.
 _PADE_SQUARINGS = 4
-# With this many, the rounding is about that of an SVD.
-_REFLECTIONS = 6
 _SIDES = "left*n+(1-left)*k left*k+(1-left)*n"  # "n k" if left, else "k n".
 _SIZES: dict[str, int | list[int]] = {"...": [2], "n": 4, "k": 3}
 
@@ -80,20 +78,10 @@ def _full_rank_inverse(A: Array) -> Array:
     return np.linalg.solve(A.mT @ A, A.mT) if tall else np.linalg.solve(A @ A.mT, A).mT
 
 
-def _mirror(size: int, step: int) -> Array:
-    v = np.cos(step * np.arange(size))
-    return np.eye(size) - 2 * np.outer(v, v) / (v @ v)
-
-
-def _between_reflections(A: Array) -> Array:
-    """Orthogonal steps on both sides, as in an SVD, spread each rounding over the whole matrix."""
-    mirrors = [[_mirror(n, k + 1) for n in A.shape[-2:]] for k in range(_REFLECTIONS)]
-    for left, right in mirrors:
-        A = left @ A @ right
-    inverse = _full_rank_inverse(A)
-    for left, right in reversed(mirrors):
-        inverse = right @ inverse @ left
-    return inverse
+def _after_svd(A: Array) -> Array:
+    """The inverse of the factors' product. Their own derivatives fail where two values meet."""
+    U, S, Vh = np.linalg.svd(detach(A), full_matrices=False)
+    return _full_rank_inverse((U * S[..., None, :]) @ Vh + (A - detach(A)))
 
 
 def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:
@@ -108,7 +96,7 @@ def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:
         "A": Real(["... n+k n", "n n+k", "n n"], transform=_dominant, validate=_require_full_rank)
     },
     sizes={**_SIZES, "k": [2]},
-    spellings=[_between_reflections],
+    spellings=[_after_svd],
 )
 def pinv(A: Array) -> Array:
     """The pseudo-inverse of a matrix of full rank."""

@@ -190,12 +190,21 @@ def _rsqrt(
     return _affine(x * (np.mean(x * x, axes, keepdims=True) + eps) ** -0.5, weight, bias)
 
 
+def _scaled_before_centring(
+    input: Array, normalized_shape: Sequence[int], weight: Array, bias: Array, *, eps: float
+) -> Array:
+    """A lone element less its mean is exactly zero, but kernels scale the two terms first."""
+    require(math.prod(normalized_shape) == 1, "longer rows have rounding of their own")
+    scale = 1 / np.sqrt(np.full(input.shape, eps))
+    return _affine(input * scale - input * scale, weight, bias)
+
+
 @xgrad.spec(
     inputs={"input": _SAMPLES, "weight": _FEATURES, "bias": _FEATURES},
     params={"normalized_shape": xgrad.Shape(_FEATURES), "eps": _EPS},
     sizes={"d": 10, "h": 3, "c": [2]},
     workloads=[Example("tokens", {"input": (1024, 768), "weight": (768,), "bias": (768,)})],
-    spellings=[_rsqrt],
+    spellings=[_rsqrt, _scaled_before_centring],
     empty="...",
 )
 def layer_norm(

@@ -11,6 +11,8 @@ from xgrad._oracle.problem import Problem
 from xgrad._oracle.traced_reference import TracedReference
 from xgrad._program.trace import trace
 from xgrad._tensors import TensorId
+from xgrad_specs.matrix_functions import pinv
+from xgrad_specs.normalization import layer_norm
 from xgrad_specs.selection import cummax, median
 
 X = np.random.RandomState(0).standard_normal((8, 16))
@@ -328,3 +330,33 @@ def test_a_product_of_huge_numbers_has_a_budget():
     x = np.full(64, 1e100)
     program = trace(lambda x: (x * x) * np.sin(x), {"x": x})
     assert np.isfinite(Evaluation(program, [x], FLOAT64).spread(2)[0]).all()
+
+
+def test_a_zero_cotangent_times_a_slope_of_a_lost_output_may_be_nan():
+    def gated(x):
+        return np.tanh(np.sum(x[:, 1:] * abs(x[:, 1:]), -1)) * np.exp(x[:, 0])
+
+    x = np.array([[1, -2e19, 3e19], [1, 0.5, 0.25]])
+    reference = reference_of(gated, x, [0, 1])
+    true = reference.values[1]
+    assert on_gradient(reference, np.where([[1], [0]], np.nan, true)).verdict == "overflow"
+    assert on_gradient(reference, np.where([[0], [1]], np.nan, true)).verdict == "mismatch"
+
+
+def test_an_overflow_on_a_side_that_is_not_taken_excuses_no_nan():
+    reference = reference_of(lambda x: np.where(x > 20, x, np.log1p(np.exp(x))), [100, 0], [1, 1])
+    assert on_gradient(reference, [np.nan, 0.5]).verdict == "mismatch"
+
+
+def test_an_svd_may_leave_a_hundred_roundoffs_beside_the_diagonal_in_float64():
+    a = np.diag([4.0, 3.5, 3.0, 2.5])
+    reference = reference_of(pinv, a, np.ones((4, 4)), FLOAT64)
+    beside = 4 * FLOAT64.roundoff * np.outer([1, 0, 0, 0], [0, 1, 0, 0])
+    assert on_output(reference, np.linalg.inv(a + 99 * beside)).verdict == "agree"
+    assert on_output(reference, np.linalg.inv(a + 999 * beside)).verdict == "mismatch"
+
+
+def test_the_gradient_of_a_lone_normalised_element_may_be_the_rounding_of_its_terms():
+    reference = reference_of(lambda x: layer_norm(x, (1,)), [[1.5]], [[1]], FLOAT64)
+    assert on_gradient(reference, [[np.spacing(1e-5**-0.5)]]).verdict == "agree"
+    assert on_gradient(reference, [[1e-9]]).verdict == "mismatch"

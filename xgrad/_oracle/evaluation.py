@@ -258,11 +258,19 @@ class Evaluation:
         """Mark the elements that depend on an intermediate beyond the dtype's range."""
         return [np.isnan(values) for values in self._clipped(np.nan)]
 
-    def _clipped(self, beyond: float, *, against: bool = False) -> list[Array]:
+    @cached_property
+    def after_overflow_through_zeros(self) -> list[Array]:
+        """Likewise, if a zero cotangent times a lost slope is lost too, as it is in a kernel."""
+        return [np.isnan(values) for values in self._clipped(np.nan, through_zeros=True)]
+
+    def _clipped(
+        self, beyond: float, *, against: bool = False, through_zeros: bool = False
+    ) -> list[Array]:
         dtype = self.dtype
 
         def step(index: int, node: Node, operands: list[Array]) -> Array:
-            value = self.step(index, node, operands)
+            is_product = through_zeros and node.op == "scale"
+            value = operands[0] * operands[1] if is_product else self.step(index, node, operands)
             if node.op in EXACT:
                 return value
             size = abs(value)

@@ -298,7 +298,8 @@ class TracedReference(Reference):
                 | self.overflowed(j) & self.out_of_range(j)
                 for j in range(self.problem.primal)
             ]
-            lost |= downstream & any(y.any() for y in outputs)
+            if any(y.any() for y in outputs):
+                lost |= downstream | broken & self.evaluation.after_overflow_through_zeros[k]
             lost |= broken & all(y.size and y.all() for y in outputs)
         return np.asarray(lost)
 

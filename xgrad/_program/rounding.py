@@ -23,6 +23,9 @@ from .primitives import ARITHMETIC, BLOCK, EXACT, LINEAR_ALGEBRA, TRANSCENDENTAL
 _LIBRARY_ROUNDOFFS = 3
 # About how many times an iterative decomposition passes over a small matrix. It is an estimate.
 _SWEEPS = 4
+# LAPACK's SVD drops what is left beside the diagonal below 99 roundoffs in float64, and below 10
+# in float32. This is an eighth of the first, so that it fills one element's budget.
+_SVD_REMAINDER = 12
 # Equal terms round the same way, so their errors add up and do not average out. That
 # outgrows the random part from about this many terms on.
 _COHERENT_FROM = 32
@@ -255,6 +258,8 @@ def _decomposition(step: Step) -> Array:
         matrix = matrix * (1 + unit * step.noise("rotations", (*matrix.shape[:-2], 1, 1)))
     # Reflections keep each column's length, so that a small column stays accurate in QR.
     scale = abs(matrix).max(-2 if node.op == "qr" else (-2, -1), keepdims=True)
+    if node.op == "svd" and step.formats.accumulator < FLOAT32.roundoff:
+        scale = scale * max(1, _SVD_REMAINDER * step.formats.accumulator / unit)
     factors = step.compute(matrix + unit * scale * step.noise("matrix", matrix.shape))
     rows = orthonormal_rows(node, matrix.shape[-2])
     factors[..., rows, :] += unit * step.noise("vectors", node.shape)[..., rows, :]
