@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, Real, require
+from xgrad import Array, Example, Real, Variant, detach, require
 
 # Values must differ by this share of the largest, or their vectors have no usable derivative.
 _LEAST_GAP = 0.02
@@ -77,17 +77,41 @@ def eigh(A: Array) -> tuple[Array, Array]:
     return np.linalg.eigh(_symmetric(A))
 
 
+def _completed(columns: Array) -> Array:
+    """Add orthonormal columns until the matrix is square. Any will do, so they have no slope."""
+    *batch, m, k = columns.shape
+    if m == k:
+        return columns
+    square = np.concatenate([detach(columns), np.zeros((*batch, m, m - k))], -1)
+    return np.concatenate([columns, np.linalg.qr(square).Q[..., k:]], -1)
+
+
+def _of_svd(U: Array, S: Array, Vh: Array) -> tuple[Array, ...]:
+    k = S.shape[-1]
+    grams = (U.mT @ U, Vh @ Vh.mT)
+    product = (U[..., :k] * S[..., None, :]) @ Vh[..., :k, :]
+    return S, product, *(gram if gram.shape[-1] == k else detach(gram) for gram in grams)
+
+
 @xgrad.spec(
     inputs={"A": Real("... m n", transform=_with_distinct_singular_values)},
     params={"full_matrices": [False]},
     sizes=_SIZES,
     workloads=[Example("batch", _BATCH, {"full_matrices": False})],
-    invariants=lambda U, S, Vh: (S, (U * S[..., None, :]) @ Vh, U.mT @ U, Vh @ Vh.mT),
+    # JAX and TensorFlow do not differentiate the full factors of every shape.
+    variants=[
+        Variant(
+            inputs={"A": Real(["... m+2 m", "m m+1"], differentiable=False)},
+            params={"full_matrices": [True]},
+        )
+    ],
+    invariants=_of_svd,
     outputs=["singular_values", "product", "left_orthogonality", "right_orthogonality"],
 )
 def svd(A: Array, *, full_matrices: bool = True) -> tuple[Array, Array, Array]:
     """The singular value decomposition, with descending values."""
-    return np.linalg.svd(A, full_matrices)
+    U, S, Vh = np.linalg.svd(A, full_matrices=False)
+    return (_completed(U), S, _completed(Vh.mT).mT) if full_matrices else (U, S, Vh)
 
 
 @xgrad.spec(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 import xgrad
-from xgrad import Array, Example, Variant, require
+from xgrad import Array, Example, Real, Variant, require
 
 _MODES = (
     "use_mm_for_euclid_dist_if_necessary",
@@ -47,6 +50,11 @@ def _by_products(x1: Array, x2: Array, *, p: float, compute_mode: str = _MODES[0
     return _root(abs(left - 2 * (x1 @ x2.mT) + right.mT))
 
 
+def _beside_x1(values: Array, names: Mapping[str, Any]) -> Array:
+    """Return points so close that in float32 their squared distance may come out negative."""
+    return names["x1"] * (1 + np.copysign(max(1e-5, 4 * float(names["finfo"].eps)), values))
+
+
 @xgrad.spec(
     inputs={"x1": "... n d", "x2": "... m d"},
     params={"p": [2.0, 1.0, 3.0]},
@@ -54,6 +62,14 @@ def _by_products(x1: Array, x2: Array, *, p: float, compute_mode: str = _MODES[0
     variants=[
         Variant(inputs={"x2": "m d"}, params={"p": [np.inf, 1.5]}, families=["ties"]),
         Variant(params={"p": [2.0], "compute_mode": _MODES[1:]}, families=["offset"]),
+        # From 26 rows on, PyTorch uses products. They decide a distance this short, and its slope.
+        Variant(
+            inputs={
+                "x1": Real("30 8", differentiable=False),
+                "x2": Real("30 8", differentiable=False, transform=_beside_x1),
+            },
+            params={"p": [2.0]},
+        ),
     ],
     workloads=[Example("points", {"x1": (2, 128, 32), "x2": (2, 128, 32)})],
     spellings=[_by_products],

@@ -10,22 +10,39 @@ import numpy as np
 import xgrad
 from xgrad import Array, Example, Index, require
 
+from .selection import at_distinct
+
 
 def _softmax(x: Array) -> Array:
     exponentials = np.exp(x - x.max(-1, keepdims=True))
     return exponentials / exponentials.sum(-1, keepdims=True)
 
 
+def _shares(weights: Array, renormalize: bool) -> Array:
+    return weights / weights.sum(-1, keepdims=True) if renormalize else weights
+
+
+def _softmax_of_best(logits: Array, *, k: int, renormalize: bool) -> Array:
+    """Renormalised weights are the softmax of the best logits alone."""
+    require(renormalize, "the weights need all the logits")
+    return _softmax(-np.sort(-logits)[..., :k])
+
+
+def _weights_of(indices: Array, logits: Array, *, k: int, renormalize: bool) -> Array:
+    return _shares(at_distinct(indices, _softmax(logits), dim=-1), renormalize)
+
+
 @xgrad.spec(
     inputs={"logits": "n e"},
     params={"k": [2, 3], "renormalize": [True, False]},
     sizes={"n": 5, "e": 8},
+    spellings=[_softmax_of_best],
+    selected=_weights_of,
 )
 def topk_routing(logits: Array, *, k: int, renormalize: bool = True) -> Array:
-    """The softmax weights of each token's k best experts, best first, without their indices."""
+    """The softmax weights of each token's k best experts, best first."""
     require(0 < k <= logits.shape[-1], "k must lie between 1 and the number of experts")
-    best = -np.sort(-(logits if renormalize else _softmax(logits)))[..., :k]
-    return _softmax(best) if renormalize else best
+    return _shares(-np.sort(-_softmax(logits))[..., :k], renormalize)
 
 
 def _ends(offs: Array, names: Mapping[str, Any]) -> Array:

@@ -35,6 +35,7 @@ def _given(*tensors: Array) -> list[Array]:
     params={"dim": [0, 1, -1]},
     sizes=_SIZES,
     variants=[xgrad.Variant(inputs=dict.fromkeys(_TENSORS, "*"))],
+    sequences={"tensors": _TENSORS},
 )
 def cat(input: Array, other: Array, third: Array = None, *, dim: int = 0) -> Array:
     """Two or three tensors, joined along an axis."""
@@ -45,6 +46,7 @@ def cat(input: Array, other: Array, third: Array = None, *, dim: int = 0) -> Arr
     inputs=dict.fromkeys(_TENSORS, "... d"),
     params={"dim": [0, 1, -1]},
     sizes={"...": [5], "d": 7},
+    sequences={"tensors": _TENSORS},
 )
 def stack(input: Array, other: Array, third: Array = None, *, dim: int = 0) -> Array:
     """Two or three tensors of one shape, joined along a new axis."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xgrad
-from xgrad import Array, Real, Variant, detach, require
+from xgrad import Array, Example, Real, Variant, detach, require
 
 # The series of this many terms, for a matrix halved this often, is exact up to this norm.
 _TERMS, _SQUARINGS, _LARGEST_NORM = 9, 10, 64
@@ -96,6 +96,15 @@ def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:
         "A": Real(["... n+k n", "n n+k", "n n"], transform=_dominant, validate=_require_full_rank)
     },
     sizes={**_SIZES, "k": [2]},
+    examples=[
+        # A cut-off that is too high drops the smallest singular value.
+        Example(
+            "graded rows",
+            {"A": (4, 4)},
+            loss="random",
+            prepare=lambda arrays: {"A": arrays["A"] / 4.0 ** np.arange(4)[:, None]},
+        )
+    ],
     spellings=[_after_svd],
 )
 def pinv(A: Array) -> Array:
@@ -142,6 +151,8 @@ def _quotient_then_squaring(A: Array) -> Array:
 )
 def matrix_exp(A: Array) -> Array:
     """The exponential of a matrix whose rows and columns sum to at most 64 in magnitude."""
+    if isinstance(A, np.ndarray):  # A traced matrix has no values to test.
+        _within_reach(A, {})
     rest = _less_identity(A, _SQUARINGS)
     for _ in range(_SQUARINGS):
         rest = 2 * rest + rest @ rest

@@ -237,10 +237,7 @@ def _epsilon(finfo: Any) -> float:
 def rms_norm(
     input: Array, normalized_shape: Sequence[int], weight: Array = None, *, eps: float | None = None
 ) -> Array:
-    """Unit root mean square over the last axes, then a scale.
-
-    A reference in ``check`` runs in float64, so give it an ``eps`` there.
-    """
+    """Unit root mean square over the last axes, then a scale."""
     eps = _epsilon(np.finfo(input.dtype)) if eps is None else eps
     axes = tuple(range(-len(normalized_shape), 0))
     return _affine(_scaled(input, np.mean(input * input, axes, keepdims=True), eps), weight, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -42,8 +43,10 @@ def along(function: Callable[[Array, int], Array], x: Array, dim: int) -> Array:
 
 
 def converted(x: Array, dtype: str | None) -> Array:
-    require(dtype in (None, "float32", "float64"), "dtype must be float32 or float64")
-    return x if dtype is None else x.astype(dtype)
+    """Convert to a dtype, which a call in ``check`` gives as its framework's own."""
+    names = re.findall(r"\bfloat(?:32|64)\b", str(dtype))
+    require(dtype is None or bool(names), "dtype must be float32 or float64")
+    return x.astype(names[0]) if names else x
 
 
 def _count(x: Array, dim: Dims) -> int:

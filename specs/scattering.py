@@ -111,6 +111,7 @@ def _by_group(terms: Array, groups: Array, count: int, reduce: str) -> Array:
     },
     params={"accumulate": [False, True]},
     sizes={"n": 6, "d": 5, "j": 4},
+    sequences={"indices": ["indices"]},
 )
 def index_put(input: Array, indices: Array, values: Array, *, accumulate: bool = False) -> Array:
     """The input after input[indices] = values, or +=. Row k of the indices is for axis k."""

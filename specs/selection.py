@@ -1,4 +1,4 @@
-"""Values that are picked by their rank, without their indices. NaN is the largest."""
+"""Values that are picked by their rank. NaN is the largest. Kernels may add the indices."""
 
 from __future__ import annotations
 
@@ -32,7 +32,27 @@ def _at_rank(input: Array, rank: int, dim: int, keepdim: bool) -> Array:
     return np.expand_dims(chosen, dim) if keepdim and input.ndim else chosen
 
 
-@xgrad.spec(**_ALONG, params={"k": [3, 1], "dim": _DIMS, "largest": [True, False]})
+def _at(indices: Array, input: Array, *, dim: int | None, **_: Any) -> Array:
+    rows, axis = (input.ravel(), 0) if dim is None else (np.atleast_1d(input), dim)
+    whole = indices if indices.ndim == rows.ndim else np.expand_dims(indices, axis)
+    return np.take_along_axis(rows, whole, axis)
+
+
+def at_distinct(indices: Array, input: Array, *, dim: int, **_: Any) -> Array:
+    steps = np.diff(np.sort(np.atleast_1d(indices), dim), axis=dim)
+    require(steps.all(), "one is repeated")
+    return _at(indices, input, dim=dim)
+
+
+def _at_earlier(indices: Array, input: Array, *, dim: int) -> Array:
+    rows = np.moveaxis(np.atleast_1d(indices), dim, -1)
+    require(np.all(rows <= np.arange(rows.shape[-1])), "one lies after its own place")
+    return _at(indices, input, dim=dim)
+
+
+@xgrad.spec(
+    **_ALONG, params={"k": [3, 1], "dim": _DIMS, "largest": [True, False]}, selected=at_distinct
+)
 def topk(
     input: Array, k: int, *, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Array:
@@ -44,7 +64,7 @@ def topk(
     return best if input.ndim else best.reshape(())
 
 
-@xgrad.spec(**_ALONG, params={"k": [2, 4], "dim": _DIMS, "keepdim": [False, True]})
+@xgrad.spec(**_ALONG, params={"k": [2, 4], "dim": _DIMS, "keepdim": [False, True]}, selected=_at)
 def kthvalue(input: Array, k: int, *, dim: int = -1, keepdim: bool = False) -> Array:
     """The k-th smallest value along an axis, counted from 1."""
     count = np.atleast_1d(input).shape[axis_of(input, dim)]
@@ -52,7 +72,7 @@ def kthvalue(input: Array, k: int, *, dim: int = -1, keepdim: bool = False) -> A
     return _at_rank(input, k - 1, dim, keepdim)
 
 
-@xgrad.spec(**_ALONG, params={"dim": [-1, 1, None], "keepdim": [False, True]})
+@xgrad.spec(**_ALONG, params={"dim": [-1, 1, None], "keepdim": [False, True]}, selected=_at)
 def median(input: Array, *, dim: int | None = None, keepdim: bool = False) -> Array:
     """The middle value, or the lower of the two middle ones. It is NaN if any value is."""
     require(dim is not None or not keepdim, "keepdim needs a dim")
@@ -71,13 +91,13 @@ def _running_maximum(x: Array, dim: int) -> Array:
     return np.moveaxis(rows, -1, dim).reshape(x.shape)
 
 
-@xgrad.spec(**_ALONG, params={"dim": _DIMS})
+@xgrad.spec(**_ALONG, params={"dim": _DIMS}, selected=_at_earlier)
 def cummax(input: Array, *, dim: int) -> Array:
     """Running maxima along an axis."""
     return _running_maximum(input, dim)
 
 
-@xgrad.spec(**_ALONG, params={"dim": _DIMS})
+@xgrad.spec(**_ALONG, params={"dim": _DIMS}, selected=_at_earlier)
 def cummin(input: Array, *, dim: int) -> Array:
     """Running minima along an axis."""
     return -_running_maximum(-input, dim)

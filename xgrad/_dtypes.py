@@ -137,6 +137,11 @@ def coarsest(names: Iterable[str]) -> Dtype:
     return max((DTYPES[name] for name in names), key=lambda dtype: dtype.roundoff)
 
 
+def complex_name(real: str) -> str:
+    """Name the complex dtype whose parts have a real one."""
+    return next((name for name, part in _PARTS.items() if part == real), f"complex {real}")
+
+
 def is_exact(array: Array) -> bool:
     """Say whether an array is a mask or labels: only 0, 1, -1, infinities and one huge negative."""
 

@@ -69,7 +69,8 @@ class Observation:
     forward and backward time; the first run is cold. ``reused`` names what else the backward
     pass overwrote: the cotangent or the output. ``broken`` says that one of the ``extra`` calls
     had a fatal failure. Under the vectorising map, ``batches`` has what each batch gave for the
-    case, by its description, and the rest repeats the one that gave most.
+    case, by its description, and the rest repeats the one that gave most. ``indices`` are those
+    that a user's function returned after the op's outputs.
     """
 
     outputs: Sequence[Observed] | Failure
@@ -80,6 +81,7 @@ class Observation:
     extra: Sequence[ExtraCall] = ()
     broken: bool = False
     batches: Mapping[str, Observation] = field(default_factory=dict)
+    indices: Observed | None = None
 
     @staticmethod
     def failed(failure: Failure) -> Observation:

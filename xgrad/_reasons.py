@@ -36,6 +36,7 @@ class Reason(StrEnum):
         "can tell only with a NumPy reference that it can trace",
     )
     KEEP_RATE = "keep_rate", "keeps {0} of {1} elements, where about {2} are due"
+    INDICES = "indices", "its indices {0}"
     # Valid slopes at kinks and ties.
     TIE_FIRST = "tie_first", "of several equal values, the first gets the whole gradient"
     TIE_LAST = "tie_last", "of several equal values, the last gets the whole gradient"

@@ -116,7 +116,7 @@ class Phrases:
             whether it will be differentiated.
         jvp: Likewise, of ``jvp(f, xs, tangents)``.
         compile: An expression for the function ``{}``, compiled.
-        vmap: The body of ``vmap(f, mapped)``, for ``Adapter.vmap``.
+        vmap: The body of ``vmap(f, axes)``, for ``Adapter.vmap``.
         mapped_vjp: The body of ``vjp`` under that map, if it is another.
         forward: A context in which the outputs are computed as under ``vjp``.
         seed: A statement that seeds the framework with ``{}``.
@@ -165,6 +165,8 @@ class Adapter(ABC):
     freezes_inputs: ClassVar[bool] = True
     # False if a compiled function cannot call ``vjp`` or ``jvp``.
     compiles_derivatives: ClassVar[bool] = True
+    # True if ``vmap`` takes other axes than the first.
+    maps_any_axis: ClassVar[bool] = False
     # True if a tensor's strides may be other than those of C order.
     has_strides: ClassVar[bool] = False
     # False if a function cannot tell which gradients are asked for.
@@ -240,9 +242,10 @@ class Adapter(ABC):
         """Return a compiled function. It must raise, not fall back, if it cannot compile."""
         raise NotImplementedError("the framework has no compiler")
 
-    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
-        """Return a function under the vectorising map, over the first axis of some arguments.
+    def vmap(self, function: Function, axes: Sequence[int | None]) -> Function:
+        """Return a function under the vectorising map, over an axis of some arguments.
 
+        That is the first, or with ``maps_any_axis`` also the last. The results have it first.
         The function may call ``vjp`` and ``jvp``. The map must raise, not fall back to a loop.
         """
         raise NotImplementedError("the framework has no vectorising map")

@@ -64,6 +64,7 @@ class Jax(Adapter):
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
+    maps_any_axis = True
     _calls, _shares_context, _refuses_float64 = 0, False, False
 
     def configure(self, options: Options) -> dict[str, str]:
@@ -152,8 +153,8 @@ class Jax(Adapter):
         compiled: Function = jax.jit(function)
         return compiled
 
-    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
-        batched = jax.vmap(function, [0 if one else None for one in mapped])
+    def vmap(self, function: Function, axes: Sequence[int | None]) -> Function:
+        batched = jax.vmap(function, list(axes))
 
         def call(*tensors: Tensor) -> list[Tensor]:
             try:

@@ -12,5 +12,5 @@ PHRASES = Phrases(
     vjp="return jax.vjp(lambda *xs: f(*xs)[: len(cotangents)], *xs)[1](cotangents)",
     jvp="return jax.jvp(f, tuple(xs), tuple(tangents))[1]",
     compile="jax.jit({})",
-    vmap="return jax.vmap(f, [0 if one else None for one in mapped])",
+    vmap="return jax.vmap(f, axes)",
 )

@@ -85,6 +85,7 @@ class PyTorch(Adapter):
     bindings = bindings_in(__package__)
     primitives = PRIMITIVES
     phrases = PHRASES
+    maps_any_axis = True
     shadows_numpy = True  # Such as var, which divides by n - 1.
     has_strides = True
     _is_mapping = False
@@ -195,7 +196,7 @@ class PyTorch(Adapter):
         compiled: Function = torch.compile(function, fullgraph=True, dynamic=False)
         return compiled
 
-    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
+    def vmap(self, function: Function, axes: Sequence[int | None]) -> Function:
         def member(*tensors: Tensor) -> list[Tensor]:
             self._is_mapping = True
             try:
@@ -203,7 +204,7 @@ class PyTorch(Adapter):
             finally:
                 self._is_mapping = False
 
-        return mapping.vmap(member, mapped)
+        return mapping.vmap(member, axes)
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
         devices = {x.device for x in tensors if isinstance(x, torch.Tensor)}

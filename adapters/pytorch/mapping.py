@@ -17,9 +17,8 @@ _REFUSALS = re.compile(
 )
 
 
-def vmap(function: Function, mapped: Sequence[bool]) -> Function:
-    axes = tuple(0 if one else None for one in mapped)
-    batched = torch.func.vmap(function, axes, randomness="different")
+def vmap(function: Function, axes: Sequence[int | None]) -> Function:
+    batched = torch.func.vmap(function, tuple(axes), randomness="different")
 
     def call(*tensors: Tensor) -> list[Tensor]:
         switches = torch._C._functorch  # The fallback has no public switch.

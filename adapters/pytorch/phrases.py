@@ -19,10 +19,7 @@ PHRASES = Phrases(
     """,
     jvp="return torch.func.jvp(f, tuple(xs), tuple(tangents))[1]",
     compile="torch.compile({}, fullgraph=True)",
-    vmap="""
-        axes = tuple(0 if one else None for one in mapped)
-        return torch.func.vmap(f, axes, randomness="different")
-    """,
+    vmap='return torch.func.vmap(f, tuple(axes), randomness="different")',
     mapped_vjp="""
         live = [k for k, y in enumerate(f(*xs)[: len(cotangents)]) if y.is_floating_point()]
         _, pullback = torch.func.vjp(lambda *xs: [f(*xs)[k] for k in live], *xs)

@@ -157,8 +157,8 @@ class TensorFlow(Adapter):
         compiled: Function = tf.function(function, jit_compile=True)
         return compiled
 
-    def vmap(self, function: Function, mapped: Sequence[bool]) -> Function:
-        return mapping.vmap(function, mapped)
+    def vmap(self, function: Function, axes: Sequence[int | None]) -> Function:
+        return mapping.vmap(function, axes)
 
     def synchronize(self, tensors: Sequence[Tensor]) -> None:
         if self.device.startswith("gpu"):

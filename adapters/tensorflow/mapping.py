@@ -27,9 +27,9 @@ def _refuse_loops(graph: tf.Graph) -> None:
             raise _refuse(kind)
 
 
-def vmap(function: Function, mapped: Sequence[bool]) -> Function:
+def vmap(function: Function, axes: Sequence[int | None]) -> Function:
     def batched(*tensors: Tensor) -> list[Tensor]:
-        stacks = {k: x for k, x in enumerate(tensors) if mapped[k]}
+        stacks = {k: x for k, x in enumerate(tensors) if axes[k] is not None}
         try:
             results: list[Tensor] = tf.vectorized_map(
                 lambda member: function(*(member.get(k, x) for k, x in enumerate(tensors))),

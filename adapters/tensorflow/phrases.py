@@ -26,7 +26,7 @@ PHRASES = Phrases(
     vmap="""
         return lambda *xs: tf.vectorized_map(
             lambda member: f(*(member.get(k, x) for k, x in enumerate(xs))),
-            {k: x for k, x in enumerate(xs) if mapped[k]},
+            {k: x for k, x in enumerate(xs) if axes[k] is not None},
         )
     """,
     seed="tf.random.set_seed({})",

@@ -56,6 +56,15 @@ def test_a_wrong_rule_fails_and_its_batch_is_named(run, fault, tensor, batch):
     assert found.loc[tensor, "message"].endswith(batch)
 
 
+def test_a_rule_must_look_where_the_members_are(run, mapper):
+    found = rows(run, "axis").loc["output"]
+    if mapper == "torch":
+        assert found["verdict"] == "mismatch"
+        assert found["message"].endswith("as member 1 of a batch along the last axis")
+    else:  # Their rules always get the members first.
+        assert found["verdict"] == "agree"
+
+
 def test_a_finding_has_a_script_that_maps(run):
     scripts = "".join(path.read_text() for path in run.folder.glob("repro/*.py"))
     assert "result = vmap(member, " in scripts

@@ -117,3 +117,16 @@ def test_compare_judges_complex_ops_and_finds_a_kernel_that_does_not_conjugate(w
     assert not xgrad.compare("conj", impl=f"{path}:conj", **options).ok
     with pytest.raises(xgrad.UsageError, match="relu takes no complex inputs"):
         xgrad.compare("relu", **options)
+
+
+@pytest.mark.parametrize("reference", ["numpy", "torch"])
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_pairs_of_floats_are_no_complex_output(needs, reference, dtype):
+    needs("torch")
+    import torch
+
+    x = torch.arange(6.0).sin().to(getattr(torch, dtype))
+    fft = np.fft.fft if reference == "numpy" else torch.fft.fft
+    run = xgrad.check(lambda x: torch.view_as_real(torch.fft.fft(x)), x, reference=fft)
+    assert run.results["message"][0] == "has dtype float32, not complex64"
+    assert not run.ok

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import installed_backends
-from .._dtypes import TF32, Array, Dtype
+from .._dtypes import DTYPES, TF32, Array, Dtype, coarsest
 from .._engine.request import PathLike
 from .._errors import UsageError, choose
 from .._exits import exits_refused
@@ -27,11 +27,12 @@ from .._oracle.verdicts import FAILURES
 from .._results.writer import Destination
 from .._run import Run
 from .._specs.losses import LOSS_ALIASES, LOSSES
+from .._specs.spec import Spec, implying
 from .._status import showing_status
 from .._versions import own_version
 from . import frameworks, models
 from .calls import Arguments
-from .complex_numbers import FoundComplex, Pairing
+from .complex_numbers import FoundComplex, Pairing, is_complex
 from .families import families_named, redraws
 from .function_under_test import Cotangents, FunctionUnderTest
 from .judging import Judging
@@ -40,6 +41,7 @@ from .precisions import precision_named
 from .randomness import frozen, make_repeatable
 from .references import refuse_two_meanings
 from .rows import CheckInfo, JudgedCall, record, rows_of
+from .spec_reference import with_invariants
 from .written_inputs import with_written_inputs, written_by
 
 _DERIVATIVES = (str(Derivative.REVERSE), str(Derivative.NONE))
@@ -149,6 +151,12 @@ def check(
             function, reference, state = paired(model, original, inputs, keywords)
         elif original:
             reference = with_own_parameters(original)
+        spec = reference if isinstance(reference, Spec) else None
+        floats = {adapter.dtype_of(x) for x in given if adapter.is_tensor(x)} & DTYPES.keys()
+        stack.enter_context(implying(coarsest(floats) if floats else None))
+        is_plain = framework != NUMPY and not callable(loss) and not any(map(is_complex, given))
+        if spec and spec.invariants and is_plain:
+            function, reference = with_invariants(spec, function), with_invariants(spec, spec)
         if callable(loss):
             function = models.with_loss(function, loss)
             reference = models.with_loss(reference, loss) if original and reference else reference
@@ -197,7 +205,9 @@ def check(
             if theirs is not None and not named and adapter.shadows_numpy:
                 refuse_two_meanings(tested, theirs, framework)
             random = np.random.RandomState([seed % 2**32, 1])
-            judging = Judging(tested, theirs, candidates, stated, approximate, random)
+            judging = Judging(
+                tested, theirs, candidates, stated, approximate, random, spec, pairing
+            )
             return judging, judging.given(cotangents)
 
         try:

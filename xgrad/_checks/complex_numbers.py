@@ -6,14 +6,19 @@ Each framework differentiates that conversion too, so its way to conjugate gradi
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._dtypes import complex_name
 from .._errors import UsageError
 from .._modes import NUMPY
 from .._nests import leaves, rebuilt
+from .._oracle.judgement import Judgement
+from .._oracle.problem import Problem
+from .._oracle.verdicts import Verdict
 from .._program import numpy_complex
+from .._reasons import Reason
 from .._tensors import OUTPUT, TensorId
 from . import frameworks
 from .calls import Arguments, WithState
@@ -49,8 +54,16 @@ class Pairing:
         positional, keywords = rebuilt((arguments.positional, dict(arguments.keywords)), values)
         self.arguments = replace(arguments, positional=positional, keywords=keywords)
 
+        self._kinds: list[dict[TensorId, bool]] = []
+
     def function(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a function on pairs. The first is the one under test, the second its reference."""
+        kinds: dict[TensorId, bool] = {}
+        self._kinds.append(kinds)
+
         def paired(name: str, y: Any) -> Any:
+            if is_complex(y) or "float" in str(getattr(y, "dtype", "")):
+                kinds[TensorId.of(OUTPUT, name)] = is_complex(y)
             if not is_complex(y):
                 return y
             self.names.add(TensorId.of(OUTPUT, name).name)
@@ -66,3 +79,16 @@ class Pairing:
             return WithState(result, state) if state else result
 
         return on_pairs
+
+    def with_kinds_judged(self, problem: Problem, found: Sequence[Judgement]) -> list[Judgement]:
+        """Fail each output that is real where the reference's is complex, or the reverse."""
+        ours, theirs, judged = self._kinds[0], self._kinds[-1], list(found)
+        if len(ours) != len(theirs) or list(ours) != list(problem.outputs):
+            return judged
+        due = [theirs[name] for name in ours] if ours.keys() == theirs.keys() else theirs.values()
+        for k, (got, expected) in enumerate(zip(ours.values(), due, strict=True)):
+            if got != expected:
+                real = problem.dtypes_of(k)[0]
+                names = real, complex_name(real)
+                judged[k] = Judgement(Verdict.MISMATCH, Reason.DTYPE, (names[got], names[expected]))
+        return judged

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._dtypes import COMPLEX, Array, Dtype, coarsest
+from .._engine.indices import fault_in_indices
 from .._errors import UsageError
 from .._explain.failing_case import Allowance, FailingCase
 from .._observation import Observation, Observed
@@ -35,13 +36,15 @@ from .._specs.spec import Spec
 from .._status import status
 from .._tensors import OUTPUT, TensorId
 from .._workers.failures import failure_of, is_declared
+from .complex_numbers import Pairing
 from .exact_outputs import ExactFunction, ExactReference
 from .explanations import explanations
 from .families import Redraw
 from .function_under_test import Cotangents, FunctionUnderTest
-from .precisions import with_dtypes, with_dtypes_judged
+from .precisions import precision_named, with_dtypes, with_dtypes_judged
 from .references import Chosen, choose_exact_reference, choose_reference, exact_values
 from .rows import Judged, JudgedCall
+from .spec_reference import arguments_of, validate
 
 # A family is drawn at most this often, until its inputs can tell right from wrong.
 _DRAWS = 4
@@ -60,7 +63,8 @@ class _Call(NamedTuple):
 class Judging:
     """One check. ``candidates`` are the frameworks that the ``reference`` may be written in.
 
-    Judging the given inputs sets the ``notes`` for the user.
+    ``spec`` is the reference as the user gave it, if that is one. Judging the given inputs sets
+    the ``notes`` for the user.
     """
 
     tested: FunctionUnderTest
@@ -69,6 +73,8 @@ class Judging:
     stated: Dtype | None
     approximate: Approximate | None
     random: np.random.RandomState
+    spec: Spec | None = None
+    pairing: Pairing | None = None
     notes: list[str] = field(default_factory=list, init=False)
     _allowance: Allowance = field(default_factory=Allowance, init=False)
 
@@ -110,6 +116,8 @@ class Judging:
             chosen = self._typed(problem, observation) if problem.primal else None
             return _Call(problem, observation, exact, chosen)
 
+        if self.spec and not self.pairing:
+            validate(self.spec, self.tested, inputs)
         call = run(cotangents)
         if call.chosen and (true := _true_outputs_if_lost(call.chosen.reference, call.observation)):
             return run(lambda _, dtypes: cotangents(true, dtypes))
@@ -138,7 +146,8 @@ class Judging:
         if any(name in self.tested.pairs for name in call.problem.names):
             dtype = next((k for k, one in COMPLEX.items() if one.real.name == dtype), dtype)
         if call.exact:
-            parts.append(self._exact(call.problem, call.observation, call.exact))
+            exact = self._exact(call.problem, call.observation, call.exact)
+            parts.append(self._with_indices_judged(call, exact))
         return JudgedCall(family, call.problem.inputs, dtype, call.observation, parts)
 
     def _chosen(self, problem: Problem, observation: Observation) -> Chosen:
@@ -150,8 +159,10 @@ class Judging:
         return chosen
 
     def _typed(self, problem: Problem, observation: Observation) -> Chosen:
-        has_spec = isinstance(self.reference, Spec)
-        problem = with_dtypes(problem, observation, self.tested, self.stated, has_spec)
+        spec, tested = self.spec, self.tested
+        named = tested.arguments.keywords.get("dtype") if spec and "dtype" in spec.added else None
+        converted = precision_named(named).name if named else ""
+        problem = with_dtypes(problem, observation, tested, self.stated, bool(spec), converted)
         return self._chosen(problem, observation)
 
     def _floats(self, chosen: Chosen, observation: Observation) -> Judged:
@@ -181,7 +192,26 @@ class Judging:
             case = replace(case_of(chosen, observation), allowance=self._allowance)
             causes = explanations(self.tested, case, found, observation, rerun)
         found = with_dtypes_judged(found, observation, chosen, self.stated)
+        if self.pairing:
+            found = self.pairing.with_kinds_judged(chosen.reference.problem, found)
         return Judged(chosen.reference, found, causes)
+
+    def _with_indices_judged(self, call: _Call, exact: Judged) -> Judged:
+        """Judge the indices that a spec does not give by the values that they select."""
+        spec = self.spec
+        if not (spec and spec.selected and call.chosen) or self.approximate or len(call.exact) > 1:
+            return exact
+        arguments = arguments_of(spec, self.tested, call.problem.inputs)
+        select = functools.partial(spec.selected, **arguments)
+        if fault := fault_in_indices(
+            call.chosen.reference, next(iter(call.exact.values())), select
+        ):
+            found = Judgement(Verdict.MISMATCH, Reason.INDICES, (fault,))
+        elif exact.judgements[0].reason is Reason.ONLY_REPEATED:
+            found = Judgement(Verdict.AGREE, error=0.0, relative=0.0)
+        else:
+            return exact
+        return Judged(exact.reference, [found])
 
     def _approximated(
         self, reference: Reference, found: Mapping[int, Judgement]

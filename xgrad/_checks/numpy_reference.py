@@ -27,6 +27,7 @@ from .._program.trace import culprit, trace
 from .._program.traced import Untraceable
 from .._tensors import OUTPUT, TensorId
 from .calls import WithState
+from .complex_numbers import FoundComplex, is_complex
 from .frameworks import framework_of
 from .function_under_test import FunctionUnderTest
 from .outputs import ReferenceFailed, matched
@@ -69,7 +70,10 @@ def numpy_outputs(
     tested: FunctionUnderTest, function: Callable[..., Any], floats: Sequence[Array]
 ) -> dict[TensorId, Any]:
     """Return a NumPy function's float arrays."""
-    if not (found := {k: y for k, y in _results(tested, function, floats).items() if _is_float(y)}):
+    results = _results(tested, function, floats)
+    if names := [name for name, y in results.items() if is_complex(y)]:
+        raise FoundComplex(f"{names[0]} is complex")
+    if not (found := {k: y for k, y in results.items() if _is_float(y)}):
         raise TypeError("it returned no NumPy array of floats")
     return found
 

@@ -29,18 +29,22 @@ def with_dtypes(
     tested: FunctionUnderTest,
     stated: Dtype | None,
     has_spec: bool,
+    converted: str = "",
 ) -> Problem:
     """Set each tensor's precision, and the dtypes that it may have.
 
     A gradient has its input's dtype. An output has an input's or the stated one; unless the
-    reference is a spec, which promises that, it may also have any finer one. A ``stated``
+    reference is a spec, which promises that, it may also have any finer one. If the call names
+    a dtype that its input is ``converted`` to, it is computed in that. A ``stated``
     precision holds for every value. Otherwise float8 only stores values: nothing is computed in it.
     """
     given = [slot.dtype for slot in tested.slots.values()]
     named = [*(given or [problem.dtype.name]), *([stated.name] if stated else [])]
     dtype = coarsest(named)
+    if converted and not stated and {*given} == {dtype.name} != {converted}:
+        return replace(problem, dtype=dtype).converted_to(DTYPES[converted])
     finer = [name for name, one in DTYPES.items() if one.roundoff < dtype.roundoff and not has_spec]
-    allowed = [dtype.name, *named, *finer]
+    allowed = [dtype.name, *named, *finer, *filter(None, [converted])]
     problem = replace(problem, allowed_dtypes=[*[allowed] * problem.primal, *([k] for k in given)])
     if stated and (stated.name == dtype.name or not dtype.is_float8):
         dtype = stated if stated.name == dtype.name else dtype

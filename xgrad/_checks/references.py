@@ -21,6 +21,7 @@ from .._oracle.problem import SAME_FUNCTION, Problem, same_results
 from .._oracle.reference import Reference
 from .._tensors import TensorId
 from . import frameworks
+from .complex_numbers import FoundComplex
 from .exact_outputs import ExactFunction
 from .framework_reference import FrameworkReference, in_framework
 from .function_under_test import FunctionUnderTest
@@ -102,6 +103,8 @@ def choose_reference(
             found = port.reference(observation, random)
             return Chosen(*found, name, (), port.output_dtypes, port.own_values)
         except ReferenceFailed as error:
+            if isinstance(error.__cause__, FoundComplex):
+                raise error.__cause__ from None
             failures[name] = error
             if error.__cause__:  # Its frames hold copies of the inputs.
                 traceback.clear_frames(error.__cause__.__traceback__)

@@ -117,7 +117,7 @@ def _mapped_computation(script_input: ScriptInput) -> Iterator[str]:
     if call.seed is not None and script_input.phrases.seed:
         yield script_input.phrases.seed.format(call.seed)
     arguments = ", ".join([*map(variable, call.arrays), *seeds])
-    mapped = call.mapped[: len(call.arrays)] + [True] * len(seeds)
+    mapped = call.mapped[: len(call.arrays)] + [0] * len(seeds)
     yield f"result = vmap(member, {mapped})({arguments})[{script_input.member}]"
 
 
@@ -283,7 +283,7 @@ def script(script_input: ScriptInput) -> str:
         "adopt(function)": phrases.adopt,
         "vjp(f, xs, cotangents)": vjp.replace("{nested}", str(main.count("vjp(") > 1)),
         "jvp(f, xs, tangents)": phrases.jvp,
-        "vmap(f, mapped)": phrases.vmap,
+        "vmap(f, axes)": phrases.vmap,
     }
     used = [_defined(k, v) for k, v in helpers.items() if k.split("(")[0] + "(" in forward + main]
     setup = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from .._oracle.judgement import Judgement
 from .._oracle.verdicts import PASSES, SEVERITY, Verdict
 from .._reasons import Reason
 from .batch_judgements import worst_of
+from .indices import fault_in_indices
 from .prepared_task import PreparedTask
 from .random_masks import with_own_mask
 from .spelling import with_spelling_blamed
@@ -78,6 +80,10 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
         found = [_on_unusual_form(one, form) for one in found]
     if wrong_rate and not observation.changed:
         found[0] = overruled(found[0], Reason.KEEP_RATE, *wrong_rate)
+    if (indices := observation.indices) and (selected := prepared.task.case.spec.selected):
+        select = functools.partial(selected, **prepared.arguments)
+        if fault := fault_in_indices(prepared.reference, indices, select):
+            found[0] = overruled(found[0], Reason.INDICES, fault)
     return TargetJudgements(
         target, reply.binding, dict(enumerate(found)), observation.seconds, drew
     )

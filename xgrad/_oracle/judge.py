@@ -27,6 +27,7 @@ _MANY_ELEMENTS = 2**20
 _VERDICTS = {
     **dict.fromkeys(CRASHES, Verdict.CRASH),
     **dict.fromkeys((*NOT_RUN, Reason.OUT_OF_MEMORY), Verdict.INCONCLUSIVE),
+    **dict.fromkeys((Reason.DTYPE, Reason.SHAPE, Reason.OUTPUT_COUNT), Verdict.MISMATCH),
     Reason.TIMEOUT: Verdict.TIMEOUT,
     Reason.REFUSED: Verdict.UNSUPPORTED,
     Reason.OUTPUTS_ONLY: Verdict.UNSUPPORTED,

@@ -31,7 +31,10 @@ class Element:
 
     def __str__(self) -> str:
         actual, expected, digits = self.actual, self.expected, 4
-        while digits < 17 and f"{actual:.{digits - 1}g}" == f"{expected:.{digits - 1}g}":
+        # One digit beyond the first that differs. Rounding to it may make them equal again.
+        while digits < 17 and any(
+            f"{actual:.{n}g}" == f"{expected:.{n}g}" for n in (digits - 1, digits)
+        ):
             digits += 1
         place = f"element [{','.join(map(str, self.index))}]: " if self.index else ""
         return f"{place}got {actual:.{digits}g}, expected {expected:.{digits}g} ± {self.budget:.2g}"

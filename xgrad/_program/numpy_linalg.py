@@ -198,12 +198,28 @@ class _SignedLog(NamedTuple):
     logabsdet: Traced
 
 
+class _Eigenpairs(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+
+
+class _Singular(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
+
+
+class _QR(NamedTuple):
+    Q: Any
+    R: Any
+
+
 @handles(np.linalg.eigh)
-def _eigh(a: Traced, UPLO: str = "L") -> tuple[Any, Any]:
+def _eigh(a: Traced, UPLO: str = "L") -> _Eigenpairs:
     *batch, n, _ = _square(a)
     half = np.tri(n) if UPLO == "L" else np.tri(n).T
     rows = emit("eigh", [np.where(half > 0, a, a.mT)], (*batch, 1 + n, n))
-    return rows[..., 0, :], rows[..., 1:, :]
+    return _Eigenpairs(rows[..., 0, :], rows[..., 1:, :])
 
 
 @handles(np.linalg.svd)
@@ -213,18 +229,19 @@ def _svd(a: Traced, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         raise Untraceable("the extra columns of a full SVD cannot be traced")
     rows = emit("svd", [a], (*batch, 1 + m + n, min(m, n)))
     values = rows[..., 0, :]
-    return (rows[..., 1 : 1 + m, :], values, rows[..., 1 + m :, :].mT) if compute_uv else values
+    factors = _Singular(rows[..., 1 : 1 + m, :], values, rows[..., 1 + m :, :].mT)
+    return factors if compute_uv else values
 
 
 @handles(np.linalg.qr)
-def _qr(a: Traced, mode: str = "reduced") -> tuple[Any, Any]:
+def _qr(a: Traced, mode: str = "reduced") -> _QR:
     *batch, m, n = a.shape
     if mode != "reduced" and (mode != "complete" or m > n):
         raise Untraceable(f"a QR decomposition with mode={mode!r} cannot be traced")
     k = min(m, n)
     rows = emit("qr", [a[..., :k]], (*batch, m + k, k))
     q, r = rows[..., :m, :], np.where(np.tri(k).T > 0, rows[..., m:, :], 0)
-    return q, np.concatenate([r, q.mT @ a[..., k:]], -1) if n > m else r
+    return _QR(q, np.concatenate([r, q.mT @ a[..., k:]], -1) if n > m else r)
 
 
 @handles(np.linalg.slogdet)

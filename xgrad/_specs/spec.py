@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
+from .._dtypes import Dtype
 from .._errors import UsageError, choose
 from .._program.traced import Traced
 from .families import FAMILIES
@@ -16,6 +19,18 @@ from .formulas import Formula
 from .inputs import Declared, Example, Input, Real, Shape, Variant
 from .losses import LOSS_ALIASES, LOSSES
 from .shapes import names_in
+
+_checked_dtype: ContextVar[Dtype | None] = ContextVar("checked_dtype", default=None)
+
+
+@contextlib.contextmanager
+def implying(dtype: Dtype | None) -> Iterator[None]:
+    """Let specs take their implied parameters from a dtype, although they are run in float64."""
+    token = _checked_dtype.set(dtype)
+    try:
+        yield
+    finally:
+        _checked_dtype.reset(token)
 
 
 class Spec:
@@ -49,10 +64,12 @@ class Spec:
         complex: bool = False,
         invariants: Callable[..., Any] | None = None,
         implied: Mapping[str, Callable[[Any], Any]] | None = None,
+        selected: Callable[..., Any] | None = None,
+        sequences: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name, self.takes_complex = function, name, complex
-        self.invariants = invariants
+        self.invariants, self.selected = invariants, selected
         self.sizes, self.outputs, self.state = dict(sizes), _names(outputs), _names(state)
         self.spellings = tuple(spellings)
         self.summary = (inspect.getdoc(function) or "").partition("\n")[0]
@@ -68,6 +85,10 @@ class Spec:
             self.loss = choose("loss", str(loss), LOSSES, LOSS_ALIASES)
             self.implied = {
                 choose("parameter", k, self.params): v for k, v in (implied or {}).items()
+            }
+            self.sequences = {
+                name: tuple(choose("input", k, self.inputs) for k in _names(members))
+                for name, members in (sequences or {}).items()
             }
             self.examples = tuple(map(self._checked, examples))
             self.workloads = tuple(map(self._checked, workloads))
@@ -165,6 +186,13 @@ class Spec:
         return tuple(name if name == "output" else f"output:{name}" for name in names)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.implied and (dtype := _checked_dtype.get()):
+            bound = self.signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            for name, rule in self.implied.items():
+                if bound.arguments[name] is None:
+                    bound.arguments[name] = rule(dtype.finfo)
+            args, kwargs = bound.args, bound.kwargs
         traced = [v for v in (*args, *kwargs.values()) if isinstance(v, Traced)]
         if not traced:
             return self.function(*args, **kwargs)
@@ -245,6 +273,8 @@ def spec(
     complex: bool = False,
     invariants: Callable[..., Any] | None = None,
     implied: Mapping[str, Callable[[Any], Any]] | None = None,
+    selected: Callable[..., Any] | None = None,
+    sequences: Mapping[str, Sequence[str]] | None = None,
 ) -> Callable[[Callable[..., Any]], Spec]:
     """Declare a function in NumPy, PyTorch or ``jax.numpy`` as an op.
 
@@ -273,6 +303,10 @@ def spec(
         invariants: For an op whose results are not unique, a NumPy function of those that gives
             what every right answer has in common. That is judged in their place.
         implied: For a parameter, what ``None`` stands for, given the ``finfo`` of the dtype.
+        selected: For an op whose kernels may also return indices, a NumPy function of those and
+            of the op's arguments that gives the values which they select.
+        sequences: The arguments that your functions take as a sequence of tensors, each with the
+            inputs that it holds. A single input gives its rows.
     """
 
     def declare(function: Callable[..., Any]) -> Spec:
@@ -295,6 +329,8 @@ def spec(
             implied=implied,
             complex=complex,
             invariants=invariants,
+            selected=selected,
+            sequences=sequences,
         )
 
     return declare

@@ -11,6 +11,22 @@ def _is_default(name: str, value: Any, defaults: Mapping[str, Any]) -> bool:
     return name in defaults and type(value) is type(defaults[name]) and value == defaults[name]
 
 
+def in_sequences(
+    values: Mapping[str, Any], sequences: Mapping[str, Sequence[str]]
+) -> dict[str, Any]:
+    """Return the arguments with each sequence in the place of its inputs. One gives its rows."""
+    owners = {member: name for name, members in sequences.items() for member in members}
+
+    def sequence(members: Sequence[str]) -> Sequence[Any]:
+        first, *others = (values.get(name) for name in members)
+        if others or first is None:
+            return [x for x in (first, *others) if x is not None]
+        return tuple(first[row] for row in range(first.shape[0]))
+
+    names = dict.fromkeys(owners.get(name, name) for name in values)
+    return {k: sequence(sequences[k]) if k in sequences else values[k] for k in names}
+
+
 def arguments_for(
     function: Callable[..., Any],
     arguments: Mapping[str, Any],

@@ -20,17 +20,15 @@ from .._observation import Failure, Observation, Observed
 from .._reasons import Reason
 from ..adapter import Adapter, Function, Tensor
 from .batches import batches_of, member_of, stacked
-from .composition import Composition
-from .dropins import arguments_for
+from .callee import callee
 from .extra_calls import Prepared, Subject, with_extra_calls
 from .failures import Malformed, failure_of
 from .layouts import laid_out
 from .messages import Call
-from .pickling import unpickled
 
 Backward = Callable[[], Sequence[Tensor | None]]
 # Functions under the vectorising map, by what they are mapped over. Tracing one is slow.
-Maps = dict[tuple[bool, ...], Function]
+Maps = dict[tuple[int | None, ...], Function]
 
 
 def execute(
@@ -41,7 +39,7 @@ def execute(
     if call.mode is not Mode.VMAP:
         return _attempt(adapter, call, implementation, maps)
     found: dict[str, Observation] = {}
-    for batch in batches_of(call):
+    for batch in (one for one in batches_of(call) if adapter.maps_any_axis or not one.axis):
         its = stacked(replace(call, repeats=0, duration=0.0) if found else call, batch)
         found[str(batch)] = last = member_of(_attempt(adapter, its, implementation, maps), batch)
         if last.fatal:
@@ -67,64 +65,14 @@ def _attempt(
             adapter.seed(call.seed)
         execution = _Execution(adapter, call, implementation, maps)
         try:
-            return execution.with_extra_calls(execution.with_derivatives())
+            return execution.completed(execution.with_derivatives())
         except (Exception, SystemExit) as error:
             failure = failed(error)
         if failure.fatal or call.derivative is Derivative.NONE:
             return Observation.failed(failure)
-        return execution.with_extra_calls(execution.outputs_alone(failure))
+        return execution.completed(execution.outputs_alone(failure))
     except (Exception, SystemExit) as error:
         return Observation.failed(failed(error))
-
-
-def _is_complex(value: Any) -> bool:
-    return "complex" in str(getattr(value, "dtype", ""))
-
-
-def _converted(adapter: Adapter, primitive: str, x: Tensor) -> Tensor:
-    """The framework differentiates this step too, which undoes its way to conjugate gradients."""
-    if primitive not in adapter.primitives:
-        raise NotImplementedError("it has no complex numbers")
-    return adapter.primitives[primitive](x)
-
-
-def callee(adapter: Adapter, call: Call, implementation: Callable[..., Any] | None) -> Function:
-    """Return the op as a function of its tensors, which gives a list of tensors."""
-    names = list(call.arrays)
-    if call.program:
-        dtype = call.dtype_of_output(0)
-        composed = Composition(adapter, dtype).function(call.program, call.dtype)
-        reals = [k for k, array in enumerate(call.arrays.values()) if is_real(array)]
-        return lambda *tensors: composed(*[tensors[k] for k in reals])
-    target = implementation or (
-        unpickled(call.function) if call.function else adapter.bindings[call.op]
-    )
-    by_position = list(call.positional)
-    keywords = [k for k in call.arguments if k not in call.positional]
-    if implementation:
-        by_position, keywords = arguments_for(
-            target, call.arguments, call.positional, call.defaults
-        )
-    others = {k: v for k, v in call.arguments.items() if k not in names}
-    if implementation and call.converts:
-        others["dtype"] = adapter.dtype(others["dtype"])
-    state, differentiated = list(call.state), call.differentiated
-    composition = Composition(adapter, call.dtype)
-    invariants = composition.function(call.invariants, call.dtype) if call.invariants else None
-
-    def function(*tensors: Tensor) -> list[Tensor]:
-        values = {**others, **dict(zip(names, tensors, strict=True))}
-        values |= {k: adapter.writable(values[k]) for k in call.in_place if k in names}
-        values |= {k: _converted(adapter, "from_pairs", values[k]) for k in call.complex}
-        result = target(*[values[k] for k in by_position], **{k: values[k] for k in keywords})
-        outputs = list(result) if isinstance(result, (tuple, list)) else [result]
-        outputs = [_converted(adapter, "as_pairs", y) if _is_complex(y) else y for y in outputs]
-        outputs = invariants(*outputs) if invariants else outputs
-        if len(outputs) == differentiated:  # The state was updated in place.
-            outputs += [values[k] for k in state]
-        return outputs
-
-    return function
 
 
 def _tensor(adapter: Adapter, call: Call, array: Array, name: str = "") -> Tensor:
@@ -156,6 +104,7 @@ class _Execution:
         self._arrays, self._deadline = call.arrays, time.monotonic() + call.patience
         self._before_backward: list[Observed] = []
         self._function = callee(adapter, call, implementation)
+        self._implementation = implementation
         compiled, plain = call.mode is Mode.COMPILED, not call.derivative.takes_tangents
         self._compile_whole = compiled and not plain and adapter.compiles_derivatives
         if compiled and not self._compile_whole:
@@ -196,7 +145,25 @@ class _Execution:
         self._adapter.synchronize(outputs)
         return Observation(self._outputs(outputs), failure, self._changed(tensors))
 
-    def with_extra_calls(self, main: Observation) -> Observation:
+    def completed(self, main: Observation) -> Observation:
+        return replace(self._with_extra_calls(main), indices=self._indices())
+
+    def _indices(self) -> Observed | None:
+        """Call a user's function once more, for the indices that it may return."""
+        adapter, call = self._adapter, self._call
+        if not (call.selects and self._implementation):
+            return None
+        function = callee(adapter, call, self._implementation, indices=True)
+        tensors = list(tensors_of(adapter, call).values())
+        if call.mode is Mode.VMAP:
+            function = adapter.vmap(function, call.mapped[: len(tensors)])
+        elif call.mode is Mode.COMPILED:
+            function = adapter.compile(function)
+        with _silenced():
+            found = adapter.forward(function, tensors)
+        return self._observed(found[0], call.shapes[0]) if found else None
+
+    def _with_extra_calls(self, main: Observation) -> Observation:
         """Make the extra calls, if they are asked for and the outputs have the right form."""
         call, outputs = self._call, main.outputs
         if not call.extra_calls or isinstance(outputs, Failure):

@@ -77,10 +77,12 @@ class Call:
     ``duration``, they go on for at least that long, and the last one is what is observed.
     A user's function may overwrite what ``in_place`` names, refuses a case by the exceptions
     that ``refuses`` names, and may get ``extra_calls``. The ``complex`` arguments come as pairs
-    along a last axis, and so do complex outputs. ``invariants`` are computed from the op's results.
+    along a last axis, and so do the ``complex_outputs``. ``invariants`` are computed from the op's
+    results. A user's function takes some inputs in ``sequences``, and if the op ``selects``, it may
+    return indices after the outputs.
 
     Under the vectorising map, a batch has the case and the other ``members``. Once they are
-    stacked, only the ``shared`` inputs lack a first axis of members.
+    stacked, only the ``shared`` inputs lack the ``axis`` of members.
     """
 
     op: str
@@ -110,9 +112,13 @@ class Call:
     refuses: Sequence[str] = ()
     extra_calls: bool = False
     complex: Sequence[str] = ()
+    complex_outputs: Sequence[int] = ()
     invariants: Program | None = None
+    sequences: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    selects: bool = False
     members: Sequence[Member] = ()
     shared: Sequence[str] = ()
+    axis: int = 0
 
     @property
     def differentiated(self) -> int:
@@ -124,10 +130,10 @@ class Call:
         return {k: v for k, v in self.arguments.items() if isinstance(v, np.ndarray)}
 
     @property
-    def mapped(self) -> list[bool]:
-        """Whether each input, cotangent and tangent of a stacked call has an axis of members."""
+    def mapped(self) -> list[int | None]:
+        """The axis of members in each input, cotangent and tangent of a stacked call."""
         seeds = len(self.cotangents) + len(self.tangents)
-        return [name not in self.shared for name in self.arrays] + [True] * seeds
+        return [None if name in self.shared else self.axis for name in self.arrays] + [0] * seeds
 
     def dtype_of(self, array: Array) -> str:
         return self.dtype if is_real(array) else array.dtype.name

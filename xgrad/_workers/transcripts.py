@@ -24,7 +24,8 @@ import numpy as np
 from .._dtypes import Array
 from ..adapter import Adapter
 from . import literals
-from .execution import callee, tensors_of
+from .callee import callee
+from .execution import tensors_of
 from .literals import Unwritable
 from .messages import Call
 

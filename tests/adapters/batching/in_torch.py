@@ -18,6 +18,10 @@ class Product(torch.autograd.Function):
 
     @staticmethod
     def vmap(info, axes, a, b, fault):
+        if fault != "axis":
+            a, b = (x if k is None else x.movedim(k, 0) for x, k in zip((a, b), axes, strict=False))
+        else:
+            a, b = (x if k is None else x.reshape(3, 4) for x, k in zip((a, b), axes, strict=False))
         y = a * (b[0] if fault == "shared" and axes[1] is None else b)
         return y[
             {"repeats": [0, 0, 0], "reverses": [2, 1, 0], "last": [0, 1, 1]}.get(fault, ...)

@@ -3,6 +3,7 @@
 import xgrad
 
 FAULTS = ["none", "repeats", "reverses", "last", "shared", "backward", "loops", "loops_anyway"]
+FAULTS += ["axis"]
 
 
 @xgrad.spec(inputs={"a": "4", "b": "4"}, params={"fault": FAULTS})
