@@ -130,3 +130,23 @@ def test_pairs_of_floats_are_no_complex_output(needs, reference, dtype):
     run = xgrad.check(lambda x: torch.view_as_real(torch.fft.fft(x)), x, reference=fft)
     assert run.results["message"][0] == "has dtype float32, not complex64"
     assert not run.ok
+
+
+def test_a_missing_conjugate_is_named(needs):
+    needs("torch")
+    import torch
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(context, z):
+            context.save_for_backward(z)
+            return z * z
+
+        @staticmethod
+        def backward(context, g):
+            return 2 * g * context.saved_tensors[0]
+
+    z = torch.randn(12, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    run = xgrad.check(Square.apply, z, reference=lambda z: z * z)
+    assert list(run.results["verdict"]) == ["agree", "mismatch"]
+    assert "multiply by its conjugate" in run.results["explanation"][1]

@@ -43,6 +43,24 @@ def cotangents(failing: FailingCase, k: int) -> Hypotheses:
         yield Hypothesis("one_cotangent", text, functools.partial(filled, 0, range(j, j + 1)))
 
 
+def conjugates(failing: FailingCase, k: int) -> Hypotheses:
+    first, problem = len(failing.problem.names), failing.problem
+
+    def conjugated(pairs: Array, tensor: int) -> Array:
+        return pairs * [1, -1] if problem.is_complex(tensor) else pairs
+
+    def predict(one: FailingCase) -> Array:
+        inputs = list(one.problem.arrays)
+        for j in range(len(problem.cotangents)):
+            inputs[first + j] = conjugated(inputs[first + j], j)
+        return conjugated(one.run(k, inputs=inputs), k)
+
+    if problem.pairs and problem.cotangents:
+        text = "the backward pass conjugates the derivative where the framework does not, or the "
+        text += "reverse; PyTorch and TensorFlow multiply by its conjugate, and JAX does not"
+        yield Hypothesis("conjugate", text, predict)
+
+
 def ties(failing: FailingCase, k: int) -> Hypotheses:
     def predict(one: FailingCase) -> Array:
         tied: dict[int, Array] = {}

@@ -46,6 +46,7 @@ Fresh = Callable[[], Iterable[FailingCase]]
 Source = Callable[[FailingCase, int], Hypotheses]
 _OF_DERIVATIVES: tuple[Source, ...] = (
     backward.cotangents,
+    backward.conjugates,
     backward.ties,
     backward.overwrites,
     backward.missing_terms,
@@ -64,6 +65,7 @@ _SOURCES: tuple[Source, ...] = (
     patterns.tails,
     backward.ties,
     backward.cotangents,
+    backward.conjugates,
     formulas.gelus,
     formulas.epsilons,
     formulas.ignored_arguments,
