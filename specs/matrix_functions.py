@@ -72,8 +72,11 @@ def cholesky_solve(B: Array, L: Array, *, upper: bool = False) -> Array:
 
 
 def _full_rank_inverse(A: Array) -> Array:
-    if A.shape[-2] == A.shape[-1]:
-        return np.linalg.inv(A)
+    return np.linalg.inv(A) if A.shape[-2] == A.shape[-1] else _by_normal_equations(A)
+
+
+def _by_normal_equations(A: Array) -> Array:
+    """They square the condition number, as the usual derivative of a pseudo-inverse does."""
     tall = A.shape[-2] > A.shape[-1]
     return np.linalg.solve(A.mT @ A, A.mT) if tall else np.linalg.solve(A @ A.mT, A).mT
 
@@ -81,7 +84,7 @@ def _full_rank_inverse(A: Array) -> Array:
 def _after_svd(A: Array) -> Array:
     """The inverse of the factors' product. Their own derivatives fail where two values meet."""
     U, S, Vh = np.linalg.svd(detach(A), full_matrices=False)
-    return _full_rank_inverse((U * S[..., None, :]) @ Vh + (A - detach(A)))
+    return _by_normal_equations((U * S[..., None, :]) @ Vh + (A - detach(A)))
 
 
 def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:

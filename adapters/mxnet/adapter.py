@@ -22,7 +22,7 @@ _REFUSALS = re.compile(
     r"FP16 gemm on cpu not implemented|only supported by CuDNN|is non-differentiable"
     r"|only supports? 32-bit and 64-bit floating point|This operation does not support float16"
     r"|does not support higher order|float16 is unsupported|only supports float32/float64 for CPU"
-    r"|Other DTypes are not supported"
+    r"|Other DTypes are not supported|because it is unreachable from the outputs"
 )
 _UNREACHED = re.compile(r"not in a computational graph|no inputs in computation graph")
 _PLACE = re.compile(r"^.*?\S+\.(?:cc|h|cu)(?:\", line |:)\d+:?\s*|^MXNetError:\s*")

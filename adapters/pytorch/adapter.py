@@ -35,7 +35,7 @@ from .primitives import PRIMITIVES
 _REFUSALS = re.compile(
     r"not implemented for '\w+'|derivative for .* is not implemented"
     r"|does not currently support double backward|Low precision dtypes not supported"
-    r"|marked with @once_differentiable"
+    r"|marked with @once_differentiable|Double backward is unsupported"
     r"|strides should be multiple of 16 bytes|Invalid strides/sizes"  # grouped_mm's layouts.
     r"|expected a tensor with 2 or more dimensions of float, double"
     r"|(Unsupported dtype|FFT doesn't support tensors of type:) (Half|BFloat16)"

@@ -1,7 +1,10 @@
 """The oracle from both sides, on arrays that NumPy computes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import special
 
 from xgrad._dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64
 from xgrad._modes import Derivative
@@ -360,3 +363,31 @@ def test_the_gradient_of_a_lone_normalised_element_may_be_the_rounding_of_its_te
     reference = reference_of(lambda x: layer_norm(x, (1,)), [[1.5]], [[1]], FLOAT64)
     assert on_gradient(reference, [[np.spacing(1e-5**-0.5)]]).verdict == "agree"
     assert on_gradient(reference, [[1e-9]]).verdict == "mismatch"
+
+
+def second_reference_of(function, x):
+    first = reference_of(function, x, np.ones(np.shape(function(np.array(x)))))
+    tangents = [np.ones(np.shape(x))]
+    problem = replace(first.problem, derivative=Derivative.SECOND, tangents=tangents)
+    return TracedReference(problem, first.forward)
+
+
+def test_a_second_derivative_may_mix_the_sides_only_where_the_first_jumps():
+    kinked = second_reference_of(lambda x: np.exp(-abs(x)), [0.0, 1.0])
+    assert on_gradient(kinked, [0, np.exp(-1)]).verdict == "subgradient"
+    smooth = second_reference_of(lambda x: abs(x) * abs(x), [0.0, 1.0])
+    assert on_gradient(smooth, [0, 2]).verdict == "mismatch"
+
+
+def test_the_second_derivative_of_i1e_at_zero_is_that_of_one_side():
+    assert abs(second_reference_of(lambda x: special.i1e(x), [0.0]).values[1]) == [1]  # noqa: PLW0108
+
+
+def test_a_second_derivative_whose_rounding_overflows_may_be_nan():
+    def direction(x):
+        return x / np.sqrt(np.sum(x * x)) * 1e12
+
+    def verdict(x):
+        return on_gradient(second_reference_of(direction, [x]), [np.nan]).verdict
+
+    assert (verdict(1e-18), verdict(1.0)) == ("overflow", "mismatch")

@@ -105,7 +105,9 @@ def _differenced(prepared: PreparedTask, k: int) -> Judgement:
     largest = max(abs(finite(x)).max(initial=0) for x in prepared.reals.values())
     short_steps = one_sided or prepared.task.derivative is not Derivative.REVERSE
     unresolved = short_steps and largest * _SHORTEST_STEPS * FLOAT64.roundoff > 1
-    if mismatch and not (unresolved or reference.zeros_would_pass(k)):
+    if mismatch and not (
+        unresolved or reference.zeros_would_pass(k) or reference.lacks_derivative(k)
+    ):
         return mismatch
     return Judgement(Verdict.INCONCLUSIVE, Reason.UNRESOLVED)
 

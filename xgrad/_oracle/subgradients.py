@@ -146,13 +146,15 @@ class Subgradients:
         """Keep the elements whose derivative depends on the direction of approach.
 
         ``max(x, 0) + log1p(exp(-abs(x)))`` has two kinks that cancel: mixing their
-        sides freely moves its slope at 0, but no direction does.
+        sides freely moves its slope at 0, but no direction does. A second derivative
+        is also kept where the first depends on the direction, since it does not exist there.
         """
         reference, ties, random = self._reference, self._ties, np.random.RandomState(0)
         noise = {k: MISMATCH_FACTOR * reference.sigma(k) for k in moved}
         suspects = {
             k: moved[k] & (abs(chosen.values[k] - reference.values[k]) > noise[k]) for k in moved
         }
+        suspects = {k: suspects[k] & ~reference.first_derivative_jumps(k) for k in moved}
         # No few directions let each of many tied values win, so those keep their chosen shares.
         several = {i: chosen.masks[i] for i in ties.places if ties.op(i) != "greater"}
         fruitless = 0

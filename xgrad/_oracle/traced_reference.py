@@ -36,6 +36,7 @@ from .verdicts import Verdict
 
 # Beyond these magnitudes, squares and products may leave float64's range.
 _ORDINARY = (1e-60, 1e60)
+_SECOND = (Derivative.SECOND, Derivative.SECOND_FORWARD)
 
 
 def _typical_of_lines(sigma: Array, known: Array) -> Array:
@@ -301,6 +302,13 @@ class TracedReference(Reference):
             if any(y.any() for y in outputs):
                 lost |= downstream | broken & self.evaluation.after_overflow_through_zeros[k]
             lost |= broken & all(y.size and y.all() for y in outputs)
+            if (
+                self.problem.derivative in _SECOND
+            ):  # Its terms overflow if even their rounding does.
+                derivatives = range(self.problem.primal, len(self.values))
+                lost |= broken & any(
+                    (self.sigma(j) > self.dtype.largest).any() for j in derivatives
+                )
         return np.asarray(lost)
 
     def _beyond_range(self, k: int, budget: Array) -> Array:
@@ -308,6 +316,10 @@ class TracedReference(Reference):
         evaluation = self.evaluation
         gaps = [difference(values[k], evaluation.values[k]) for values in evaluation.within_range]
         return np.asarray(np.maximum(*gaps) > budget / MISMATCH_FACTOR)
+
+    def lacks_derivative(self, k: int) -> bool:
+        """Say whether some element of a tangent or a second derivative does not exist."""
+        return self.problem.derivative.takes_tangents and bool(self._without_derivative[k].any())
 
     @cached_property
     def _without_derivative(self) -> list[Array]:
@@ -333,6 +345,26 @@ class TracedReference(Reference):
         return [np.isnan(sum((x for x in slopes if x.shape == y.shape), y)) for y in marked]
 
     @cached_property
+    def _first_order(self) -> TracedReference:
+        """The reference of the first derivative, whose tensors have the shapes of the second's."""
+        problem = replace(self.problem, derivative=Derivative.FORWARD)
+        if self.problem.derivative.reverse:
+            problem = replace(problem, derivative=Derivative.REVERSE, tangents=())
+        return TracedReference(problem, replace(self.forward, algorithms=()))
+
+    def first_derivative_jumps(self, k: int) -> Array:
+        """Mark the elements of a second derivative whose first depends on the side of approach."""
+        if self.problem.derivative not in _SECOND or not (ties := self._first_order.ties):
+            return np.zeros(self.problem.shapes[k], bool)
+        sides = (
+            ties.values(
+                ties.along([np.full(x.shape, sign) for x in ties.inputs], otherwise=sign > 0)
+            )[k]
+            for sign in (1.0, -1.0)
+        )
+        return np.asarray(difference(*sides) > SIGMAS * self._first_order.sigma(k))
+
+    @cached_property
     def _first_derivative_rounding(self) -> list[Array]:
         """How much the rounding of each first derivative may cost the second.
 
@@ -340,10 +372,7 @@ class TracedReference(Reference):
         reference's do not: ``(1 - y) * (1 + y)`` is as right a slope for tanh as ``1 - y * y``,
         but near zero its own slope is all rounding.
         """
-        problem = replace(self.problem, derivative=Derivative.FORWARD)
-        if self.problem.derivative.reverse:
-            problem = replace(problem, derivative=Derivative.REVERSE, tangents=())
-        first = TracedReference(problem, replace(self.forward, algorithms=()))
+        first = self._first_order
         step = max(float(abs(tangent).max(initial=0)) for tangent in self.problem.tangents)
         sigmas = (
             np.where(abs(values) <= self.dtype.largest, finite(first.sigma(k)), 0)

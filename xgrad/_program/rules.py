@@ -113,7 +113,7 @@ def _overwritten(g: Any, y: Any, x: Any, part: Any, key: Any) -> Any:
 
 
 def _i1_slope(y: Any, x: Any, i0: Any) -> Any:
-    return where(x == 0, 0.5, i0 - y / x)
+    return where(x == 0, i0 / 2, i0 - y / x)
 
 
 def _unless_cancelled(slope: Any, far: Any, limit: Any) -> Any:
