@@ -110,7 +110,8 @@ def _of_svd(U: Array, S: Array, Vh: Array) -> tuple[Array, ...]:
 )
 def svd(A: Array, *, full_matrices: bool = True) -> tuple[Array, Array, Array]:
     """The singular value decomposition, with descending values."""
-    U, S, Vh = np.linalg.svd(A, full_matrices=False)
+    # LAPACK may never return for a matrix with an infinity, but stops at a NaN.
+    U, S, Vh = np.linalg.svd(np.where(np.isinf(A), np.nan, A), full_matrices=False)
     return (_completed(U), S, _completed(Vh.mT).mT) if full_matrices else (U, S, Vh)
 
 

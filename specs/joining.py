@@ -74,6 +74,8 @@ def roll(
 )
 def flip(input: Array, dims: Sequence[int]) -> Array:
     """The elements in reverse order along some axes."""
+    axes = {axis_of(input, dim) for dim in dims}
+    xgrad.require(len(axes) == len(dims), "dims names an axis twice")
     return np.flip(input, tuple(dims))
 
 

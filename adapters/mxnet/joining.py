@@ -11,6 +11,8 @@ from .products import through_numpy
 
 
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None) -> Tensor:
+    if isinstance(dims, Sequence) and len({dim % input.ndim for dim in dims}) < len(dims):
+        raise NotImplementedError("MXNet's roll takes each axis once")
     return through_numpy(lambda x: F.np.roll(x, shifts, dims), input)
 
 

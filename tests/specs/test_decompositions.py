@@ -1,5 +1,8 @@
 """Decompositions are judged up to the freedom in their factors, and no further."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -75,3 +78,16 @@ def test_each_factor_and_its_rule_are_those_of_pytorch(name, shape):
     )
     assert set(run.results["verdict"]) == {"agree"}
     assert run.results["resolution"].max() < 1e-11
+
+
+def test_an_svd_returns_for_a_matrix_with_an_infinity():
+    """LAPACK itself would loop for ever, so this runs in a process that can be ended."""
+    code = """if True:
+        import contextlib, numpy as np
+        from xgrad_specs.decompositions import svd
+        a = np.ones((3, 3))
+        a[0, 0] = np.inf
+        with contextlib.suppress(np.linalg.LinAlgError):
+            assert np.isnan(svd(a)[1]).all()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
