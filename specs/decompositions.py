@@ -46,6 +46,15 @@ def _with_distinct_singular_values(matrices: Array, names: Mapping[str, Any]) ->
     return _separated(lambda a: np.linalg.svd(a, compute_uv=False), matrices, names)
 
 
+def without_infinities(matrices: Array, names: Mapping[str, Any] | None = None) -> Array:
+    """LAPACK's SVD may never return for a matrix with an infinity, but it stops at a NaN."""
+    return np.where(np.isinf(matrices), np.nan, matrices)
+
+
+def _for_svd(matrices: Array, names: Mapping[str, Any]) -> Array:
+    return without_infinities(_with_distinct_singular_values(matrices, names))
+
+
 def _with_independent_columns(matrices: Array, names: Mapping[str, Any]) -> Array:
     """A wide matrix's Q comes from its first columns alone."""
     k = min(matrices.shape[-2:])
@@ -94,14 +103,14 @@ def _of_svd(U: Array, S: Array, Vh: Array) -> tuple[Array, ...]:
 
 
 @xgrad.spec(
-    inputs={"A": Real("... m n", transform=_with_distinct_singular_values)},
+    inputs={"A": Real("... m n", transform=_for_svd)},
     params={"full_matrices": [False]},
     sizes=_SIZES,
     workloads=[Example("batch", _BATCH, {"full_matrices": False})],
     # JAX and TensorFlow do not differentiate the full factors of every shape.
     variants=[
         Variant(
-            inputs={"A": Real(["... m+2 m", "m m+1"], differentiable=False)},
+            inputs={"A": Real(["... m+2 m", "m m+1"], differentiable=False, transform=_for_svd)},
             params={"full_matrices": [True]},
         )
     ],
@@ -110,8 +119,7 @@ def _of_svd(U: Array, S: Array, Vh: Array) -> tuple[Array, ...]:
 )
 def svd(A: Array, *, full_matrices: bool = True) -> tuple[Array, Array, Array]:
     """The singular value decomposition, with descending values."""
-    # LAPACK may never return for a matrix with an infinity, but stops at a NaN.
-    U, S, Vh = np.linalg.svd(np.where(np.isinf(A), np.nan, A), full_matrices=False)
+    U, S, Vh = np.linalg.svd(without_infinities(A), full_matrices=False)
     return (_completed(U), S, _completed(Vh.mT).mT) if full_matrices else (U, S, Vh)
 
 

@@ -10,6 +10,8 @@ import numpy as np
 import xgrad
 from xgrad import Array, Example, Real, Variant, detach, require
 
+from .decompositions import without_infinities
+
 # The series of this many terms, for a matrix halved this often, is exact up to this norm.
 _TERMS, _SQUARINGS, _LARGEST_NORM = 9, 10, 64
 # Generated matrices stay below this, so that their exponentials fit float16.
@@ -96,7 +98,11 @@ def _require_full_rank(matrices: Array, names: Mapping[str, Any]) -> None:
 
 @xgrad.spec(
     inputs={
-        "A": Real(["... n+k n", "n n+k", "n n"], transform=_dominant, validate=_require_full_rank)
+        "A": Real(
+            ["... n+k n", "n n+k", "n n"],
+            transform=lambda x, names: without_infinities(_dominant(x, names)),
+            validate=_require_full_rank,
+        )
     },
     sizes={**_SIZES, "k": [2]},
     examples=[
