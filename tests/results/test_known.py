@@ -53,6 +53,13 @@ def test_anything_worse_or_elsewhere_is_new(changes):
     assert cause(**changes) == ""
 
 
+@pytest.mark.parametrize(("infinities", "finding"), [(1, "jax-svd-of-infinity"), (0, "")])
+def test_a_hang_is_known_only_on_the_inputs_that_cause_it(infinities, finding):
+    hang = {"op": "svd", "backend": "jax", "verdict": "timeout", "reason": "timeout"}
+    row = SimpleNamespace(**{**ROW, **hang, "family": "given"})
+    assert shipped().cause(row, {"infinities": {"A": infinities}}) == finding
+
+
 def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
     known = shipped()
     assert {entry.finding for entry in known.entries} == set(known.causes)
@@ -62,7 +69,7 @@ def test_each_shipped_finding_has_a_script_and_an_entry_for_real_ops():
 
 def test_each_shipped_entry_on_values_is_bounded():
     for entry in shipped().entries:
-        if entry.verdict in ("error", "crash") or entry.reasons in (
+        if entry.verdict in ("error", "crash", "timeout") or entry.reasons in (
             ["keep_rate"],
             ["shape"],
             ["dtype"],

@@ -242,6 +242,7 @@ class PreparedTask:
             "most": {k: x.max() for k, x in usual.items()},
             "smallest": {k: abs(x).min() for k, x in usual.items()},
             "largest": {k: abs(x).max() for k, x in usual.items()},
+            "infinities": {k: np.isinf(x).sum() for k, x in arrays.items()},
             **self.task.case.facts,
         }
 
