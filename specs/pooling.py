@@ -7,7 +7,14 @@ from typing import Any
 import xgrad
 from xgrad import Array, Example, Variant
 
-from .pooling_formulas import OutputSize, adaptive_avg_pool, adaptive_max_pool, avg_pool, max_pool
+from .pooling_formulas import (
+    OutputSize,
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    at_positions,
+    avg_pool,
+    max_pool,
+)
 from .windows import Ints
 
 _WITH_INDICES = ("output", "indices")
@@ -39,6 +46,7 @@ def _unbatched(axes: str, **params: list[Any]) -> Variant:
     },
     sizes={"n": 2, "c": 3, "w": 13},
     outputs=_WITH_INDICES,
+    selected=at_positions(1),
     variants=[
         Variant(params=_WINDOW | _INDICES, families=["negative"]),
         _unbatched("w", **_WINDOW),
@@ -81,6 +89,7 @@ def max_pool1d(
         )
     ],
     outputs=_WITH_INDICES,
+    selected=at_positions(2),
     variants=[
         Variant(params=_WIDE_WINDOWS | {"dilation": [1, (2, 1)]}, sizes=_WIDE),
         Variant(params=_WINDOW | _INDICES, families=["negative"]),
@@ -210,6 +219,7 @@ def adaptive_avg_pool2d(input: Array, *, output_size: OutputSize) -> Array:
     params={"output_size": [(3, 4), 1, 5, (None, 3), (12, 7)]},
     sizes={"n": 2, "c": 3, "h": 9, "w": 8},
     outputs=_WITH_INDICES,
+    selected=at_positions(2),
     variants=[
         Variant(params={"output_size": [(5, 3), (3, None)]}, sizes=_WIDE),
         _unbatched("h w", output_size=[5]),
@@ -229,6 +239,7 @@ def adaptive_max_pool2d(
     params={"output_size": [4, 1, 5, 17]},
     sizes={"n": 2, "c": 3, "w": 12},
     outputs=_WITH_INDICES,
+    selected=at_positions(1),
     variants=[_unbatched("w", output_size=[5]), Variant(params={"output_size": [5]} | _INDICES)],
     empty="n",
 )

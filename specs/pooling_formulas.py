@@ -63,6 +63,15 @@ def _largest(
     return values.max(-1), indices.astype(np.int64)
 
 
+def at_positions(axes: int) -> Callable[..., Array]:
+    """Return the function that looks up flat positions within each channel."""
+
+    def selected(indices: Array, input: Array, **_: object) -> Array:
+        return np.take_along_axis(_flat(input, axes), _flat(indices, axes), -1)
+
+    return selected
+
+
 def max_pool(
     x: Array,
     axes: int,

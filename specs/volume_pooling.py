@@ -7,7 +7,14 @@ from typing import Any
 import xgrad
 from xgrad import Array, Variant
 
-from .pooling_formulas import OutputSize, adaptive_avg_pool, adaptive_max_pool, avg_pool, max_pool
+from .pooling_formulas import (
+    OutputSize,
+    adaptive_avg_pool,
+    adaptive_max_pool,
+    at_positions,
+    avg_pool,
+    max_pool,
+)
 from .windows import Ints
 
 _INPUTS = {"input": "n c d h w"}
@@ -35,6 +42,7 @@ def _deep_and_unbatched(**params: list[Any]) -> list[Variant]:
     params={**_WINDOWS, "dilation": [1, (1, 2, 3), (3, 2, 1)]},
     sizes=_SIZES,
     outputs=["output", "indices"],
+    selected=at_positions(3),
     variants=[
         *_deep_and_unbatched(**_WINDOW, dilation=[1]),
         Variant(params=_WINDOW | _INDICES | {"dilation": [1, 2]}),
@@ -98,6 +106,7 @@ def adaptive_avg_pool3d(input: Array, *, output_size: OutputSize) -> Array:
     params=_OUTPUT_SIZES,
     sizes=_SIZES,
     outputs=["output", "indices"],
+    selected=at_positions(3),
     variants=[
         *_deep_and_unbatched(output_size=[3]),
         Variant(params={"output_size": [3]} | _INDICES),

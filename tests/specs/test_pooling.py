@@ -118,3 +118,51 @@ def max_pool1d(input, return_indices=False, **options):
         ("output:indices", "mismatch")
     }
     assert wrong["message"].str.contains("beyond budget").all()
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "params"),
+    [
+        ("max_pool1d", (2, 4096), {"kernel_size": 2}),
+        ("adaptive_max_pool2d", (1, 2, 64, 64), {"output_size": 8}),
+        ("max_pool3d", (2, 16, 16, 16), {"kernel_size": 2}),
+    ],
+)
+def test_a_large_index_that_is_off_by_one_fails_in_bfloat16(needs, write, op, shape, params):
+    needs("torch")
+    kernel = f"""
+import torch.nn.functional as F
+
+def slip(input, **options):
+    output, indices = F.{op}(input, **options)
+    return output, indices - (indices > 4000).long()
+"""
+    run = xgrad.compare(
+        op,
+        impl=f"{write('kernel.py', kernel)}:slip",
+        backend="torch",
+        dtype="bfloat16",
+        derivative="none",
+        inputs={"input": np.random.RandomState(0).standard_normal(shape).round(1)},
+        params={**params, "return_indices": True},
+    )
+    wrong = run.results.query("verdict != 'agree'")
+    assert {*zip(wrong["backend"], wrong["tensor"], wrong["reason"], strict=True)} == {
+        ("slip", "output:indices", "indices")
+    }
+
+
+def test_indices_must_be_integers(write):
+    kernel = """
+from xgrad_specs import pooling
+
+def max_pool1d(input, **options):
+    output, indices = pooling.max_pool1d(input, **options)
+    return output, indices.astype(output.dtype)
+"""
+    options = {"backend": "numpy", "dtype": "float32", "family": "normal", "derivative": "none"}
+    impl, params = str(write("kernel.py", kernel)), {"return_indices": True}
+    wrong = xgrad.compare("max_pool1d", impl=impl, params=params, **options).results.query(
+        "verdict != 'agree'"
+    )
+    assert set(wrong["message"]) == {"its indices are float32, not integers"}

@@ -294,7 +294,7 @@ class PreparedTask:
             complex_outputs=sorted(self._complex_outputs),
             invariants=self._invariants,
             sequences=spec.sequences,
-            selects=spec.selected is not None,
+            selects=spec.selected is not None and "return_indices" not in spec.params,
             wrt=task.case.differentiable,
             shapes=self.problem.output_shapes,
             state=self.state,

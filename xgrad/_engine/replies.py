@@ -80,13 +80,29 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
         found = [_on_unusual_form(one, form) for one in found]
     if wrong_rate and not observation.changed:
         found[0] = overruled(found[0], Reason.KEEP_RATE, *wrong_rate)
-    if (indices := observation.indices) and (selected := prepared.task.case.spec.selected):
-        select = functools.partial(selected, **prepared.arguments)
-        if fault := fault_in_indices(prepared.reference, indices, select):
-            found[0] = overruled(found[0], Reason.INDICES, fault)
+    found = _with_indices_judged(prepared, reply, found)
     return TargetJudgements(
         target, reply.binding, dict(enumerate(found)), observation.seconds, drew
     )
+
+
+def _with_indices_judged(
+    prepared: PreparedTask, reply: WorkerReply, found: list[Judgement]
+) -> list[Judgement]:
+    """Fail indices that select other values than the true ones."""
+    case, outputs = prepared.task.case, reply.observation.outputs
+    indices, k = reply.observation.indices, 0
+    # A composed op has no integers.
+    if case.returns_indices and reply.binding != COMPOSED and not isinstance(outputs, Failure):
+        # They have a row of their own, but its budget grows with the index, as for any number.
+        k = prepared.problem.primal - 1
+        indices = outputs[k] if {found[0].verdict, found[k].verdict} <= PASSES else None
+    if not (indices and case.spec.selected):
+        return found
+    select = functools.partial(case.spec.selected, **prepared.arguments)
+    if fault := fault_in_indices(prepared.reference, indices, select):
+        return [*found[:k], overruled(found[k], Reason.INDICES, fault), *found[k + 1 :]]
+    return found
 
 
 def _on_unusual_form(judgement: Judgement, form: str) -> Judgement:
