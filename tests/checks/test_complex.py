@@ -150,3 +150,13 @@ def test_a_missing_conjugate_is_named(needs):
     run = xgrad.check(Square.apply, z, reference=lambda z: z * z)
     assert list(run.results["verdict"]) == ["agree", "mismatch"]
     assert "multiply by its conjugate" in run.results["explanation"][1]
+
+
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+@pytest.mark.parametrize("turn", [2j, -2j])
+def test_each_side_of_a_branch_cut_has_its_own_budget(zero, turn):
+    """These powers differ by a factor of 300,000 between the sides."""
+    z = torch.complex(-torch.linspace(0.3, 3, 32), torch.full((32,), zero))
+    options = {"reference": lambda z: z ** (turn - 6), "derivative": "none"}
+    assert xgrad.check(lambda z: torch.exp((turn - 6) * z.log()), z, **options).ok
+    assert not xgrad.check(lambda z: 1.001 * z ** (turn - 6), z, **options).ok

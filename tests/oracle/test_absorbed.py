@@ -1,6 +1,7 @@
 """Ties and overflows that a later step hides."""
 
 import numpy as np
+import pytest
 
 import xgrad
 
@@ -22,3 +23,19 @@ def test_each_sum_that_overflows_both_ways_may_take_either_sign():
     verdicts = set(xgrad.compare("softcap_attention", **options).results["verdict"])
     assert "overflow" in verdicts
     assert "mismatch" not in verdicts
+
+
+def test_an_element_whose_probes_all_overflow_keeps_a_budget():
+    """At 1e19, a running log-sum is a running maximum. The first logit gets all the cotangents."""
+    torch = pytest.importorskip("torch")
+    random = torch.manual_seed(0)
+    x = (1e19 * (1 + torch.rand(64, 7, generator=random))).sort(descending=True).values
+    weights = torch.randn(64, 7, generator=random)
+    weights -= weights.mean(-1, keepdim=True)
+    run = xgrad.check(
+        lambda x, w: (x.cummax(-1).values * w).sum(-1),
+        x,
+        weights,
+        reference=lambda x, w: (np.logaddexp.accumulate(x, -1) * w).sum(-1),
+    )
+    assert set(run.results["verdict"]) <= {"agree", "inconclusive"}
