@@ -294,6 +294,7 @@ class PreparedTask:
             complex_outputs=sorted(self._complex_outputs),
             invariants=self._invariants,
             sequences=spec.sequences,
+            # An op with return_indices gives indices only when asked, as one of its outputs.
             selects=spec.selected is not None and "return_indices" not in spec.params,
             wrt=task.case.differentiable,
             shapes=self.problem.output_shapes,

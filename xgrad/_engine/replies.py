@@ -89,12 +89,15 @@ def judged(prepared: PreparedTask, reply: WorkerReply) -> TargetJudgements:
 def _with_indices_judged(
     prepared: PreparedTask, reply: WorkerReply, found: list[Judgement]
 ) -> list[Judgement]:
-    """Fail indices that select other values than the true ones."""
+    """Fail indices that select other values than the true ones.
+
+    Those of ``return_indices`` are the last output. Its budget grows with the index, as for any
+    number, so passing it is not enough. Other indices have no row, and fail the first output.
+    """
     case, outputs = prepared.task.case, reply.observation.outputs
     indices, k = reply.observation.indices, 0
-    # A composed op has no integers.
+    # An op that is composed from primitives gives its indices as floats, which may be rounded.
     if case.returns_indices and reply.binding != COMPOSED and not isinstance(outputs, Failure):
-        # They have a row of their own, but its budget grows with the index, as for any number.
         k = prepared.problem.primal - 1
         indices = outputs[k] if {found[0].verdict, found[k].verdict} <= PASSES else None
     if not (indices and case.spec.selected):

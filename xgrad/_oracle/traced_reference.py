@@ -163,11 +163,11 @@ class TracedReference(Reference):
         has_shifts = tied and constant_shift(self.forward)
         return [*found, self.under(masks | tied)] if has_shifts else found
 
-    def _source(self, k: int) -> Evaluation:
+    def _evaluation_of(self, k: int) -> Evaluation:
         """Return the evaluation that gave a tensor. The sides of a jump round differently."""
         return self._at_jumps.get(k, self.evaluation)
 
-    def _with_lost_probes(self, k: int, spread: Array) -> Array:
+    def _widened_where_probes_overflow(self, k: int, spread: Array) -> Array:
         """Widen the spread of elements that no probe keeps finite, as with a huge exponent.
 
         Such probes count as no deviation, though rounding may do anything there.
@@ -176,14 +176,15 @@ class TracedReference(Reference):
         if self.problem.has_nonfinite_inputs or not (unmoved := (spread == 0) & (sizes > 0)).any():
             return spread
         with np.errstate(all="ignore"):
-            lost = unmoved & ~np.isfinite(self._source(k).probe(0)[k])
+            lost = unmoved & ~np.isfinite(self._evaluation_of(k).probe(0)[k])
         return np.where(lost, sizes, spread)
 
     def budget(self, k: int, probes: int = PROBES) -> Budget:
         if (k, probes) not in self._budgets:
-            evaluations, values = [self._source(k), *self._others], self.values[k]
+            evaluations, values = [self._evaluation_of(k), *self._others], self.values[k]
             spread = reduce(np.maximum, (one.spread(probes)[k] for one in evaluations))
-            spread = self._with_lost_probes(k, spread) if probes == PROBES else spread
+            if probes == PROBES:
+                spread = self._widened_where_probes_overflow(k, spread)
             sigma = self.floored(k, spread, values)
             zeros = (spread == 0) & (values == 0) if probes == PROBES else np.False_
             if zeros.any() and (others := np.isfinite(values) & ~zeros).any():
@@ -218,7 +219,7 @@ class TracedReference(Reference):
     def with_cancellation(self, k: int, budget: Budget, *, rough: bool = False) -> Budget:
         if not self.evaluation.cancelling:
             return budget
-        spread = self._source(k).spread(FIRST_PROBES if rough else PROBES, cancels=True)[k]
+        spread = self._evaluation_of(k).spread(FIRST_PROBES if rough else PROBES, cancels=True)[k]
         # A formula that cancels for the whole tensor, as exp(x) - 1 does near 0, is a fault.
         return budget.with_sigma(np.clip(spread, budget.sigma, 2 * budget.sigma.max()))
 
